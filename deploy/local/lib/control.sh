@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# What runs on the control host: the control plane, DNS and PostgreSQL.
+
+run_api_server() {
+  kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address="$CONTROL_IP" \
+    --tls-cert-file=api.crt --tls-private-key-file=api.key --token-auth-file=tokens.csv \
+    --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 \
+    --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
+    --service-account-issuer=https://kubernetes.default.svc \
+    --kubelet-client-certificate=client.crt --kubelet-client-key=client.key \
+    --requestheader-client-ca-file=ca.crt --requestheader-allowed-names=client \
+    --requestheader-username-headers=X-Remote-User --requestheader-group-headers=X-Remote-Group \
+    --proxy-client-cert-file=client.crt --proxy-client-key-file=client.key \
+    --kubelet-preferred-address-types=InternalIP
+}
+
+run_dns() {
+  cat >Corefile <<E
+.:53 {
+  kubernetes cluster.local {
+    kubeconfig $KUBECONFIG local
+  }
+}
+E
+  coredns -conf Corefile
+}
+
+# PostgreSQL refuses to run as root, and nobody else may enter the state folder, so its data is
+# mounted over its home, on this host only. System V memory ends with the host; /dev/shm would not.
+run_postgres() {
+  local home=/var/lib/postgresql
+  local as_postgres=(setpriv --reuid=postgres --regid=postgres --clear-groups env -C "$home")
+  install -d -o postgres -g postgres -m 700 postgres
+  mount --bind postgres "$home"
+  "${as_postgres[@]}" "$POSTGRES_BIN/initdb" -D data --username=warmpod --auth=trust \
+    --encoding=UTF8 --locale=C --no-sync
+  "${as_postgres[@]}" "$POSTGRES_BIN/postgres" -D data -c listen_addresses=127.0.0.1 -c port=5432 \
+    -c unix_socket_directories= -c dynamic_shared_memory_type=sysv -c max_connections=600
+}
+
+run_control() {
+  local controller=(--kubeconfig="$KUBECONFIG" --leader-elect=false --secure-port=0
+    --kube-api-qps=500 --kube-api-burst=1000)
+  cd "$STATE" || return
+  ip link set lo up
+  # Without an address of its own, a bridge changes address as nodes come and go.
+  ip link add lan address 02:00:00:00:00:00 type bridge
+  ip addr add "$CONTROL_IP/24" dev lan
+  ip link set lan up
+  add_routes lan control
+  run_postgres >log/postgres 2>&1 &
+  # Debian's etcd starts on Arm only when told to.
+  ETCD_UNSUPPORTED_ARCH=arm64 etcd --data-dir=etcd --listen-client-urls=http://127.0.0.1:2379 \
+    --advertise-client-urls=http://127.0.0.1:2379 >log/etcd 2>&1 &
+  run_api_server >log/apiserver 2>&1 &
+  await kubectl get --raw /readyz
+  kube-controller-manager "${controller[@]}" --service-account-private-key-file=sa.key \
+    --root-ca-file=ca.crt >log/controller-manager 2>&1 &
+  kube-scheduler "${controller[@]}" >log/scheduler 2>&1 &
+  run_proxy control &
+  run_dns >log/dns 2>&1 &
+  wait
+}
