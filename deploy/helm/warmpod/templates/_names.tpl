@@ -1,0 +1,38 @@
+{{/* The prefix of every object's name, short enough for a StatefulSet's revision label. */}}
+{{- define "warmpod.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-warmpod" .Release.Name) (contains "warmpod" .Release.Name) -}}
+{{- $name | trunc 40 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "warmpod.services" -}}
+watcher prober cache evictor provisioner
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). Free of versions, so that an upgrade restarts only what it changes. */}}
+{{- define "warmpod.selector" -}}
+app.kubernetes.io/name: warmpod
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "warmpod.labels" -}}
+{{- $ := first . -}}
+{{ include "warmpod.selector" . }}
+app.kubernetes.io/version: {{ $.Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ $.Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" $.Chart.Name $.Chart.Version | replace "+" "_" }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT): the metadata of that component's objects in the release's namespace. */}}
+{{- define "warmpod.metadata" -}}
+{{- $ := first . -}}
+name: {{ include "warmpod.name" $ }}-{{ last . }}
+namespace: {{ $.Release.Namespace | quote }}
+labels: {{- include "warmpod.labels" . | nindent 2 }}
+{{- end }}
+
+{{/* Takes (list $ SERVER), where SERVER is postgres or nats. */}}
+{{- define "warmpod.host" -}}
+{{ include "warmpod.name" (first .) }}-{{ last . }}.{{ (first .).Release.Namespace }}.svc
+{{- end }}
