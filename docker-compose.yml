@@ -1,0 +1,172 @@
+# warmpod on one machine, with a Kubernetes node of its own. See docs/compose.md.
+name: warmpod
+
+x-healthcheck: &healthcheck
+  interval: 5s
+  timeout: 5s
+  retries: 3
+  start_period: 3m
+
+x-environment: &environment
+  DATABASE_URL: postgres://warmpod:warmpod@postgres/warmpod
+  NATS_URL: nats://nats:4222
+  KUBECONFIG: /credentials/kubeconfig
+  # Set but empty, this turns tracing off.
+  OTEL_EXPORTER_OTLP_ENDPOINT: ${WARMPOD_OTLP_ENDPOINT-http://jaeger:4318}
+  OTEL_EXPORTER_OTLP_PROTOCOL: ${WARMPOD_OTLP_PROTOCOL:-http/protobuf}
+  RUST_LOG: ${WARMPOD_LOG:-}
+
+x-service: &service
+  image: ${WARMPOD_IMAGE:-warmpod:local}
+  # The cache's `build` makes the image for all five.
+  pull_policy: never
+  environment: *environment
+  volumes: [credentials:/credentials:ro]
+  networks: [default, pods]
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: [no-new-privileges:true]
+  restart: on-failure
+  healthcheck:
+    <<: *healthcheck
+    test: [CMD, warmpod, health]
+  depends_on:
+    postgres: {condition: service_healthy}
+    nats: {condition: service_healthy}
+    kubernetes: {condition: service_healthy}
+
+services:
+  cache:
+    <<: *service
+    build:
+      context: .
+      args: [RUST_IMAGE, RUNTIME_IMAGE]
+    command: [serve, cache, --auth, "${WARMPOD_AUTH:-none}"]
+    ports: ["127.0.0.1:${WARMPOD_API_PORT:-7070}:7070"]
+
+  watcher:
+    <<: *service
+    command: [serve, watcher]
+
+  prober:
+    <<: *service
+    command: [serve, prober]
+    volumes: []
+
+  evictor:
+    <<: *service
+    command: [serve, evictor]
+
+  provisioner:
+    <<: *service
+    command: [serve, provisioner]
+
+  kubernetes:
+    image: ${KUBERNETES_IMAGE:-warmpod-kubernetes:local}
+    pull_policy: never
+    build:
+      context: deploy/compose/kubernetes
+      args: [DEBIAN_IMAGE, MICROMAMBA_IMAGE, COREDNS_IMAGE]
+    hostname: kubernetes
+    privileged: true
+    cgroup: private
+    init: true
+    environment:
+      API_PORT: ${KUBERNETES_API_PORT:-7443}
+    sysctls:
+      net.ipv4.ip_forward: 1
+    tmpfs: ["/run:exec"]
+    volumes:
+      - kubernetes:/var
+      - credentials:/credentials
+      - ./shared/crd/warmpool.yaml:/manifests/crd.yaml:ro,z
+      - ./deploy/compose/manifests:/manifests/stack:ro,z
+    networks:
+      pods:
+        ipv4_address: ${WARMPOD_SUBNET_PREFIX:-10.213.0}.100
+    ports: ["127.0.0.1:${KUBERNETES_API_PORT:-7443}:${KUBERNETES_API_PORT:-7443}"]
+    restart: on-failure
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, node-health]
+
+  postgres:
+    image: ${POSTGRES_IMAGE:-postgres:17-alpine}
+    # Room for extra replicas: each may hold 8 connections.
+    command: [postgres, -c, max_connections=200]
+    environment:
+      POSTGRES_USER: warmpod
+      POSTGRES_PASSWORD: warmpod
+    volumes: [postgres:/var/lib/postgresql/data]
+    restart: on-failure
+    healthcheck:
+      <<: *healthcheck
+      # Over TCP, because the server that sets up a new volume listens on its socket only.
+      test: [CMD, pg_isready, -h, 127.0.0.1, -U, warmpod]
+
+  nats:
+    image: ${NATS_IMAGE:-nats:2.11-alpine}
+    command: [nats-server, --jetstream, --store_dir, /data, --http_port, "8222"]
+    volumes: [nats:/data]
+    restart: on-failure
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:8222/healthz"]
+
+  jaeger:
+    image: ${JAEGER_IMAGE:-jaegertracing/jaeger:2.11.0}
+    ports:
+      - 127.0.0.1:${JAEGER_UI_PORT:-16686}:16686
+      - 127.0.0.1:${JAEGER_OTLP_PORT:-4318}:4318
+    restart: on-failure
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:16686/"]
+
+  prometheus:
+    image: ${PROMETHEUS_IMAGE:-prom/prometheus:v3.5.0}
+    volumes:
+      - prometheus:/prometheus
+      - ./deploy/compose/prometheus.yml:/etc/prometheus/prometheus.yml:ro,z
+      - ./deploy/dashboards/alerts.yml:/etc/prometheus/alerts.yml:ro,z
+    ports: ["127.0.0.1:${PROMETHEUS_UI_PORT:-9090}:9090"]
+    restart: on-failure
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:9090/-/ready"]
+
+  grafana:
+    image: ${GRAFANA_IMAGE:-grafana/grafana:12.1.0}
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/warmpod.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_LOG_LEVEL: warn
+    volumes:
+      - grafana:/var/lib/grafana
+      - ./deploy/compose/grafana/datasources.yml:/etc/grafana/provisioning/datasources/warmpod.yml:ro,z
+      - ./deploy/compose/grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/warmpod.yml:ro,z
+      - ./deploy/dashboards/warmpod.json:/etc/grafana/dashboards/warmpod.json:ro,z
+    ports: ["127.0.0.1:${GRAFANA_UI_PORT:-3000}:3000"]
+    restart: on-failure
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:3000/api/health"]
+
+networks:
+  # Docker hands out addresses from the bottom of this subnet and the node gives its upper half to
+  # pods, so any container on it reaches them with no route or privilege. The stores stay off it.
+  pods:
+    ipam:
+      config:
+        - subnet: ${WARMPOD_SUBNET_PREFIX:-10.213.0}.0/24
+          ip_range: ${WARMPOD_SUBNET_PREFIX:-10.213.0}.0/26
+          gateway: ${WARMPOD_SUBNET_PREFIX:-10.213.0}.1
+
+volumes:
+  credentials:
+  grafana:
+  kubernetes:
+  nats:
+  postgres:
+  prometheus:
