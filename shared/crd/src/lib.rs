@@ -1,0 +1,42 @@
+//! The WarmPool resource, and the translation between Kubernetes objects and the model.
+
+mod manifest;
+mod observe;
+mod spec;
+mod status;
+
+#[cfg(test)]
+mod tests;
+
+use kube::api::{ApiResource, DynamicObject};
+
+pub use manifest::{lease_patch, pod_manifest};
+pub use observe::{node_health, observe, version};
+pub use spec::report;
+pub use status::status_json;
+
+/// The CustomResourceDefinition.
+pub const DEFINITION: &str = include_str!("../warmpool.yaml");
+pub const API_VERSION: &str = "warmpod.dev/v1";
+pub const KIND: &str = "WarmPool";
+pub const FINALIZER: &str = "warmpod.dev/leases";
+pub const POOL_LABEL: &str = "warmpod.dev/pool";
+pub const LEASE_LABEL: &str = "warmpod.dev/lease";
+pub const REVISION_LABEL: &str = "warmpod.dev/revision";
+pub const TRACE_ANNOTATION: &str = "warmpod.dev/traceparent";
+pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
+/// Pools are read untyped, so that one which does not parse cannot break the list of all.
+pub fn pools(client: kube::Client, namespace: Option<&str>) -> kube::Api<DynamicObject> {
+    let resource = ApiResource {
+        group: "warmpod.dev".into(),
+        version: "v1".into(),
+        api_version: API_VERSION.into(),
+        kind: KIND.into(),
+        plural: "warmpools".into(),
+    };
+    match namespace {
+        Some(namespace) => kube::Api::namespaced_with(client, namespace, &resource),
+        None => kube::Api::all_with(client, &resource),
+    }
+}

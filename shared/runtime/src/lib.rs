@@ -1,0 +1,24 @@
+//! What every service needs around its one job.
+
+mod admin;
+pub mod kubernetes;
+pub mod metrics;
+mod service;
+pub mod telemetry;
+pub mod workers;
+
+pub use service::{Service, ServiceArgs, install_crypto, run};
+
+/// An error with all its causes, on one line.
+pub fn describe(error: &dyn std::error::Error) -> String {
+    let mut text = error.to_string();
+    let mut source = error.source();
+    while let Some(cause) = source {
+        let part = cause.to_string();
+        if !text.contains(&part) {
+            text = format!("{text}: {part}");
+        }
+        source = cause.source();
+    }
+    text
+}

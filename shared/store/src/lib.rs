@@ -1,0 +1,38 @@
+//! All of warmpod's SQL. The rules are the model's; this crate makes their results atomic and durable.
+//!
+//! Locks are taken in one order: a pool's advisory lock, pods by name, then leases.
+
+#[macro_use]
+mod connection;
+mod error;
+mod events;
+mod fold;
+mod grant;
+mod leases;
+mod planning;
+mod pods;
+mod pools;
+mod queue;
+mod schema;
+mod upkeep;
+
+pub use connection::{Store, StoreArgs};
+pub use error::{Error, Result};
+pub use fold::{Applied, Told};
+pub use grant::{Candidate, Claim, Stock};
+pub use planning::Planned;
+pub use upkeep::Vitals;
+
+/// Which rows of a namespace to list.
+#[derive(Debug)]
+pub struct Listing<'a> {
+    pub namespace: &'a str,
+    pub pool: Option<&'a str>,
+    /// Also those that have ended.
+    pub all: bool,
+    pub limit: usize,
+}
+
+fn millis(span: std::time::Duration) -> i64 {
+    span.as_millis().try_into().unwrap_or(i64::MAX)
+}

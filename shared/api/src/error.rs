@@ -1,0 +1,118 @@
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+const DOMAIN: &str = "warmpod.dev";
+
+macro_rules! reasons {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal, $code:ident, $http:literal;)*) => {
+        /// Why a call failed. The names are stable, and the set may grow.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Reason { $($(#[$doc])* $variant),* }
+
+        impl Reason {
+            pub const ALL: &[Reason] = &[$(Reason::$variant),*];
+
+            pub fn as_str(self) -> &'static str {
+                match self { $(Reason::$variant => $name),* }
+            }
+
+            pub fn code(self) -> Code {
+                match self { $(Reason::$variant => Code::$code),* }
+            }
+
+            pub fn http_status(self) -> u16 {
+                match self { $(Reason::$variant => $http),* }
+            }
+        }
+    };
+}
+
+reasons! {
+    InvalidArgument = "INVALID_ARGUMENT", InvalidArgument, 400;
+    RequestTooLarge = "REQUEST_TOO_LARGE", InvalidArgument, 413;
+    Unauthenticated = "UNAUTHENTICATED", Unauthenticated, 401;
+    Forbidden = "FORBIDDEN", PermissionDenied, 403;
+    PoolNotFound = "POOL_NOT_FOUND", NotFound, 404;
+    PodNotFound = "POD_NOT_FOUND", NotFound, 404;
+    LeaseNotFound = "LEASE_NOT_FOUND", NotFound, 404;
+    RouteNotFound = "ROUTE_NOT_FOUND", Unimplemented, 404;
+    MethodNotAllowed = "METHOD_NOT_ALLOWED", Unimplemented, 405;
+    PoolInvalid = "POOL_INVALID", FailedPrecondition, 409;
+    PoolDeleting = "POOL_DELETING", FailedPrecondition, 409;
+    LeaseEnded = "LEASE_ENDED", FailedPrecondition, 409;
+    PoolAtMax = "POOL_AT_MAX", ResourceExhausted, 429;
+    QueueFull = "QUEUE_FULL", ResourceExhausted, 429;
+    PoolStarting = "POOL_STARTING", Unavailable, 503;
+    PoolUnhealthy = "POOL_UNHEALTHY", Unavailable, 503;
+    ViewStale = "VIEW_STALE", Unavailable, 503;
+    StoreUnavailable = "STORE_UNAVAILABLE", Unavailable, 503;
+    AuthUnavailable = "AUTH_UNAVAILABLE", Unavailable, 503;
+    ShuttingDown = "SHUTTING_DOWN", Unavailable, 503;
+    /// The client's own: no answer came from warmpod.
+    Unreachable = "UNREACHABLE", Unavailable, 503;
+    Internal = "INTERNAL", Internal, 500;
+    /// The client's own: the server gave a reason that this release does not know.
+    Unknown = "UNKNOWN", Unknown, 500;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    pub reason: Reason,
+    /// A sentence that names the cause.
+    pub message: String,
+}
+
+impl Reason {
+    pub fn because(self, message: impl Into<String>) -> Error {
+        Error { reason: self, message: message.into() }
+    }
+
+    /// When trying again may help.
+    pub fn retry_after(self) -> Option<Duration> {
+        matches!(self.code(), Code::ResourceExhausted | Code::Unavailable).then_some(Duration::from_secs(1))
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} ({})", self.message, self.reason.as_str())
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Status {
+        let mut details = ErrorDetails::with_error_info(error.reason.as_str(), DOMAIN, HashMap::new());
+        if let Some(delay) = error.reason.retry_after() {
+            details.set_retry_info(Some(delay));
+        }
+        Status::with_error_details(error.reason.code(), error.message, details)
+    }
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Error {
+        if let Some(info) = status.get_details_error_info() {
+            let known = Reason::ALL.iter().find(|reason| reason.as_str() == info.reason);
+            return known.unwrap_or(&Reason::Unknown).because(status.message());
+        }
+        let mut root: &dyn std::error::Error = &status;
+        while let Some(source) = root.source() {
+            root = source;
+        }
+        let message = if std::error::Error::source(&status).is_some() { root.to_string() } else { status.message().into() };
+        match status.code() {
+            Code::OutOfRange => Reason::RequestTooLarge,
+            Code::Unimplemented => Reason::RouteNotFound,
+            Code::Unauthenticated => Reason::Unauthenticated,
+            Code::PermissionDenied => Reason::Forbidden,
+            _ => Reason::Unreachable,
+        }
+        .because(message)
+    }
+}

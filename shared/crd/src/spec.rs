@@ -1,0 +1,217 @@
+//! Reads and checks a WarmPool's spec. The API server has applied the schema's defaults and bounds.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kube::api::DynamicObject;
+use serde::Deserialize;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use warmpod_model::{Check, PoolReport, PoolSpec, Ports, Probe, clip, parse_duration, show_duration};
+
+/// A pool's report must fit one NATS message.
+const TEMPLATE_LIMIT: usize = 256 * 1024;
+const SECOND: Duration = Duration::from_secs(1);
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    warm: u32,
+    max: u32,
+    probe: ProbeSpec,
+    lease: LeaseSpec,
+    start_timeout: String,
+    suspect_grace: String,
+    idle_timeout: String,
+    max_age: Option<String>,
+    update: Update,
+    template: Template,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LeaseSpec {
+    ttl: String,
+    max_duration: String,
+}
+
+#[derive(Deserialize)]
+struct Update {
+    r#type: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ProbeSpec {
+    http_get: Option<Action>,
+    grpc: Option<Action>,
+    tcp_socket: Option<Action>,
+    timeout_seconds: u64,
+    period_seconds: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Action {
+    port: Value,
+    path: String,
+    scheme: String,
+    http_headers: Vec<Header>,
+    service: String,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    name: String,
+    value: String,
+}
+
+/// The parts of the template that warmpod reads or adds to. The API server judges the rest at each create.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Template {
+    metadata: Option<Metadata>,
+    spec: PodSpec,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PodSpec {
+    containers: Vec<Container>,
+    init_containers: Option<Vec<Container>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Container {
+    ports: Option<Vec<Port>>,
+    restart_policy: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Port {
+    name: Option<String>,
+    container_port: u16,
+}
+
+pub fn report(pool: &DynamicObject, gone: bool) -> PoolReport {
+    let meta = &pool.metadata;
+    PoolReport {
+        uid: meta.uid.clone().unwrap_or_default(),
+        namespace: meta.namespace.clone().unwrap_or_default(),
+        name: meta.name.clone().unwrap_or_default(),
+        version: crate::version(meta.resource_version.as_deref()),
+        generation: meta.generation.unwrap_or_default(),
+        spec: read(&pool.data["spec"]).map_err(|problem| clip(&problem, 900)),
+        deleting: gone || meta.deletion_timestamp.is_some(),
+        gone,
+    }
+}
+
+pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
+    let template = raw["template"].to_string();
+    if template.len() > TEMPLATE_LIMIT {
+        return Err(format!("spec.template has {} bytes, and the limit is {TEMPLATE_LIMIT}", template.len()));
+    }
+    let spec: Spec = serde_path_to_error::deserialize(raw).map_err(|error| format!("spec.{error}"))?;
+    if spec.warm > spec.max {
+        return Err(format!("spec.warm ({}) must not be above spec.max ({})", spec.warm, spec.max));
+    }
+    check_template(&spec.template)?;
+    let declared = declared_ports(&spec.template.spec);
+    let named = declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.container_port))).collect();
+    let probe = read_probe(&spec.probe, &named)?;
+    let ports = Ports { main: declared.first().map_or(probe.port, |port| port.container_port), named };
+    let ttl = duration("lease.ttl", &spec.lease.ttl, SECOND)?;
+    let max_duration = duration("lease.maxDuration", &spec.lease.max_duration, SECOND)?;
+    let spec = PoolSpec {
+        warm: spec.warm,
+        max: spec.max,
+        revision: revision(&template, &raw["probe"]),
+        probe,
+        ports,
+        ttl: ttl.min(max_duration),
+        max_duration,
+        start_timeout: duration("startTimeout", &spec.start_timeout, SECOND)?,
+        suspect_grace: duration("suspectGrace", &spec.suspect_grace, SECOND)?,
+        // A pod made for a caller who has left should still be there for the retry.
+        idle_timeout: duration("idleTimeout", &spec.idle_timeout, SECOND)?,
+        max_age: spec.max_age.map(|text| duration("maxAge", &text, 10 * SECOND)).transpose()?,
+        strict: spec.update.r#type == "Strict",
+    };
+    Ok((spec, template))
+}
+
+/// It hashes the user's own JSON, whose keys are sorted, so a new release rolls no pool.
+fn revision(template: &str, probe: &Value) -> String {
+    let hash = Sha256::new().chain_update(template).chain_update(probe.to_string()).finalize();
+    hash[..5].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn duration(field: &str, text: &str, least: Duration) -> Result<Duration, String> {
+    match parse_duration(text) {
+        Ok(span) if (least..=YEAR).contains(&span) => Ok(span),
+        Ok(_) => Err(format!("spec.{field} is {text}, and must be from {} to 365d", show_duration(least))),
+        Err(problem) => Err(format!("spec.{field}: {problem}")),
+    }
+}
+
+fn check_template(template: &Template) -> Result<(), String> {
+    if template.spec.containers.is_empty() {
+        return Err("spec.template.spec.containers is empty".into());
+    }
+    let maps = template.metadata.iter().flat_map(|meta| meta.labels.iter().chain(&meta.annotations));
+    match maps.flat_map(BTreeMap::keys).find(|key| key.starts_with("warmpod.dev/")) {
+        Some(key) => Err(format!("spec.template.metadata sets {key}, but warmpod.dev/ is warmpod's own prefix")),
+        None => Ok(()),
+    }
+}
+
+fn declared_ports(pod: &PodSpec) -> Vec<&Port> {
+    let sidecars = pod.init_containers.iter().flatten().filter(|init| init.restart_policy.as_deref() == Some("Always"));
+    pod.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter().flatten()).collect()
+}
+
+fn read_probe(spec: &ProbeSpec, named: &BTreeMap<String, u16>) -> Result<Probe, String> {
+    let (field, action, check) = match (&spec.http_get, &spec.grpc, &spec.tcp_socket) {
+        (Some(action), None, None) => ("httpGet", action, http_check(action)?),
+        (None, Some(action), None) => ("grpc", action, Check::Grpc { service: clip(&action.service, 256) }),
+        (None, None, Some(action)) => ("tcpSocket", action, Check::Tcp),
+        _ => return Err("spec.probe needs exactly one of httpGet, grpc and tcpSocket".into()),
+    };
+    let port = resolve(&action.port, named).map_err(|problem| format!("spec.probe.{field}.port: {problem}"))?;
+    let (timeout, period) = (Duration::from_secs(spec.timeout_seconds), Duration::from_secs(spec.period_seconds));
+    Ok(Probe { check, port, timeout, period })
+}
+
+fn http_check(action: &Action) -> Result<Check, String> {
+    let path = format!("/{}", action.path.strip_prefix('/').unwrap_or(&action.path)).replace(' ', "%20");
+    if http::uri::PathAndQuery::try_from(path.as_str()).is_err() {
+        return Err(format!("spec.probe.httpGet.path: {:?} is not a URL path", action.path));
+    }
+    for Header { name, value } in &action.http_headers {
+        if http::HeaderName::try_from(name).is_err() || http::HeaderValue::try_from(value).is_err() {
+            return Err(format!("spec.probe.httpGet.httpHeaders: the name or the value of {name:?} is not valid in HTTP"));
+        }
+    }
+    let headers = action.http_headers.iter().map(|header| (header.name.clone(), header.value.clone())).collect();
+    Ok(Check::Http { path, headers, tls: action.scheme == "HTTPS" })
+}
+
+fn resolve(port: &Value, named: &BTreeMap<String, u16>) -> Result<u16, String> {
+    let text = port.as_str().map_or_else(|| port.to_string(), String::from);
+    match (text.parse::<i64>(), named.get(&text)) {
+        (Ok(number), _) => u16::try_from(number).ok().filter(|port| *port > 0).ok_or(format!("{number} is not from 1 to 65535")),
+        (_, Some(port)) => Ok(*port),
+        _ if named.is_empty() => Err(format!("no container port is named {text:?}; the template names none")),
+        _ => Err(format!("no container port is named {text:?}; the template has {}", Vec::from_iter(named.keys().cloned()).join(", "))),
+    }
+}

@@ -1,0 +1,40 @@
+use serde::{Deserialize, Serialize};
+
+/// Why something happened. The set of reasons is open: it explains, and never decides.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cause {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Cause {
+    /// Both parts may quote a pod or a caller, so they are clipped.
+    pub fn new(reason: &str, message: impl AsRef<str>) -> Cause {
+        Cause { reason: clip(reason, 64), message: clip(message.as_ref(), 1024) }
+    }
+}
+
+impl std::fmt::Display for Cause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.message.as_str() {
+            "" => f.write_str(&self.reason),
+            message => write!(f, "{}: {message}", self.reason),
+        }
+    }
+}
+
+/// One line of at most `limit` characters, safe for Postgres (no NUL) and for a terminal (no escapes).
+pub fn clip(text: &str, limit: usize) -> String {
+    let mut chars = text.trim().chars().map(|c| if c.is_control() { ' ' } else { c });
+    let mut line: String = chars.by_ref().take(limit).collect();
+    if chars.next().is_some() {
+        line.pop();
+        line.push('…');
+    }
+    line
+}
+
+/// `1 pod`, `2 pods`.
+pub(crate) fn pods(count: usize) -> String {
+    format!("{count} pod{}", if count == 1 { "" } else { "s" })
+}

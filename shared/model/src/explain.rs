@@ -1,0 +1,77 @@
+//! Why a pool has no pod to give, in words for its conditions and its refusals.
+
+use crate::cause::pods;
+use crate::{Cause, Ending, Pod, PodState, PoolSpec, PoolState, backoff};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    Invalid(String),
+    Deleting,
+    AtMax(String),
+    Unhealthy(Cause),
+    Starting(String),
+}
+
+pub fn shortage(state: &PoolState) -> Shortage {
+    let spec = match &state.pool.spec {
+        _ if state.pool.deleting => return Shortage::Deleting,
+        None => return Shortage::Invalid(state.pool.invalid.clone().unwrap_or_default()),
+        Some(spec) => spec,
+    };
+    let max = spec.max as usize;
+    let held = state.count(|pod| pod.is_held(state.now));
+    let occupied = state.count(|pod| pod.holds_capacity(state.now));
+    let at_max = || Shortage::AtMax(format!("it is at its cap of {}, with {held} leased", pods(max)));
+    if held >= max {
+        return at_max();
+    }
+    if let Some(cause) = trouble(state, spec) {
+        return Shortage::Unhealthy(cause);
+    }
+    let coming = occupied - held - state.count(|pod| spec.offers(pod, state.now));
+    if occupied >= max && (coming == 0 || coming < state.waiting) {
+        return at_max();
+    }
+    let starting = state.count(Pod::is_starting);
+    let mut message = format!("{} starting", pods(starting));
+    if let Some(pod) = state.pods.iter().find(|pod| pod.is_starting() && pod.unanswered.is_some()) {
+        message += &format!("; {} does not answer yet: {}", pod.name, pod.unanswered.as_deref().unwrap_or_default());
+    } else if starting == 0 && occupied >= max {
+        message = "it is waiting for retired pods to stop before it starts new ones".into();
+    } else if starting == 0 {
+        message = "no pod has been started yet".into();
+    }
+    Shortage::Starting(message)
+}
+
+/// What is wrong with the pool's pods, if anything is.
+pub fn trouble(state: &PoolState, spec: &PoolSpec) -> Option<Cause> {
+    failing(state, spec).or_else(|| stalled(state, spec)).or_else(|| silent(state))
+}
+
+fn failing(state: &PoolState, spec: &PoolSpec) -> Option<Cause> {
+    let streak = backoff::streak(state, spec)?;
+    let end = streak.latest.end.as_ref()?;
+    let (reason, what) = match end.how {
+        Ending::Refused => ("CreateRefused", "the API server refused it".into()),
+        Ending::Rejected => ("PodsRejected", format!("node {} rejected it", streak.latest.node().unwrap_or("?"))),
+        Ending::Fault | Ending::Routine => ("PodsFailing", "it did not start".into()),
+    };
+    Some(Cause::new(reason, format!("new pods keep failing; as for the latest, {what}: {}", end.cause)))
+}
+
+fn stalled(state: &PoolState, spec: &PoolSpec) -> Option<Cause> {
+    let stalled: Vec<(&Pod, &Cause)> = (state.pods.iter())
+        .filter(|pod| pod.is_starting() && pod.revision == spec.revision)
+        .filter_map(|pod| Some((pod, pod.seen.as_ref()?.problem.as_ref()?)))
+        .collect();
+    let (pod, problem) = stalled.iter().min_by_key(|(pod, _)| (pod.created_at, &pod.name))?;
+    let message = format!("{} cannot start; {}: {}", pods(stalled.len()), pod.name, problem.message);
+    Some(Cause::new(&problem.reason, message))
+}
+
+fn silent(state: &PoolState) -> Option<Cause> {
+    let suspects = || state.pods.iter().filter(|pod| pod.state == PodState::Suspect && !pod.is_held(state.now));
+    let pod = suspects().min_by_key(|pod| &pod.name)?;
+    Some(Cause::new("PodsSilent", format!("{} out of use; {}: {}", pods(suspects().count()), pod.name, pod.cause()?)))
+}

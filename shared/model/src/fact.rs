@@ -1,0 +1,87 @@
+use crate::{Cause, LeaseState, NodeHealth, Observation, PodKey, Time};
+
+/// Something learnt or decided about one pod. Each names what it is about, so a stale one is ignored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fact {
+    Observed { seen: Box<Observation>, node: Option<NodeHealth> },
+    /// The watcher's view, complete up to `version`, lacks the pod.
+    Missing { version: u64 },
+    Answered { incarnation: String },
+    /// A probe failed, or a holder says so.
+    Silent { incarnation: String, cause: Cause },
+    /// It has not become ready within the pool's `startTimeout`.
+    Overdue { limit: std::time::Duration },
+    Verdict { suspicion: u32, at: Time, finding: Finding },
+    CreateRefused { cause: Cause },
+    /// Retire it if it is free, and else leave it be.
+    Dismissed { cause: Cause },
+    /// Retire it as soon as it is free.
+    Drained { cause: Cause },
+    Granted { lease: String, incarnation: String },
+    LeaseEnded { lease: String, state: LeaseState },
+    /// The evictor found the retired pod of this UID to be no more. Empty: it never existed.
+    Vanished { uid: String },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Finding {
+    Gone,
+    Healthy { incarnation: String },
+    /// Silent, within the grace.
+    Silent { cause: Cause },
+    /// Silent beyond the grace. `disputed`: Kubernetes calls it Ready all the same.
+    Condemned { cause: Cause, disputed: bool },
+}
+
+/// One step of a pod's history, and the message that tells the other services of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub kind: EventKind,
+    pub cause: Cause,
+    pub lease: Option<String>,
+}
+
+/// An event as it is stored and published.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub id: i64,
+    pub at: Time,
+    pub pod: PodKey,
+    pub pool: String,
+    pub pool_uid: String,
+    /// An [`EventKind`] by name: a later release may have written one that this one lacks.
+    pub kind: String,
+    pub cause: Cause,
+    pub lease: Option<String>,
+    /// A W3C traceparent, or empty.
+    pub trace: String,
+}
+
+macro_rules! event_kinds {
+    ($($kind:ident),*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum EventKind { $($kind),* }
+
+        impl EventKind {
+            pub fn as_str(self) -> &'static str {
+                match self { $(EventKind::$kind => stringify!($kind)),* }
+            }
+
+            /// `None` for a kind that a later release added.
+            pub fn parse(name: &str) -> Option<EventKind> {
+                match name { $(stringify!($kind) => Some(EventKind::$kind),)* _ => None }
+            }
+        }
+    };
+}
+
+event_kinds!(
+    Requested, Starting, Addressed, Stalled, Ready, Leased, Released, Expired, Lost, Restarted, Suspected,
+    Confirmed, Cleared, Draining, Retired, Gone
+);
+
+impl Event {
+    pub fn new(kind: EventKind, cause: Cause) -> Event {
+        Event { kind, cause, lease: None }
+    }
+}

@@ -1,0 +1,238 @@
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cause, NodeHealth, Observation, Pool, PoolSpec, Ports, Probe, Time};
+
+/// A pod that dies this soon after it first answered counts as one that failed to start.
+const INFANCY: Duration = Duration::from_secs(30);
+
+/// All that warmpod knows of one pod. Only [`crate::transition`] changes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pod {
+    pub namespace: String,
+    pub name: String,
+    pub pool: String,
+    pub pool_uid: String,
+    pub revision: String,
+    pub probe: Probe,
+    pub ports: Ports,
+    pub state: PodState,
+    pub created_at: Time,
+    pub scheduled_at: Option<Time>,
+    /// When it first became ready.
+    pub ready_at: Option<Time>,
+    pub seen: Option<Observation>,
+    pub node_health: Option<NodeHealth>,
+    /// Its present incarnation has passed a probe.
+    pub answered: bool,
+    /// How the probe of a starting pod keeps failing.
+    pub unanswered: Option<String>,
+    pub suspicion: Option<Suspicion>,
+    pub suspicions: u32,
+    /// The lease that holds it.
+    pub holder: Option<String>,
+    /// It has been granted, so it never will be again.
+    pub used: bool,
+    /// The latest restart under its holder.
+    pub restart: Option<String>,
+    pub draining: Option<Cause>,
+    /// Found without a row: somebody may hold it until then.
+    pub maybe_held_until: Option<Time>,
+    pub end: Option<End>,
+    /// The W3C traceparent of its current episode: its start, its suspicion or its retirement.
+    pub trace: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodKey {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl std::fmt::Display for PodKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum PodState {
+    Requested,
+    Starting,
+    Ready,
+    Suspect,
+    Retired,
+    Gone,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Suspicion {
+    pub number: u32,
+    pub since: Time,
+    pub cause: Cause,
+    /// When the evictor first found it silent too. The grace counts from here.
+    pub confirmed_at: Option<Time>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct End {
+    pub at: Time,
+    pub how: Ending,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    /// Used, replaced or surplus.
+    Routine,
+    /// The API server would not create it.
+    Refused,
+    /// Its kubelet would not run it.
+    Rejected,
+    /// It died, fell silent, or was deleted by somebody else.
+    Fault,
+}
+
+impl PodState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            PodState::Requested => "Requested",
+            PodState::Starting => "Starting",
+            PodState::Ready => "Ready",
+            PodState::Suspect => "Suspect",
+            PodState::Retired => "Retired",
+            PodState::Gone => "Gone",
+        }
+    }
+}
+
+impl Pod {
+    pub fn requested(pool: &Pool, spec: &PoolSpec, name: String, now: Time) -> Pod {
+        Pod {
+            namespace: pool.namespace.clone(),
+            name,
+            pool: pool.name.clone(),
+            pool_uid: pool.uid.clone(),
+            revision: spec.revision.clone(),
+            probe: spec.probe.clone(),
+            ports: spec.ports.clone(),
+            state: PodState::Requested,
+            created_at: now,
+            scheduled_at: None,
+            ready_at: None,
+            seen: None,
+            node_health: None,
+            answered: false,
+            unanswered: None,
+            suspicion: None,
+            suspicions: 0,
+            holder: None,
+            used: false,
+            restart: None,
+            draining: None,
+            maybe_held_until: None,
+            end: None,
+            trace: String::new(),
+        }
+    }
+
+    /// The row for a pod that the pool owns and Postgres does not know, as after a loss of data.
+    /// It is never granted, and if it runs it is left to its possible holder for the longest lease.
+    pub fn orphan(pool: &Pool, spec: &PoolSpec, name: String, seen: &Observation, now: Time) -> Pod {
+        Pod {
+            revision: String::new(),
+            used: true,
+            draining: Some(Cause::new("Orphaned", "the pool owns this pod, but the database had no record of it")),
+            maybe_held_until: seen.ip.map(|_| now + spec.max_duration),
+            ..Pod::requested(pool, spec, name, now)
+        }
+    }
+
+    pub fn key(&self) -> PodKey {
+        PodKey { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.state < PodState::Retired
+    }
+
+    /// On its way to being ready for the first time.
+    pub fn is_starting(&self) -> bool {
+        self.state < PodState::Ready && !self.used
+    }
+
+    pub fn is_held(&self, now: Time) -> bool {
+        self.holder.is_some() || (self.is_live() && self.maybe_held_until.is_some_and(|until| now < until))
+    }
+
+    pub fn is_grantable(&self) -> bool {
+        self.state == PodState::Ready && !self.used && self.draining.is_none()
+    }
+
+    /// Whether it takes one of the pool's `max` places.
+    pub fn holds_capacity(&self, now: Time) -> bool {
+        let running = |seen: &Observation| !seen.is_terminal() && seen.deleting.is_none_or(|end| now < end);
+        self.is_live() || (self.state == PodState::Retired && self.seen.as_ref().is_none_or(running))
+    }
+
+    /// Kubernetes has nothing against it, and its node is known to be healthy.
+    pub fn is_kubernetes_ready(&self) -> bool {
+        self.node_health.is_some() && self.seen.as_ref().is_some_and(|seen| seen.objection(self.node_health).is_none())
+    }
+
+    /// A suspect that Kubernetes calls Ready, so the fault may lie with our own network.
+    pub fn is_silent_to_us_only(&self) -> bool {
+        self.state == PodState::Suspect && self.is_kubernetes_ready()
+    }
+
+    /// When it ended, if it never was of use.
+    pub fn failed_at(&self) -> Option<Time> {
+        let end = self.end.as_ref().filter(|end| end.how != Ending::Routine && !self.used)?;
+        let died = self.seen.as_ref().is_some_and(|seen| seen.is_terminal() && seen.deleting.is_none());
+        self.ready_at.is_none_or(|ready| died && end.at.since(ready) < INFANCY).then_some(end.at)
+    }
+
+    /// When it showed that its template works.
+    pub fn proved_at(&self) -> Option<Time> {
+        self.ready_at.filter(|_| self.failed_at().is_none())
+    }
+
+    pub fn uid(&self) -> Option<&str> {
+        self.seen.as_ref().map(|seen| seen.uid.as_str())
+    }
+
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.seen.as_ref()?.ip
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        self.seen.as_ref()?.node.as_deref()
+    }
+
+    pub fn probe_address(&self) -> Option<SocketAddr> {
+        Some(SocketAddr::new(self.ip()?, self.probe.port))
+    }
+
+    pub fn incarnation(&self) -> String {
+        self.seen.as_ref().map(Observation::incarnation).unwrap_or_default()
+    }
+
+    /// Whether `seen` is this pod, and not another one that bears its name.
+    pub fn is(&self, seen: &Observation) -> bool {
+        match self.uid() {
+            Some(uid) => uid == seen.uid,
+            None => seen.owner.as_ref() == Some(&self.pool_uid),
+        }
+    }
+
+    /// Why it is not simply ready, if it is not.
+    pub fn cause(&self) -> Option<Cause> {
+        let ended = self.end.as_ref().map(|end| &end.cause);
+        let suspected = self.suspicion.as_ref().map(|suspicion| &suspicion.cause);
+        let problem = self.seen.as_ref().and_then(|seen| seen.problem.as_ref());
+        let known = ended.or(suspected).or(self.draining.as_ref()).or(problem).cloned();
+        known.or_else(|| self.unanswered.as_ref().map(|error| Cause::new("NotAnswering", error)))
+    }
+}

@@ -1,0 +1,135 @@
+//! A pool's status: counts, resources and conditions.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cause::pods;
+use crate::explain::{self, Shortage};
+use crate::guard::Silence;
+use crate::{Cause, Pod, PodState, PoolState, Resources, Time, show_duration};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PoolStatus {
+    pub generation: i64,
+    pub ready: u32,
+    pub starting: u32,
+    pub suspect: u32,
+    pub leased: u32,
+    pub terminating: u32,
+    pub outdated: u32,
+    pub waiting: u32,
+    pub resources: Resources,
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition {
+    pub kind: String,
+    pub holds: bool,
+    pub cause: Cause,
+    pub since: Time,
+}
+
+impl PoolStatus {
+    /// Callers wait, and only a release can make room for them.
+    pub fn is_wanted(&self) -> bool {
+        self.waiting > 0 && self.conditions.iter().any(|condition| condition.cause.reason == "AtMax")
+    }
+}
+
+impl Condition {
+    /// As Kubernetes spells it.
+    pub fn status(&self) -> &'static str {
+        if self.holds { "True" } else { "False" }
+    }
+
+    /// Whether it calls for a warning.
+    pub fn is_alarming(&self) -> bool {
+        matches!((self.kind.as_str(), self.holds), ("Valid", false) | ("Degraded" | "EvictionLimited", true))
+    }
+}
+
+pub fn status(state: &PoolState) -> PoolStatus {
+    let (spec, now) = (state.pool.spec.as_ref(), state.now);
+    let count = |test: &dyn Fn(&Pod) -> bool| state.count(test) as u32;
+    let mut status = PoolStatus {
+        generation: state.pool.generation,
+        ready: count(&|pod| spec.is_some_and(|spec| spec.offers(pod, now))),
+        starting: count(&Pod::is_starting),
+        suspect: count(&|pod| pod.state == PodState::Suspect),
+        leased: count(&|pod| pod.is_held(now)),
+        terminating: count(&|pod| !pod.is_live() && pod.holds_capacity(now)),
+        outdated: count(&|pod| pod.is_live() && !pod.used && spec.is_some_and(|spec| spec.revision != pod.revision)),
+        waiting: state.waiting as u32,
+        ..PoolStatus::default()
+    };
+    for seen in state.pods.iter().filter(|pod| pod.holds_capacity(now)).filter_map(|pod| pod.seen.as_ref()) {
+        status.resources.add(&seen.requests);
+    }
+    let conditions = [
+        ("Ready", ready(state, &status)),
+        ("Valid", valid(state)),
+        ("Degraded", degraded(state)),
+        ("UpToDate", up_to_date(&status)),
+        ("EvictionLimited", eviction_limited(state)),
+    ];
+    for (kind, (holds, cause)) in conditions {
+        let before = state.pool.status.conditions.iter().find(|old| old.kind == kind && old.holds == holds);
+        status.conditions.push(Condition { kind: kind.into(), holds, cause, since: before.map_or(now, |old| old.since) });
+    }
+    status
+}
+
+fn ready(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
+    let pool = &state.pool;
+    if !pool.deleting && status.waiting <= status.ready && pool.spec.as_ref().is_some_and(|spec| status.ready >= spec.warm) {
+        return (true, Cause::new("Warm", "the pool has the free pods that it should"));
+    }
+    let cause = match explain::shortage(state) {
+        Shortage::Invalid(problem) => Cause::new("InvalidSpec", problem),
+        Shortage::Deleting => Cause::new("Deleting", format!("waiting for {} under a lease", pods(status.leased as usize))),
+        Shortage::AtMax(message) => Cause::new("AtMax", message),
+        Shortage::Unhealthy(cause) => cause,
+        Shortage::Starting(message) => Cause::new("Filling", message),
+    };
+    (false, cause)
+}
+
+fn valid(state: &PoolState) -> (bool, Cause) {
+    match (&state.pool.invalid, &state.pool.spec) {
+        (None, _) => (true, Cause::new("Accepted", "")),
+        (Some(problem), None) => (false, Cause::new("InvalidSpec", problem)),
+        (Some(problem), Some(_)) => (false, Cause::new("InvalidSpec", format!("{problem}; the last valid spec stays in force"))),
+    }
+}
+
+fn degraded(state: &PoolState) -> (bool, Cause) {
+    match state.pool.spec.as_ref().and_then(|spec| explain::trouble(state, spec)) {
+        Some(cause) => (true, cause),
+        None => (false, Cause::new("Healthy", "")),
+    }
+}
+
+fn up_to_date(status: &PoolStatus) -> (bool, Cause) {
+    match status.outdated {
+        0 => (true, Cause::new("Current", "")),
+        count => (false, Cause::new("RollingOut", format!("{} of an older template or probe", pods(count as usize)))),
+    }
+}
+
+fn eviction_limited(state: &PoolState) -> (bool, Cause) {
+    let silence = Silence::among(&state.pods);
+    match state.pool.spec.as_ref().filter(|_| silence.is_widespread() && silence.disputed > 1) {
+        Some(spec) => {
+            let message = format!(
+                "{} of {} do not answer while Kubernetes calls them Ready; the fault may be the network between \
+                 warmpod and its pods, so at most one is retired every {}",
+                silence.disputed,
+                pods(silence.running),
+                show_duration(spec.suspect_grace),
+            );
+            (true, Cause::new("MostPodsSilent", message))
+        }
+        None => (false, Cause::new("NotNeeded", "")),
+    }
+}

@@ -1,0 +1,55 @@
+//! What the evictor makes of a suspect, given its own evidence.
+
+use std::time::Duration;
+
+use crate::{Cause, Fact, Finding, Observation, Pod, Time, show_duration};
+
+/// The pod as the API server has it now, and how it took the evictor's own probe.
+pub struct Evidence {
+    pub live: Option<Observation>,
+    /// `None` when there was nothing to probe.
+    pub probe: Option<Result<(), String>>,
+}
+
+/// The facts to report. None: the row already says all that there is to say.
+pub fn judge(pod: &Pod, evidence: &Evidence, grace: Duration, now: Time) -> Vec<Fact> {
+    let Some(suspicion) = &pod.suspicion else { return Vec::new() };
+    let verdict = |finding| Fact::Verdict { suspicion: suspicion.number, at: now, finding };
+    let Some(live) = evidence.live.as_ref().filter(|live| pod.is(live)) else {
+        return vec![verdict(Finding::Gone)];
+    };
+    let mut facts = Vec::new();
+    if pod.seen.as_ref().is_none_or(|seen| seen.version < live.version) {
+        facts.push(Fact::Observed { seen: Box::new(live.clone()), node: None });
+    }
+    // The observation itself retires a pod that has ended.
+    if live.end().is_none() {
+        facts.extend(find(pod, live, evidence.probe.as_ref(), grace, now).map(verdict));
+    }
+    facts
+}
+
+fn find(pod: &Pod, live: &Observation, probe: Option<&Result<(), String>>, grace: Duration, now: Time) -> Option<Finding> {
+    let suspicion = pod.suspicion.as_ref()?;
+    let objection = live.objection(pod.node_health);
+    let disputed = objection.is_none();
+    let cause = match (objection, probe) {
+        (Some(objection), _) => objection,
+        (None, Some(Err(error))) => Cause::new("NotAnswering", error),
+        (None, Some(Ok(()))) => return Some(Finding::Healthy { incarnation: live.incarnation() }),
+        (None, None) => return None,
+    };
+    let silent_for = suspicion.confirmed_at.map(|confirmed| now.since(confirmed));
+    // The word on its node is the row's, and may be out of date. If it is true, the pod will turn NotReady.
+    let hearsay = live.objection(None).is_none() && matches!(probe, Some(Ok(())));
+    if pod.is_held(now) || hearsay {
+        // It stays a suspect.
+    } else if pod.ready_at.is_none() && !disputed && suspicion.cause.reason == "StartTimeout" {
+        // It has had its whole startTimeout, and Kubernetes agrees that it is not ready.
+        return Some(Finding::Condemned { cause: suspicion.cause.clone(), disputed });
+    } else if silent_for.is_some_and(|span| span >= grace) {
+        let message = format!("{}; so for more than {}", cause.message, show_duration(grace));
+        return Some(Finding::Condemned { cause: Cause::new(&cause.reason, message), disputed });
+    }
+    (silent_for.is_none() || suspicion.cause.reason != cause.reason).then_some(Finding::Silent { cause })
+}

@@ -1,0 +1,37 @@
+use std::net::SocketAddr;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONNECTION, HOST, USER_AGENT};
+use http::{HeaderMap, Request};
+use http_body_util::Empty;
+use hyper::client::conn::http1::Builder;
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::{Failure, HEAD_LIMIT, exchange};
+
+/// Reads the status and the headers only, and follows no redirect: the pod may be hostile.
+pub async fn get(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    address: SocketAddr,
+    path: &str,
+    headers: &[(String, String)],
+) -> Result<HeaderMap, Failure> {
+    let mut request = Request::get(path);
+    for (name, value) in headers {
+        request = request.header(name, value);
+    }
+    let mut request = request.body(Empty::<Bytes>::new()).map_err(Failure::of)?;
+    let host = address.to_string();
+    for (name, value) in [(HOST, host.as_str()), (USER_AGENT, crate::USER_AGENT), (ACCEPT, "*/*"), (CONNECTION, "close")] {
+        request.headers_mut().entry(name).or_insert(value.parse().map_err(Failure::of)?);
+    }
+    let handshake = Builder::new().max_buf_size(HEAD_LIMIT).title_case_headers(true).handshake(TokioIo::new(stream));
+    let (mut sender, connection) = handshake.await.map_err(Failure::of)?;
+    let (head, _) = exchange(connection, sender.send_request(request)).await.map_err(Failure::of)?.into_parts();
+    if head.status.is_success() || head.status.is_redirection() {
+        Ok(head.headers)
+    } else {
+        Err(Failure::Other(format!("status {}", head.status)))
+    }
+}

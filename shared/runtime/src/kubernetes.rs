@@ -1,0 +1,66 @@
+//! The Kubernetes client, with a deadline on every call.
+
+use std::time::Duration;
+
+use anyhow::Context;
+
+const DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub enum Error {
+    /// The API server answered with this status.
+    Status { code: u16, reason: String, message: String },
+    /// The call may or may not have taken effect.
+    NoAnswer(String),
+}
+
+impl Error {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Error::Status { code, .. } => Some(*code),
+            Error::NoAnswer(_) => None,
+        }
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Error::Status { code, message, .. } => write!(f, "the API server answered {code}: {message}"),
+            Error::NoAnswer(why) => write!(f, "the API server did not answer: {why}"),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Error {
+        match error {
+            kube::Error::Api(status) => Error::Status { code: status.code, reason: status.reason, message: status.message },
+            other => Error::NoAnswer(crate::describe(&other)),
+        }
+    }
+}
+
+/// From KUBECONFIG or the pod's service account. Returns once the API server answers.
+pub async fn connect(service: &crate::Service) -> anyhow::Result<kube::Client> {
+    let mut config = kube::Config::infer().await.context("no Kubernetes to talk to: set KUBECONFIG, or run in a pod")?;
+    // The callers retry, at their own pace and with fresh state.
+    config.default_retry = false;
+    config.connect_timeout = Some(DEADLINE);
+    let client = kube::Client::try_from(config)?;
+    service.wait_for("the Kubernetes API server", || call(client.apiserver_version())).await;
+    Ok(client)
+}
+
+pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    call_within(DEADLINE, request).await
+}
+
+pub async fn call_within<T>(deadline: Duration, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    match tokio::time::timeout(deadline, request).await {
+        Ok(result) => Ok(result?),
+        Err(_) => Err(Error::NoAnswer(format!("no reply within {deadline:?}"))),
+    }
+}

@@ -1,0 +1,143 @@
+//! The connection pool: a deadline on every call, and no waiting for a server that is known to be down.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sqlx::pool::PoolConnection;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, Connection, PgConnection, PgPool, Postgres};
+
+use crate::error::has_code;
+use crate::{Error, Result};
+
+pub(crate) const DEADLINE: Duration = Duration::from_secs(8);
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+/// The server ends a statement before the client gives up on it, and frees the locks of a paused client.
+/// The tables swing between empty and large, so a plan must not rely on their being small.
+const SESSION: &str = "SET statement_timeout = '7s'; SET idle_in_transaction_session_timeout = '3s'; \
+                       SET enable_seqscan = off; SET jit = off";
+
+#[derive(clap::Args)]
+pub struct StoreArgs {
+    /// The Postgres database, as postgres://USER:PASSWORD@HOST/NAME; PGPASSWORD and PGSSL* apply too
+    #[arg(long, env = "DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    pub database_url: String,
+}
+
+#[derive(Clone)]
+pub struct Store {
+    pool: PgPool,
+    health: Arc<Mutex<Health>>,
+}
+
+#[derive(Default)]
+struct Health {
+    /// Why the server is taken to be down.
+    outage: Option<String>,
+    /// Connections older than this lead to a server that has restarted or was demoted.
+    last_outage: Option<Instant>,
+}
+
+/// Runs a block with a connection, under the deadline.
+macro_rules! call {
+    ($store:expr, |$db:ident| $body:expr) => {{
+        let mut checkout = $store.checkout().await?;
+        let $db = checkout.connection();
+        let outcome = tokio::time::timeout(crate::connection::DEADLINE, async { $body }).await;
+        $store.check_in(checkout, outcome.ok())
+    }};
+}
+
+/// Closes its connection if the call is abandoned, which frees its locks and leaves no reply unread.
+pub(crate) struct Checkout(Option<PoolConnection<Postgres>>);
+
+impl Checkout {
+    pub(crate) fn connection(&mut self) -> &mut PgConnection {
+        self.0.as_mut().expect("it is taken only at check-in")
+    }
+}
+
+impl Drop for Checkout {
+    fn drop(&mut self) {
+        drop(self.0.take().map(PoolConnection::detach));
+    }
+}
+
+impl Store {
+    /// Checks the URL, and connects only when first used.
+    pub fn open(args: &StoreArgs, connections: u32) -> Result<Store> {
+        let url = args.database_url.trim();
+        if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
+            return Err(Error::Setup("DATABASE_URL must start with postgres:// or postgresql://".into()));
+        }
+        let options: PgConnectOptions = url.parse().map_err(|error| Error::Setup(format!("DATABASE_URL is not valid: {error}")))?;
+        let health = Arc::<Mutex<Health>>::default();
+        let shared = health.clone();
+        let pool = PgPoolOptions::new()
+            .max_connections(connections)
+            .acquire_timeout(CONNECT_DEADLINE)
+            .test_before_acquire(false)
+            .before_acquire(move |_, connection| {
+                let usable = shared.lock().last_outage.is_none_or(|outage| connection.age < outage.elapsed());
+                Box::pin(std::future::ready(if usable { Ok(true) } else { Err(sqlx::Error::PoolClosed) }))
+            })
+            .after_connect(|db, _| Box::pin(async { sqlx::Executor::execute(db, SESSION).await.map(drop) }))
+            .connect_lazy_with(options.application_name("warmpod").disable_statement_logging());
+        Ok(Store { pool, health })
+    }
+
+    /// A connection outside the pool, without its time limits.
+    pub(crate) async fn connect(&self) -> Result<PgConnection> {
+        let options = self.pool.connect_options();
+        match tokio::time::timeout(CONNECT_DEADLINE, PgConnection::connect_with(&options)).await {
+            Ok(connection) => Ok(connection?),
+            Err(_) => Err(Error::Unavailable(format!("no connection within {CONNECT_DEADLINE:?}"))),
+        }
+    }
+
+    pub(crate) async fn checkout(&self) -> Result<Checkout> {
+        if let Some(outage) = &self.health.lock().outage {
+            return Err(Error::Unavailable(outage.clone()));
+        }
+        match self.pool.acquire().await {
+            Ok(connection) => Ok(Checkout(Some(connection))),
+            Err(sqlx::Error::PoolTimedOut) if self.pool.size() > 0 => Err(Error::Unavailable("every connection is busy".into())),
+            Err(error) => Err(self.declare_outage(error.to_string())),
+        }
+    }
+
+    /// `None`: the deadline passed.
+    pub(crate) fn check_in<T>(&self, mut checkout: Checkout, outcome: Option<sqlx::Result<T>>) -> Result<T> {
+        match outcome {
+            None => Err(self.declare_outage(format!("no reply within {DEADLINE:?}"))),
+            // A lost connection, a shutdown, or a primary that has become read-only.
+            Some(Err(error)) if matches!(error, sqlx::Error::Io(_)) || has_code(&error, &["08", "57P", "25006"]) => {
+                Err(self.declare_outage(error.to_string()))
+            }
+            Some(result) => {
+                drop(checkout.0.take());
+                Ok(result?)
+            }
+        }
+    }
+
+    /// Calls fail at once from now until a new connection succeeds.
+    fn declare_outage(&self, why: String) -> Error {
+        let mut health = self.health.lock();
+        health.last_outage = Some(Instant::now());
+        if health.outage.replace(why.clone()).is_none() {
+            let store = self.clone();
+            tokio::spawn(async move {
+                loop {
+                    if let Ok(connection) = store.connect().await {
+                        store.health.lock().outage = None;
+                        return connection.close().await;
+                    }
+                    tokio::time::sleep(Duration::from_millis(200)).await;
+                }
+            });
+        }
+        Error::Unavailable(why)
+    }
+}

@@ -1,0 +1,29 @@
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Trying again may help. A write that fails so may still have committed.
+    #[error("Postgres is unavailable: {0}")]
+    Unavailable(String),
+    /// The data is at fault, so the same call will fail again.
+    #[error("Postgres refused the data: {0}")]
+    Refused(String),
+    #[error("{0}")]
+    Setup(String),
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Error {
+        let of_the_data = match &error {
+            sqlx::Error::Database(_) => has_code(&error, &["22", "23", "54"]),
+            other => matches!(other, sqlx::Error::ColumnDecode { .. } | sqlx::Error::Decode(_) | sqlx::Error::Encode(_)),
+        };
+        if of_the_data { Error::Refused(error.to_string()) } else { Error::Unavailable(error.to_string()) }
+    }
+}
+
+/// Whether the SQLSTATE starts with one of these.
+pub(crate) fn has_code(error: &sqlx::Error, prefixes: &[&str]) -> bool {
+    let code = error.as_database_error().and_then(|error| error.code());
+    code.is_some_and(|code| prefixes.iter().any(|prefix| code.starts_with(prefix)))
+}

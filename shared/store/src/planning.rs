@@ -1,0 +1,130 @@
+//! A pool's plan, made and recorded in one short transaction under the pool's lock.
+
+use sqlx::types::Json;
+use sqlx::{Connection, PgConnection, Row};
+use warmpod_model::{Cause, Event, EventKind, Pod, PodKey, PoolState, PoolStatus, Time, backoff, plan, status};
+
+use crate::events::{self, NewEvent};
+use crate::fold::apply_locked;
+use crate::pools::{pool_columns, read_pool};
+use crate::{Applied, Result, Store, Told, millis, pods};
+
+pub struct Planned {
+    /// With the plan applied, and the status that follows from it.
+    pub state: PoolState,
+    /// The status before this plan.
+    pub previous: PoolStatus,
+    /// The names of the rows that this plan added, whose pods are now to be created.
+    pub requested: Vec<String>,
+    pub applied: Vec<Applied>,
+    /// The status's version, if the resource does not have it yet.
+    pub unpublished_status: Option<i64>,
+    pub due: Option<Time>,
+}
+
+struct Loaded {
+    state: PoolState,
+    /// The traceparents of the latest waiters, newest first.
+    traces: Vec<String>,
+    status_version: i64,
+    status_published: i64,
+}
+
+/// Advisory, because locking the row itself would make every idle plan a write.
+pub(crate) async fn lock_pool(db: &mut PgConnection, uid: &str) -> sqlx::Result<()> {
+    sqlx::query("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))").bind(uid).execute(db).await.map(drop)
+}
+
+/// One statement, so that a grant shows both as a used pod and as a waiter less, or as neither.
+async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> {
+    let query = sqlx::query(concat!(
+        "SELECT ",
+        pool_columns!(),
+        ", status_version, status_published, unix_ms(clock_timestamp()) AS now,
+           ARRAY(SELECT doc FROM pods WHERE pool_uid = $1 AND gone_at IS NULL) AS pods,
+           ARRAY(SELECT doc FROM pods WHERE pool_uid = $1 AND failed_at > now() - $2 * interval '1 millisecond'
+                 ORDER BY failed_at DESC LIMIT 64) AS failures,
+           (SELECT unix_ms(max(proved_at)) FROM pods WHERE pool_uid = $1 AND revision = p.spec->>'revision') AS proved_at,
+           (SELECT count(*) FROM waiters WHERE pool_uid = $1 AND alive_until > now()) AS waiting,
+           ARRAY(SELECT trace FROM waiters WHERE pool_uid = $1 AND alive_until > now() ORDER BY ticket DESC LIMIT 32) AS traces
+         FROM pools p WHERE uid = $1"
+    ));
+    let Some(row) = query.bind(uid).bind(millis(backoff::MEMORY)).fetch_optional(db).await? else { return Ok(None) };
+    let pods = |column| row.try_get::<Vec<Json<Pod>>, _>(column).map(|pods| pods.into_iter().map(|pod| pod.0).collect());
+    let state = PoolState {
+        pool: read_pool(&row)?,
+        pods: pods("pods")?,
+        failures: pods("failures")?,
+        proved_at: row.try_get::<Option<i64>, _>("proved_at")?.map(Time),
+        waiting: row.try_get::<i64, _>("waiting")? as usize,
+        now: Time(row.try_get("now")?),
+    };
+    let (status_version, status_published) = (row.try_get("status_version")?, row.try_get("status_published")?);
+    Ok(Some(Loaded { state, traces: row.try_get("traces")?, status_version, status_published }))
+}
+
+/// Writes the rows of new pods. Each continues the trace of a waiting caller, if one is left.
+async fn request(db: &mut PgConnection, loaded: &Loaded, count: usize, name: impl Fn(&str) -> String, trace: impl Fn() -> String) -> sqlx::Result<Vec<Pod>> {
+    let PoolState { pool, now, waiting, .. } = &loaded.state;
+    let Some(spec) = pool.spec.as_ref().filter(|_| count > 0) else { return Ok(Vec::new()) };
+    let mut new = Vec::new();
+    for index in 0..count {
+        let trace = loaded.traces.get(index).cloned().unwrap_or_else(&trace);
+        new.push(Pod { trace, ..Pod::requested(pool, spec, name(&pool.name), *now) });
+    }
+    let inserted = pods::insert(db, &new).await?;
+    new.retain(|pod| inserted.contains(&pod.name));
+    let reason = if *waiting > 0 { "Demand" } else { "Refill" };
+    let event = Event::new(EventKind::Requested, Cause::new(reason, format!("warm is {}, and {waiting} waiting", spec.warm)));
+    events::insert(db, &Vec::from_iter(new.iter().map(|pod| NewEvent::new(pod, &event, *now, &pod.trace)))).await?;
+    Ok(new)
+}
+
+impl Store {
+    pub async fn pool_state(&self, uid: &str) -> Result<Option<PoolState>> {
+        Ok(call!(self, |db| load(db, uid).await)?.map(|loaded| loaded.state))
+    }
+
+    /// `name` makes a new pod's name from its pool's, and `trace` a traceparent for a change of the plan's own.
+    pub async fn plan(&self, uid: &str, name: impl Fn(&str) -> String, trace: impl Fn() -> String) -> Result<Option<Planned>> {
+        call!(self, |db| {
+            let mut tx = db.begin().await?;
+            lock_pool(&mut tx, uid).await?;
+            let Some(loaded) = load(&mut tx, uid).await? else { return tx.commit().await.map(|()| None) };
+            let plan = plan::plan(&loaded.state);
+            let requested = request(&mut tx, &loaded, plan.create, &name, &trace).await?;
+            let Loaded { mut state, mut status_version, status_published, .. } = loaded;
+
+            let mut facts = Vec::new();
+            for (name, fact) in plan.facts {
+                facts.push(Told { pod: PodKey { namespace: state.pool.namespace.clone(), name }, fact, trace: trace() });
+            }
+            let applied = if facts.is_empty() { Vec::new() } else { apply_locked(&mut tx, &Vec::from_iter(&facts)).await? };
+            for step in &applied {
+                if let Some(pod) = state.pods.iter_mut().find(|pod| pod.name == step.pod.name) {
+                    pod.clone_from(&step.pod);
+                }
+            }
+            let names = requested.iter().map(|pod| pod.name.clone()).collect();
+            state.pods.extend(requested);
+
+            let status = status::status(&state);
+            let previous = std::mem::replace(&mut state.pool.status, status);
+            if previous != state.pool.status {
+                status_version += 1;
+                let query = sqlx::query("UPDATE pools SET status = $2, status_version = $3 WHERE uid = $1");
+                query.bind(uid).bind(Json(&state.pool.status)).bind(status_version).execute(&mut *tx).await?;
+            }
+            tx.commit().await?;
+            let unpublished_status = (status_version != status_published).then_some(status_version);
+            Ok(Some(Planned { state, previous, requested: names, applied, unpublished_status, due: plan.due }))
+        })
+    }
+
+    /// Records which status was last written to the resource. A replica that wrote an older one late
+    /// moves the mark back, and so has the next plan repair it.
+    pub async fn mark_status_published(&self, uid: &str, version: i64) -> Result<()> {
+        let query = sqlx::query("UPDATE pools SET status_published = $2 WHERE uid = $1");
+        call!(self, |db| query.bind(uid).bind(version).execute(db).await.map(drop))
+    }
+}

@@ -1,0 +1,117 @@
+//! Reading and writing pods' rows.
+
+use sqlx::PgConnection;
+use sqlx::types::Json;
+use warmpod_model::{Pod, PodKey, PodState, Time};
+
+use crate::{Listing, Result, Store};
+
+/// A pod and the columns that are derived from it, as `$1` carries them to `jsonb_to_recordset`.
+#[derive(serde::Serialize)]
+struct Record<'a> {
+    doc: &'a Pod,
+    state: &'static str,
+    node: Option<&'a str>,
+    grantable: bool,
+    disputed: bool,
+    proved_at: Option<Time>,
+    failed_at: Option<Time>,
+}
+
+macro_rules! records {
+    () => {
+        "jsonb_to_recordset($1) AS r (doc jsonb, state text, node text, grantable bool, disputed bool, proved_at bigint, failed_at bigint)"
+    };
+}
+
+fn records<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Json<Vec<Record<'a>>> {
+    let record = |pod: &'a Pod| Record {
+        doc: pod,
+        state: pod.state.as_str(),
+        node: pod.node(),
+        grantable: pod.is_grantable(),
+        disputed: pod.is_silent_to_us_only(),
+        proved_at: pod.proved_at(),
+        failed_at: pod.failed_at(),
+    };
+    Json(pods.into_iter().map(record).collect())
+}
+
+/// Returns the names that were new.
+pub(crate) async fn insert(db: &mut PgConnection, pods: &[Pod]) -> sqlx::Result<Vec<String>> {
+    let query = sqlx::query_scalar(concat!(
+        "INSERT INTO pods (namespace, name, pool_uid, pool, revision, doc, state, grantable, disputed)
+         SELECT doc->>'namespace', doc->>'name', doc->>'pool_uid', doc->>'pool', doc->>'revision', doc, state, grantable, disputed
+         FROM ",
+        records!(),
+        " ON CONFLICT DO NOTHING RETURNING name"
+    ));
+    query.bind(records(pods)).fetch_all(db).await
+}
+
+/// The rows must be locked. Fields of `doc` that a later release added are kept.
+pub(crate) async fn update<'a>(db: &mut PgConnection, pods: impl IntoIterator<Item = &'a Pod>) -> sqlx::Result<()> {
+    let query = sqlx::query(concat!(
+        "UPDATE pods p SET version = version + 1, doc = p.doc || r.doc, state = r.state, node = r.node,
+             grantable = r.grantable, disputed = r.disputed, proved_at = from_unix_ms(r.proved_at),
+             failed_at = from_unix_ms(r.failed_at), gone_at = CASE WHEN r.state = 'Gone' THEN now() END
+         FROM ",
+        records!(),
+        " WHERE p.namespace = r.doc->>'namespace' AND p.name = r.doc->>'name'"
+    ));
+    query.bind(records(pods)).execute(db).await.map(drop)
+}
+
+/// Each pod comes with the time, as of when its row was read.
+pub(crate) async fn read(db: &mut PgConnection, keys: &[&PodKey], lock: bool) -> sqlx::Result<Vec<(Pod, Time)>> {
+    macro_rules! select {
+        ($lock:literal) => {
+            concat!(
+                "SELECT doc, unix_ms(clock_timestamp()) FROM (
+                     SELECT doc FROM pods WHERE (namespace, name) IN (SELECT * FROM unnest($1::text[], $2::text[]))
+                     ORDER BY namespace, name ",
+                $lock,
+                ") AS found"
+            )
+        };
+    }
+    let (namespaces, names): (Vec<&str>, Vec<&str>) = keys.iter().map(|key| (&*key.namespace, &*key.name)).unzip();
+    let query = sqlx::query_as(if lock { select!("FOR NO KEY UPDATE") } else { select!("") });
+    let rows: Vec<(Json<Pod>, i64)> = query.bind(namespaces).bind(names).fetch_all(db).await?;
+    Ok(rows.into_iter().map(|(pod, now)| (pod.0, Time(now))).collect())
+}
+
+impl Store {
+    /// The pod, and the time now.
+    pub async fn pod(&self, key: &PodKey) -> Result<Option<(Pod, Time)>> {
+        Ok(call!(self, |db| read(db, &[key], false).await)?.pop())
+    }
+
+    /// Every pod in these states, with a number that changes whenever its row does.
+    pub async fn pods_in(&self, states: &[PodState]) -> Result<Vec<(PodKey, i64)>> {
+        let states: Vec<_> = states.iter().map(|state| state.as_str()).collect();
+        let query = sqlx::query_as("SELECT namespace, name, version FROM pods WHERE gone_at IS NULL AND state = ANY($1)");
+        let rows: Vec<(String, String, i64)> = call!(self, |db| query.bind(states).fetch_all(db).await)?;
+        Ok(rows.into_iter().map(|(namespace, name, version)| (PodKey { namespace, name }, version)).collect())
+    }
+
+    /// The pool's pods that are neither retired nor among `names`.
+    pub async fn pods_except(&self, pool_uid: &str, names: &[String]) -> Result<Vec<PodKey>> {
+        let query = sqlx::query_as(
+            "SELECT namespace, name FROM pods WHERE pool_uid = $1 AND gone_at IS NULL AND state IN ('Starting', 'Ready')
+             AND NOT EXISTS (SELECT FROM unnest($2::text[]) AS listed WHERE listed = name)",
+        );
+        let rows: Vec<(String, String)> = call!(self, |db| query.bind(pool_uid).bind(names).fetch_all(db).await)?;
+        Ok(rows.into_iter().map(|(namespace, name)| PodKey { namespace, name }).collect())
+    }
+
+    pub async fn list_pods(&self, listing: &Listing<'_>, after: &str) -> Result<Vec<Pod>> {
+        let query = sqlx::query_scalar(
+            "SELECT doc FROM pods WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3 OR gone_at IS NULL)
+             AND name > $4 ORDER BY name LIMIT $5",
+        );
+        let query = query.bind(listing.namespace).bind(listing.pool).bind(listing.all).bind(after).bind(listing.limit as i64);
+        let rows: Vec<Json<Pod>> = call!(self, |db| query.persistent(false).fetch_all(db).await)?;
+        Ok(rows.into_iter().map(|pod| pod.0).collect())
+    }
+}
