@@ -1,1 +1,97 @@
-fn main() {}
+mod args;
+mod leases;
+mod lists;
+mod operate;
+mod output;
+mod rows;
+mod run;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use tracing::Instrument;
+use warmpod_client::{Client, Config};
+use warmpod_runtime::{span, telemetry};
+
+use crate::args::{Cli, ClientCommand, Command, Connection};
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    warmpod_runtime::install_crypto();
+    let failure =
+        if matches!(cli.command, Command::Client(ClientCommand::Run { .. })) { run::OWN_FAILURE } else { 1 };
+    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // A name lookup in flight must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        // As when piped into `head`.
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("error: {}", warmpod_runtime::describe(error.as_ref()));
+        failure.into()
+    })
+}
+
+async fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
+    match cli.command {
+        Command::Client(command) => return call(command, cli.connection).await,
+        Command::Serve { service, common } => {
+            operate::serve(*service, &common, cli.connection.namespace).await?
+        }
+        Command::Crd => output::print(warmpod_crd::DEFINITION.trim_end())?,
+        Command::Migrate(store) => operate::migrate(&store).await?,
+        Command::Health { admin_listen } => operate::health(admin_listen).await?,
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "warmpod", &mut script);
+            output::print(String::from_utf8(script)?.trim_end())?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn call(command: ClientCommand, connection: Connection) -> anyhow::Result<ExitCode> {
+    let telemetry = telemetry::start("cli", None)?;
+    let client = connect(&connection)?;
+    let parent = std::env::var("TRACEPARENT").unwrap_or_default();
+    let span = match command {
+        ClientCommand::Acquire(_) => span!(&parent, "warmpod acquire"),
+        ClientCommand::Run { .. } => span!(&parent, "warmpod run"),
+        _ => tracing::Span::none(),
+    };
+    let format = connection.output;
+    let work = async {
+        match command {
+            ClientCommand::Run { wish, command } => return run::run(&client, wish, &command).await,
+            ClientCommand::Acquire(wish) => output::one(&leases::acquire(&client, wish).await?, format)?,
+            ClientCommand::Lease(command) => leases::act(&client, command, format).await?,
+            ClientCommand::List(command) => lists::list(&client, command, format).await?,
+        }
+        Ok(ExitCode::SUCCESS)
+    };
+    let outcome = work.instrument(span).await;
+    telemetry.flush().await;
+    outcome
+}
+
+fn connect(connection: &Connection) -> anyhow::Result<Client> {
+    let mut config = Config::from_env();
+    config.traceparent = telemetry::current;
+    config.url = connection.url.clone().unwrap_or(config.url);
+    let from_env = std::env::var("WARMPOD_NAMESPACE").ok().filter(|name| !name.is_empty());
+    let named = connection.namespace.last().cloned().or(from_env).or_else(context_namespace);
+    config.namespace = named.unwrap_or(config.namespace);
+    Ok(Client::new(config)?)
+}
+
+/// The namespace that kubectl would use.
+fn context_namespace() -> Option<String> {
+    let kubeconfig = kube::config::Kubeconfig::read().ok()?;
+    let current = kubeconfig.current_context?;
+    kubeconfig.contexts.into_iter().find(|named| named.name == current)?.context?.namespace
+}

@@ -10,6 +10,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .extern_path(".google.protobuf", "::pbjson_types")
         .btree_map(".")
         .compile_fds(files)?;
-    pbjson_build::Builder::new().register_descriptors(&encoded)?.btree_map(["."]).emit_fields().ignore_unknown_fields().build(&[".warmpod"])?;
+    pbjson_build::Builder::new()
+        .register_descriptors(&encoded)?
+        .btree_map(["."])
+        .emit_fields()
+        .ignore_unknown_fields()
+        .build(&[".warmpod"])?;
     Ok(())
 }

@@ -1,0 +1,127 @@
+//! The cache folds facts into pod state, and grants, renews and ends leases.
+
+mod api;
+mod auth;
+mod facts;
+mod gauges;
+mod grant;
+mod ledger;
+mod listener;
+mod outbox;
+mod signals;
+mod tls;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::{FutureExt, StreamExt};
+use tokio_util::sync::CancellationToken;
+use warmpod_bus::{Bus, BusArgs, News};
+use warmpod_model::{parse_duration, show_duration};
+use warmpod_runtime::Service;
+use warmpod_runtime::workers::every;
+use warmpod_store::{Store, StoreArgs};
+
+use crate::api::Api;
+use crate::auth::{Auth, AuthMode};
+use crate::grant::Granter;
+use crate::ledger::Ledger;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where the lease API is served, as gRPC and as HTTP
+    #[arg(long, env = "WARMPOD_LISTEN", default_value = "0.0.0.0:7070", value_name = "ADDR")]
+    listen: SocketAddr,
+    /// How callers are checked
+    #[arg(long, env = "WARMPOD_AUTH", default_value = "kubernetes", ignore_case = true)]
+    auth: AuthMode,
+    /// Serve TLS with this PEM certificate chain, which is read again when it changes
+    #[arg(long, env = "WARMPOD_TLS_CERT_FILE", requires = "tls_key_file", value_name = "FILE")]
+    tls_cert_file: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, env = "WARMPOD_TLS_KEY_FILE", requires = "tls_cert_file", value_name = "FILE")]
+    tls_key_file: Option<PathBuf>,
+    /// Stop granting when the view of Kubernetes is older than this; at least 15s
+    #[arg(long, env = "WARMPOD_MAX_STALENESS", default_value = "2m", value_parser = between(15, 86_400), value_name = "DURATION")]
+    max_staleness: Duration,
+    /// The most callers that may wait for one pool
+    #[arg(long, env = "WARMPOD_MAX_WAITERS", default_value_t = 1000, value_name = "N")]
+    max_waiters: usize,
+    /// How long history, ended leases and gone pods are kept
+    #[arg(long, env = "WARMPOD_RETENTION", default_value = "24h", value_parser = between(1, 3650 * 86_400), value_name = "DURATION")]
+    retention: Duration,
+    /// Keep serving for this long after SIGTERM, while load balancers take the replica out
+    #[arg(long, env = "WARMPOD_SHUTDOWN_DELAY", default_value = "0s", value_parser = between(0, 3600), value_name = "DURATION")]
+    shutdown_delay: Duration,
+    #[command(flatten)]
+    store: StoreArgs,
+    #[command(flatten)]
+    bus: BusArgs,
+}
+
+fn between(least_seconds: u32, most_seconds: u32) -> impl Fn(&str) -> Result<Duration, String> + Clone {
+    let (least, most) = (SECOND * least_seconds, SECOND * most_seconds);
+    move |text| match parse_duration(text)? {
+        span if span < least => Err(format!("it must be at least {}", show_duration(least))),
+        span if span > most => Err(format!("it must be at most {}h", most_seconds / 3600)),
+        span => Ok(span),
+    }
+}
+
+pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
+    let tls =
+        args.tls_cert_file.zip(args.tls_key_file).map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
+    let store = Store::open(&args.store, 16)?;
+    let auth = Auth::new(args.auth, args.max_staleness, &service).await?;
+    let bus = Bus::connect(&args.bus, &service).await?;
+    service.wait_for("Postgres", || store.migrate()).await;
+
+    let closing = CancellationToken::new();
+    let ledger = Arc::new(Ledger::new(store.clone()));
+    let granter = Granter::new(ledger.clone(), args.max_staleness, args.max_waiters, closing.clone());
+    let api = Arc::new(Api::new(ledger.clone(), granter, auth, closing.clone()));
+    let mut news = bus.news().await?.boxed();
+    let socket = listener::bind(args.listen)
+        .with_context(|| format!("cannot listen on {} (--listen)", args.listen))?;
+    tracing::info!(address = %socket.local_addr()?, "serving the lease API");
+    let (health, routes) = api::routes(api.clone()).await?;
+    service.set_ready();
+
+    // Spawned, so that accepting a connection never waits for the work below.
+    let serve = tokio::spawn(listener::serve(socket, tls, routes, closing.clone()));
+    let stop = service.finish(async {
+        service.stopping().await;
+        health.set_service_status("", tonic_health::ServingStatus::NotServing).await;
+        tokio::time::sleep(args.shutdown_delay).await;
+        closing.cancel();
+        serve.await
+    });
+    let follow = async {
+        while let Some(news) = news.next().await {
+            if let News::Change(change) = news {
+                ledger.wake(&change.pod, &change.pool, &change.kind);
+            }
+        }
+    };
+    let chores = futures::future::select_all([
+        facts::fold(&bus, &ledger).map(drop).boxed(),
+        ledger.outbox.relay(&store, &bus).map(drop).boxed(),
+        every(SECOND, "record the heartbeat", || store.beat()).map(drop).boxed(),
+        every(SECOND, "keep waiting callers in the queue", || api.granter.keep_waiting()).map(drop).boxed(),
+        every(SECOND / 2, "expire leases", || ledger.expire()).map(drop).boxed(),
+        every(SECOND * 5, "update the gauges", || gauges::update(&store)).map(drop).boxed(),
+        every(args.retention.min(SECOND * 60), "purge old rows", || store.purge(args.retention))
+            .map(drop)
+            .boxed(),
+        follow.boxed(),
+    ]);
+    tokio::select! {
+        stopped = stop => Ok(stopped?),
+        _ = chores => anyhow::bail!("the subscription to NATS ended"),
+    }
+}

@@ -71,6 +71,26 @@ impl Reason {
         Error { reason: self, message: message.into() }
     }
 
+    /// The gRPC code as its specification spells it, such as NOT_FOUND.
+    pub fn code_name(self) -> String {
+        let mut name = String::new();
+        for letter in format!("{:?}", self.code()).chars() {
+            if letter.is_uppercase() && !name.is_empty() {
+                name.push('_');
+            }
+            name.push(letter.to_ascii_uppercase());
+        }
+        name
+    }
+
+    /// The replica or its way to Postgres failed, and the very next try may find another.
+    pub fn is_passing(self) -> bool {
+        matches!(
+            self,
+            Reason::Unreachable | Reason::ShuttingDown | Reason::StoreUnavailable | Reason::AuthUnavailable
+        )
+    }
+
     /// When trying again may help.
     pub fn retry_after(self) -> Option<Duration> {
         matches!(self.code(), Code::ResourceExhausted | Code::Unavailable).then_some(Duration::from_secs(1))
@@ -105,7 +125,11 @@ impl From<Status> for Error {
         while let Some(source) = root.source() {
             root = source;
         }
-        let message = if std::error::Error::source(&status).is_some() { root.to_string() } else { status.message().into() };
+        let message = if std::error::Error::source(&status).is_some() {
+            root.to_string()
+        } else {
+            status.message().into()
+        };
         match status.code() {
             Code::OutOfRange => Reason::RequestTooLarge,
             Code::Unimplemented => Reason::RouteNotFound,

@@ -36,9 +36,11 @@ pub struct Bus {
 impl Bus {
     /// Returns once NATS answers and has the streams. Only a wrong setting is an error.
     pub async fn connect(args: &BusArgs, service: &Service) -> Result<Bus, Error> {
-        let servers: Result<Vec<ServerAddr>, _> = args.nats_url.split(',').map(|url| url.trim().parse()).collect();
+        let servers: Result<Vec<ServerAddr>, _> =
+            args.nats_url.split(',').map(|url| url.trim().parse()).collect();
         // The parser's own error may quote the URL, and with it the password.
-        let servers = servers.map_err(|_| Error("NATS_URL is not valid; write it like nats://HOST:4222".into()))?;
+        let servers =
+            servers.map_err(|_| Error("NATS_URL is not valid; write it like nats://HOST:4222".into()))?;
         let options = options(args, &servers).await?;
         let client = service.wait_for("NATS", || options.clone().connect(bare(&servers))).await;
         let mut jetstream = jetstream::new(client.clone());
@@ -76,7 +78,8 @@ async fn options(args: &BusArgs, servers: &[ServerAddr]) -> Result<ConnectOption
         .reconnect_delay_callback(|attempts| Duration::from_millis(100 * attempts.min(10) as u64))
         .subscription_capacity(8192);
     let decode = |text: &str| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let in_url = servers.iter().find_map(|server| Some((decode(server.username()?), server.password().map(decode))));
+    let in_url =
+        servers.iter().find_map(|server| Some((decode(server.username()?), server.password().map(decode))));
     let password = std::env::var("NATS_PASSWORD").ok();
     options = match (args.nats_user.clone().filter(|user| !user.is_empty()), in_url) {
         (Some(user), _) => options.user_and_password(user, password.unwrap_or_default()),
@@ -86,9 +89,13 @@ async fn options(args: &BusArgs, servers: &[ServerAddr]) -> Result<ConnectOption
         },
         (None, None) => options,
     };
-    let unreadable = |what: &str, path: &PathBuf, error| Error(format!("cannot read {what} {}: {error}", path.display()));
+    let unreadable =
+        |what: &str, path: &PathBuf, error| Error(format!("cannot read {what} {}: {error}", path.display()));
     if let Some(path) = &args.nats_creds_file {
-        options = options.credentials_file(path).await.map_err(|error| unreadable("NATS_CREDS_FILE", path, error))?;
+        options = options
+            .credentials_file(path)
+            .await
+            .map_err(|error| unreadable("NATS_CREDS_FILE", path, error))?;
     }
     if let Some(path) = &args.nats_ca_file {
         std::fs::File::open(path).map_err(|error| unreadable("NATS_CA_FILE", path, error))?;

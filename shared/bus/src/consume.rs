@@ -15,12 +15,15 @@ const BATCH: usize = 64;
 /// What a dead or paused replica had taken goes to another after this.
 const ACK_WAIT: Duration = Duration::from_secs(5);
 
-static MALFORMED: LazyLock<Counter> =
-    LazyLock::new(|| metrics::register("bus_malformed", "Messages that were set aside as unusable", Counter::default()));
-static LAG: LazyLock<Histogram> =
-    LazyLock::new(|| metrics::register("bus_lag_seconds", "From a message's storing to its handling", metrics::histogram()));
-static PENDING: LazyLock<Gauge> =
-    LazyLock::new(|| metrics::register("bus_pending", "Messages that wait for this service", Gauge::default()));
+static MALFORMED: LazyLock<Counter> = LazyLock::new(|| {
+    metrics::register("bus_malformed", "Messages that were set aside as unusable", Counter::default())
+});
+static LAG: LazyLock<Histogram> = LazyLock::new(|| {
+    metrics::register("bus_lag_seconds", "From a message's storing to its handling", metrics::histogram())
+});
+static PENDING: LazyLock<Gauge> = LazyLock::new(|| {
+    metrics::register("bus_pending", "Messages that wait for this service", Gauge::default())
+});
 
 pub struct Delivery<M> {
     pub message: M,
@@ -49,7 +52,8 @@ pub fn set_aside(why: &dyn std::fmt::Display) {
 }
 
 fn decode<M: Message>(raw: &async_nats::Message) -> Option<Delivery<M>> {
-    let trace = raw.headers.as_ref().and_then(|headers| headers.get(TRACEPARENT)).map_or("", |value| value.as_str());
+    let trace =
+        raw.headers.as_ref().and_then(|headers| headers.get(TRACEPARENT)).map_or("", |value| value.as_str());
     let message = M::decode(&raw.payload, trace).inspect_err(|why| set_aside(why)).ok()?;
     Some(Delivery { message, trace: trace.into() })
 }
@@ -75,7 +79,9 @@ impl<M: Message> Consumer<M> {
     pub async fn next(&mut self) -> Batch<M> {
         loop {
             match self.pull().await {
-                Ok(raw) => return Batch { deliveries: raw.iter().filter_map(|raw| decode(raw)).collect(), raw },
+                Ok(raw) => {
+                    return Batch { deliveries: raw.iter().filter_map(|raw| decode(raw)).collect(), raw };
+                }
                 Err(error) => tracing::warn!(%error, consumer = self.name, "cannot consume; will try again"),
             }
             tokio::time::sleep(Duration::from_millis(500)).await;
@@ -102,14 +108,22 @@ impl<M: Message> Consumer<M> {
         let config = pull::Config {
             durable_name: Some(self.name.into()),
             // Old news is of no use: a service starts by reading Postgres.
-            deliver_policy: if M::STREAM.name == FACTS.name { DeliverPolicy::All } else { DeliverPolicy::New },
+            deliver_policy: if M::STREAM.name == FACTS.name {
+                DeliverPolicy::All
+            } else {
+                DeliverPolicy::New
+            },
             ack_policy: AckPolicy::Explicit,
             ack_wait: ACK_WAIT,
             ..pull::Config::default()
         };
         let stream = self.bus.jetstream.get_stream_no_info(M::STREAM.name).await.map_err(Error::of)?;
         let consumer = stream.get_or_create_consumer(self.name, config).await.map_err(Error::of)?;
-        let pulls = consumer.stream().max_messages_per_batch(2 * BATCH).expires(ACK_WAIT).heartbeat(Duration::from_secs(2));
+        let pulls = consumer
+            .stream()
+            .max_messages_per_batch(2 * BATCH)
+            .expires(ACK_WAIT)
+            .heartbeat(Duration::from_secs(2));
         Ok(pulls.messages().await.map_err(Error::of)?.ready_chunks(BATCH))
     }
 }

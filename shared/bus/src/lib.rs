@@ -23,11 +23,22 @@ pub enum Report {
     Pods(Vec<(PodKey, Fact)>),
     Pool(Box<PoolReport>),
     /// All the pods that a pool had at a resourceVersion.
-    PodCensus { pool_uid: String, version: u64, names: Vec<String> },
+    PodCensus {
+        pool_uid: String,
+        version: u64,
+        names: Vec<String>,
+    },
     /// All the pools of a namespace, or of all when `scope` is empty, at a resourceVersion.
-    PoolCensus { scope: String, version: u64, uids: Vec<String> },
+    PoolCensus {
+        scope: String,
+        version: u64,
+        uids: Vec<String>,
+    },
     /// Everything that happened in the scope before `at` has been reported.
-    View { scope: String, at: Time },
+    View {
+        scope: String,
+        at: Time,
+    },
 }
 
 /// What the cache tells everybody.
@@ -35,7 +46,9 @@ pub enum Report {
 pub enum News {
     Change(Box<Change>),
     /// The spec or the queue of this pool has changed.
-    Demand { pool_uid: String },
+    Demand {
+        pool_uid: String,
+    },
 }
 
 impl News {

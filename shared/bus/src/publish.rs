@@ -10,8 +10,9 @@ use crate::{Bus, Error, Message};
 
 pub(crate) const DEADLINE: Duration = Duration::from_secs(5);
 
-static FAILURES: LazyLock<Counter> =
-    LazyLock::new(|| metrics::register("bus_publish_failures", "Publishes that JetStream did not confirm", Counter::default()));
+static FAILURES: LazyLock<Counter> = LazyLock::new(|| {
+    metrics::register("bus_publish_failures", "Publishes that JetStream did not confirm", Counter::default())
+});
 
 pub(crate) fn register_metrics() {
     LazyLock::force(&FAILURES);

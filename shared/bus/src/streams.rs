@@ -13,9 +13,11 @@ pub struct Stream {
 }
 
 /// Each fact goes to one cache, and waits for one.
-pub const FACTS: Stream = Stream { name: "WARMPOD_FACTS", prefix: "warmpod.facts", retention: RetentionPolicy::WorkQueue };
+pub const FACTS: Stream =
+    Stream { name: "WARMPOD_FACTS", prefix: "warmpod.facts", retention: RetentionPolicy::WorkQueue };
 /// Each change goes to one evictor, one provisioner, and every prober and cache.
-pub const CHANGES: Stream = Stream { name: "WARMPOD_CHANGES", prefix: "warmpod.changes", retention: RetentionPolicy::Limits };
+pub const CHANGES: Stream =
+    Stream { name: "WARMPOD_CHANGES", prefix: "warmpod.changes", retention: RetentionPolicy::Limits };
 
 impl Stream {
     pub fn subjects(&self) -> String {

@@ -1,0 +1,52 @@
+//! A client for warmpod's lease API. `examples/lease.rs` shows a whole lease.
+//!
+//! Every call has a deadline, and is retried for a few seconds if the server is away. That is safe for an
+//! acquire too, since it always carries a key.
+
+mod calls;
+mod connect;
+mod hold;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tonic::transport::Channel;
+use warmpod_api::v1::leases_client::LeasesClient;
+
+pub use connect::{Config, Token};
+pub use hold::Hold;
+pub use warmpod_api::v1::Lease;
+pub use warmpod_api::{Error, Reason, v1};
+
+/// Cheap to clone: the clones share one connection.
+#[derive(Clone)]
+pub struct Client {
+    rpc: LeasesClient<Channel>,
+    config: Arc<Config>,
+}
+
+/// The options of an acquire.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Acquire {
+    pub key: Option<String>,
+    pub wait: Option<Duration>,
+    pub ttl: Option<Duration>,
+}
+
+impl Acquire {
+    /// Names the lease. While it lives, an acquire with the same key returns it.
+    pub fn key(self, key: impl Into<String>) -> Acquire {
+        Acquire { key: Some(key.into()), ..self }
+    }
+
+    /// How long to wait for a pod; 30 s unless set.
+    pub fn wait(self, wait: Duration) -> Acquire {
+        Acquire { wait: Some(wait), ..self }
+    }
+
+    /// How long the lease lasts without a renewal; the pool's unless set.
+    pub fn ttl(self, ttl: Duration) -> Acquire {
+        Acquire { ttl: Some(ttl), ..self }
+    }
+}

@@ -26,7 +26,8 @@ pub fn pod_manifest(pod: &Pod, template: &Value, avoid: &[String], traceparent: 
     default(&mut manifest, &["spec", "automountServiceAccountToken"], json!(false));
     if !avoid.is_empty() {
         // A preference, not a requirement: a cluster of one node must go on trying it.
-        let fields = avoid.iter().map(|node| json!({"key": "metadata.name", "operator": "NotIn", "values": [node]}));
+        let fields =
+            avoid.iter().map(|node| json!({"key": "metadata.name", "operator": "NotIn", "values": [node]}));
         let path = ["spec", "affinity", "nodeAffinity", "preferredDuringSchedulingIgnoredDuringExecution"];
         if let Some(Value::Array(terms)) = default(&mut manifest, &path, json!([])) {
             let term = json!({"weight": 100, "preference": {"matchFields": Vec::from_iter(fields)}});
@@ -44,7 +45,9 @@ pub fn lease_patch(uid: &str, lease: &str) -> Value {
 
 /// Sets a value unless the template has. One of the wrong type is left for the API server to refuse.
 fn default<'a>(root: &'a mut Value, path: &[&str], value: Value) -> Option<&'a mut Value> {
-    let slot = path.iter().try_fold(root, |parent, key| (parent.is_null() || parent.is_object()).then(|| &mut parent[key]))?;
+    let slot = path
+        .iter()
+        .try_fold(root, |parent, key| (parent.is_null() || parent.is_object()).then(|| &mut parent[key]))?;
     if slot.is_null() {
         *slot = value;
     }

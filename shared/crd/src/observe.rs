@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Node, Pod, PodCondition, PodSpec, PodStatus, ResourceRequirements};
+use k8s_openapi::api::core::v1::{
+    ContainerStateTerminated, ContainerStatus, Node, Pod, PodCondition, PodSpec, PodStatus,
+    ResourceRequirements,
+};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use warmpod_model::resources::{InitContainer, pod_requests};
 use warmpod_model::{Cause, NodeHealth, Observation, Phase, Resources, Time};
@@ -34,19 +37,25 @@ pub fn observe(pod: &Pod) -> Observation {
         Some("Failed") => Phase::Failed,
         _ => Phase::Pending,
     };
-    let exits = containers(status).filter_map(|container| Some((container, container.last_state.as_ref()?.terminated.as_ref()?)));
+    let exits = containers(status)
+        .filter_map(|container| Some((container, container.last_state.as_ref()?.terminated.as_ref()?)));
     Observation {
         uid: meta.uid.clone().unwrap_or_default(),
         version: version(meta.resource_version.as_deref()),
-        owner: owners.find(|owner| owner.kind == KIND && owner.api_version.starts_with("warmpod.dev/")).map(|owner| owner.uid.clone()),
+        owner: owners
+            .find(|owner| owner.kind == KIND && owner.api_version.starts_with("warmpod.dev/"))
+            .map(|owner| owner.uid.clone()),
         phase,
         ready: condition(status, "Ready", "True").is_some(),
         ip: status.pod_ip.as_ref().and_then(|ip| ip.parse().ok()),
         node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
         containers: containers(status).filter_map(|container| container.container_id.clone()).collect(),
-        last_exit: exits.max_by_key(|(_, exit)| &exit.finished_at).map(|(container, exit)| exit_cause(container, exit)),
+        last_exit: exits
+            .max_by_key(|(_, exit)| &exit.finished_at)
+            .map(|(container, exit)| exit_cause(container, exit)),
         problem: problem(status, phase),
-        disruption: condition(status, "DisruptionTarget", "True").map(|condition| condition_cause(condition, "Disrupted")),
+        disruption: condition(status, "DisruptionTarget", "True")
+            .map(|condition| condition_cause(condition, "Disrupted")),
         // The kubelet gives a reason for the whole pod, and no container ever ran.
         rejected: phase == Phase::Failed
             && status.reason.as_deref().is_some_and(|reason| reason != "DeadlineExceeded")
@@ -69,14 +78,26 @@ fn condition<'a>(status: &'a PodStatus, kind: &str, value: &str) -> Option<&'a P
 }
 
 fn condition_cause(condition: &PodCondition, fallback: &str) -> Cause {
-    Cause::new(condition.reason.as_deref().unwrap_or(fallback), condition.message.as_deref().unwrap_or_default())
+    Cause::new(
+        condition.reason.as_deref().unwrap_or(fallback),
+        condition.message.as_deref().unwrap_or_default(),
+    )
 }
 
 /// The termination message is left out: the container writes it, and it may hold the holder's data.
 fn exit_cause(container: &ContainerStatus, exit: &ContainerStateTerminated) -> Cause {
     let reason = exit.reason.as_deref().unwrap_or("Exited");
-    let detail = exit.message.as_ref().filter(|_| reason == "StartError").map(|message| format!(": {message}"));
-    Cause::new(reason, format!("container {} exited with code {}{}", container.name, exit.exit_code, detail.unwrap_or_default()))
+    let detail =
+        exit.message.as_ref().filter(|_| reason == "StartError").map(|message| format!(": {message}"));
+    Cause::new(
+        reason,
+        format!(
+            "container {} exited with code {}{}",
+            container.name,
+            exit.exit_code,
+            detail.unwrap_or_default()
+        ),
+    )
 }
 
 fn problem(status: &PodStatus, phase: Phase) -> Option<Cause> {
@@ -90,22 +111,33 @@ fn problem(status: &PodStatus, phase: Phase) -> Option<Cause> {
         let state = container.state.as_ref()?;
         if let Some(exit) = &state.terminated {
             let is_main = status.container_statuses.iter().flatten().any(|main| main.name == container.name);
-            return (exit.exit_code != 0 || (is_main && phase != Phase::Failed)).then(|| exit_cause(container, exit));
+            return (exit.exit_code != 0 || (is_main && phase != Phase::Failed))
+                .then(|| exit_cause(container, exit));
         }
         let waiting = state.waiting.as_ref()?;
-        let reason = waiting.reason.as_deref().filter(|reason| !["ContainerCreating", "PodInitializing"].contains(reason))?;
+        let reason = waiting
+            .reason
+            .as_deref()
+            .filter(|reason| !["ContainerCreating", "PodInitializing"].contains(reason))?;
         Some(Cause::new(reason, waiting.message.as_deref().unwrap_or_default()))
     })
 }
 
 fn requests(spec: &PodSpec) -> Resources {
     let parse = |amounts: Option<&BTreeMap<String, Quantity>>| {
-        Resources::parse(amounts.into_iter().flatten().map(|(name, amount)| (name.as_str(), amount.0.as_str())))
+        Resources::parse(
+            amounts.into_iter().flatten().map(|(name, amount)| (name.as_str(), amount.0.as_str())),
+        )
     };
-    let of = |resources: &Option<ResourceRequirements>| parse(resources.as_ref().and_then(|all| all.requests.as_ref()));
+    let of = |resources: &Option<ResourceRequirements>| {
+        parse(resources.as_ref().and_then(|all| all.requests.as_ref()))
+    };
     let containers: Vec<_> = spec.containers.iter().map(|container| of(&container.resources)).collect();
     let init: Vec<_> = (spec.init_containers.iter().flatten())
-        .map(|init| InitContainer { requests: of(&init.resources), sidecar: init.restart_policy.as_deref() == Some("Always") })
+        .map(|init| InitContainer {
+            requests: of(&init.resources),
+            sidecar: init.restart_policy.as_deref() == Some("Always"),
+        })
         .collect();
     pod_requests(&containers, &init, &of(&spec.resources), &parse(spec.overhead.as_ref()))
 }

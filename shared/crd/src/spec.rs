@@ -102,7 +102,7 @@ struct Port {
     container_port: u16,
 }
 
-pub fn report(pool: &DynamicObject, gone: bool) -> PoolReport {
+pub fn report(pool: &DynamicObject) -> PoolReport {
     let meta = &pool.metadata;
     PoolReport {
         uid: meta.uid.clone().unwrap_or_default(),
@@ -111,8 +111,8 @@ pub fn report(pool: &DynamicObject, gone: bool) -> PoolReport {
         version: crate::version(meta.resource_version.as_deref()),
         generation: meta.generation.unwrap_or_default(),
         spec: read(&pool.data["spec"]).map_err(|problem| clip(&problem, 900)),
-        deleting: gone || meta.deletion_timestamp.is_some(),
-        gone,
+        deleting: meta.deletion_timestamp.is_some(),
+        gone: false,
     }
 }
 
@@ -127,7 +127,8 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
     }
     check_template(&spec.template)?;
     let declared = declared_ports(&spec.template.spec);
-    let named = declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.container_port))).collect();
+    let named =
+        declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.container_port))).collect();
     let probe = read_probe(&spec.probe, &named)?;
     let ports = Ports { main: declared.first().map_or(probe.port, |port| port.container_port), named };
     let ttl = duration("lease.ttl", &spec.lease.ttl, SECOND)?;
@@ -170,13 +171,16 @@ fn check_template(template: &Template) -> Result<(), String> {
     }
     let maps = template.metadata.iter().flat_map(|meta| meta.labels.iter().chain(&meta.annotations));
     match maps.flat_map(BTreeMap::keys).find(|key| key.starts_with("warmpod.dev/")) {
-        Some(key) => Err(format!("spec.template.metadata sets {key}, but warmpod.dev/ is warmpod's own prefix")),
+        Some(key) => {
+            Err(format!("spec.template.metadata sets {key}, but warmpod.dev/ is warmpod's own prefix"))
+        }
         None => Ok(()),
     }
 }
 
 fn declared_ports(pod: &PodSpec) -> Vec<&Port> {
-    let sidecars = pod.init_containers.iter().flatten().filter(|init| init.restart_policy.as_deref() == Some("Always"));
+    let sidecars =
+        pod.init_containers.iter().flatten().filter(|init| init.restart_policy.as_deref() == Some("Always"));
     pod.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter().flatten()).collect()
 }
 
@@ -187,8 +191,10 @@ fn read_probe(spec: &ProbeSpec, named: &BTreeMap<String, u16>) -> Result<Probe, 
         (None, None, Some(action)) => ("tcpSocket", action, Check::Tcp),
         _ => return Err("spec.probe needs exactly one of httpGet, grpc and tcpSocket".into()),
     };
-    let port = resolve(&action.port, named).map_err(|problem| format!("spec.probe.{field}.port: {problem}"))?;
-    let (timeout, period) = (Duration::from_secs(spec.timeout_seconds), Duration::from_secs(spec.period_seconds));
+    let port =
+        resolve(&action.port, named).map_err(|problem| format!("spec.probe.{field}.port: {problem}"))?;
+    let (timeout, period) =
+        (Duration::from_secs(spec.timeout_seconds), Duration::from_secs(spec.period_seconds));
     Ok(Probe { check, port, timeout, period })
 }
 
@@ -199,19 +205,28 @@ fn http_check(action: &Action) -> Result<Check, String> {
     }
     for Header { name, value } in &action.http_headers {
         if http::HeaderName::try_from(name).is_err() || http::HeaderValue::try_from(value).is_err() {
-            return Err(format!("spec.probe.httpGet.httpHeaders: the name or the value of {name:?} is not valid in HTTP"));
+            return Err(format!(
+                "spec.probe.httpGet.httpHeaders: the name or the value of {name:?} is not valid in HTTP"
+            ));
         }
     }
-    let headers = action.http_headers.iter().map(|header| (header.name.clone(), header.value.clone())).collect();
+    let headers =
+        action.http_headers.iter().map(|header| (header.name.clone(), header.value.clone())).collect();
     Ok(Check::Http { path, headers, tls: action.scheme == "HTTPS" })
 }
 
 fn resolve(port: &Value, named: &BTreeMap<String, u16>) -> Result<u16, String> {
     let text = port.as_str().map_or_else(|| port.to_string(), String::from);
     match (text.parse::<i64>(), named.get(&text)) {
-        (Ok(number), _) => u16::try_from(number).ok().filter(|port| *port > 0).ok_or(format!("{number} is not from 1 to 65535")),
+        (Ok(number), _) => u16::try_from(number)
+            .ok()
+            .filter(|port| *port > 0)
+            .ok_or(format!("{number} is not from 1 to 65535")),
         (_, Some(port)) => Ok(*port),
         _ if named.is_empty() => Err(format!("no container port is named {text:?}; the template names none")),
-        _ => Err(format!("no container port is named {text:?}; the template has {}", Vec::from_iter(named.keys().cloned()).join(", "))),
+        _ => Err(format!(
+            "no container port is named {text:?}; the template has {}",
+            Vec::from_iter(named.keys().cloned()).join(", ")
+        )),
     }
 }

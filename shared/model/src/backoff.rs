@@ -37,7 +37,10 @@ impl Streak<'_> {
         // One that waits for a node proves nothing, and the autoscaler should see the whole demand.
         let on_trial = |pod: &Pod| {
             let unschedulable = pod.node().is_none() && pod.cause().is_some();
-            pod.is_starting() && pod.revision == self.latest.revision && pod.created_at >= self.latest_at && !unschedulable
+            pod.is_starting()
+                && pod.revision == self.latest.revision
+                && pod.created_at >= self.latest_at
+                && !unschedulable
         };
         usize::from(state.now >= self.next_try() && state.count(on_trial) == 0)
     }
@@ -46,14 +49,17 @@ impl Streak<'_> {
 /// Nodes that keep rejecting this pool's pods, or on which most of them are silent.
 pub fn nodes_to_avoid(state: &PoolState) -> Vec<String> {
     let mut rejections = BTreeMap::<&str, usize>::new();
-    for pod in state.failures.iter().filter(|pod| pod.end.as_ref().is_some_and(|end| end.how == Ending::Rejected)) {
+    for pod in
+        state.failures.iter().filter(|pod| pod.end.as_ref().is_some_and(|end| end.how == Ending::Rejected))
+    {
         *rejections.entry(pod.node().unwrap_or_default()).or_default() += 1;
     }
     let mut silence = BTreeMap::<&str, isize>::new();
     for pod in &state.pods {
         // A pod that was retired for its silence lingers on a dead node, and still speaks against it.
-        let lingers = pod.end.as_ref().is_some_and(|end| end.how == Ending::Fault && state.now.since(end.at) < MEMORY)
-            && pod.seen.as_ref().is_some_and(|seen| !seen.is_terminal());
+        let lingers =
+            pod.end.as_ref().is_some_and(|end| end.how == Ending::Fault && state.now.since(end.at) < MEMORY)
+                && pod.seen.as_ref().is_some_and(|seen| !seen.is_terminal());
         let vote = match pod.state {
             PodState::Suspect => 1,
             PodState::Ready => -1,

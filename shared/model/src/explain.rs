@@ -35,7 +35,8 @@ pub fn shortage(state: &PoolState) -> Shortage {
     let starting = state.count(Pod::is_starting);
     let mut message = format!("{} starting", pods(starting));
     if let Some(pod) = state.pods.iter().find(|pod| pod.is_starting() && pod.unanswered.is_some()) {
-        message += &format!("; {} does not answer yet: {}", pod.name, pod.unanswered.as_deref().unwrap_or_default());
+        message +=
+            &format!("; {} does not answer yet: {}", pod.name, pod.unanswered.as_deref().unwrap_or_default());
     } else if starting == 0 && occupied >= max {
         message = "it is waiting for retired pods to stop before it starts new ones".into();
     } else if starting == 0 {
@@ -54,7 +55,9 @@ fn failing(state: &PoolState, spec: &PoolSpec) -> Option<Cause> {
     let end = streak.latest.end.as_ref()?;
     let (reason, what) = match end.how {
         Ending::Refused => ("CreateRefused", "the API server refused it".into()),
-        Ending::Rejected => ("PodsRejected", format!("node {} rejected it", streak.latest.node().unwrap_or("?"))),
+        Ending::Rejected => {
+            ("PodsRejected", format!("node {} rejected it", streak.latest.node().unwrap_or("?")))
+        }
         Ending::Fault | Ending::Routine => ("PodsFailing", "it did not start".into()),
     };
     Some(Cause::new(reason, format!("new pods keep failing; as for the latest, {what}: {}", end.cause)))
@@ -71,7 +74,11 @@ fn stalled(state: &PoolState, spec: &PoolSpec) -> Option<Cause> {
 }
 
 fn silent(state: &PoolState) -> Option<Cause> {
-    let suspects = || state.pods.iter().filter(|pod| pod.state == PodState::Suspect && !pod.is_held(state.now));
+    let suspects =
+        || state.pods.iter().filter(|pod| pod.state == PodState::Suspect && !pod.is_held(state.now));
     let pod = suspects().min_by_key(|pod| &pod.name)?;
-    Some(Cause::new("PodsSilent", format!("{} out of use; {}: {}", pods(suspects().count()), pod.name, pod.cause()?)))
+    Some(Cause::new(
+        "PodsSilent",
+        format!("{} out of use; {}: {}", pods(suspects().count()), pod.name, pod.cause()?),
+    ))
 }

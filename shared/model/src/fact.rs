@@ -3,34 +3,71 @@ use crate::{Cause, LeaseState, NodeHealth, Observation, PodKey, Time};
 /// Something learnt or decided about one pod. Each names what it is about, so a stale one is ignored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fact {
-    Observed { seen: Box<Observation>, node: Option<NodeHealth> },
+    Observed {
+        seen: Box<Observation>,
+        node: Option<NodeHealth>,
+    },
     /// The watcher's view, complete up to `version`, lacks the pod.
-    Missing { version: u64 },
-    Answered { incarnation: String },
+    Missing {
+        version: u64,
+    },
+    Answered {
+        incarnation: String,
+    },
     /// A probe failed, or a holder says so.
-    Silent { incarnation: String, cause: Cause },
+    Silent {
+        incarnation: String,
+        cause: Cause,
+    },
     /// It has not become ready within the pool's `startTimeout`.
-    Overdue { limit: std::time::Duration },
-    Verdict { suspicion: u32, at: Time, finding: Finding },
-    CreateRefused { cause: Cause },
+    Overdue {
+        limit: std::time::Duration,
+    },
+    Verdict {
+        suspicion: u32,
+        at: Time,
+        finding: Finding,
+    },
+    CreateRefused {
+        cause: Cause,
+    },
     /// Retire it if it is free, and else leave it be.
-    Dismissed { cause: Cause },
+    Dismissed {
+        cause: Cause,
+    },
     /// Retire it as soon as it is free.
-    Drained { cause: Cause },
-    Granted { lease: String, incarnation: String },
-    LeaseEnded { lease: String, state: LeaseState },
+    Drained {
+        cause: Cause,
+    },
+    Granted {
+        lease: String,
+        incarnation: String,
+    },
+    LeaseEnded {
+        lease: String,
+        state: LeaseState,
+    },
     /// The evictor found the retired pod of this UID to be no more. Empty: it never existed.
-    Vanished { uid: String },
+    Vanished {
+        uid: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Finding {
     Gone,
-    Healthy { incarnation: String },
+    Healthy {
+        incarnation: String,
+    },
     /// Silent, within the grace.
-    Silent { cause: Cause },
+    Silent {
+        cause: Cause,
+    },
     /// Silent beyond the grace. `disputed`: Kubernetes calls it Ready all the same.
-    Condemned { cause: Cause, disputed: bool },
+    Condemned {
+        cause: Cause,
+        disputed: bool,
+    },
 }
 
 /// One step of a pod's history, and the message that tells the other services of it.
@@ -83,5 +120,25 @@ event_kinds!(
 impl Event {
     pub fn new(kind: EventKind, cause: Cause) -> Event {
         Event { kind, cause, lease: None }
+    }
+}
+
+impl Fact {
+    /// For subjects and traces.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Fact::Observed { .. } => "observed",
+            Fact::Missing { .. } => "missing",
+            Fact::Answered { .. } => "verified",
+            Fact::Silent { .. } => "silent",
+            Fact::Overdue { .. } => "overdue",
+            Fact::Verdict { .. } => "verdict",
+            Fact::CreateRefused { .. } => "refused",
+            Fact::Dismissed { .. } => "dismissed",
+            Fact::Drained { .. } => "drained",
+            Fact::Granted { .. } => "granted",
+            Fact::LeaseEnded { .. } => "ended",
+            Fact::Vanished { .. } => "vanished",
+        }
     }
 }

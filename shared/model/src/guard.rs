@@ -17,7 +17,10 @@ impl Silence {
     pub fn among(pods: &[Pod]) -> Silence {
         Silence {
             disputed: pods.iter().filter(|pod| pod.is_silent_to_us_only()).count(),
-            running: pods.iter().filter(|pod| matches!(pod.state, PodState::Ready | PodState::Suspect)).count(),
+            running: pods
+                .iter()
+                .filter(|pod| matches!(pod.state, PodState::Ready | PodState::Suspect))
+                .count(),
         }
     }
 

@@ -53,7 +53,12 @@ pub struct Place {
 
 impl Place {
     pub fn of(pod: &Pod) -> Option<Place> {
-        Some(Place { uid: pod.uid()?.into(), ip: pod.ip()?, node: pod.node()?.into(), ports: pod.ports.clone() })
+        Some(Place {
+            uid: pod.uid()?.into(),
+            ip: pod.ip()?,
+            node: pod.node()?.into(),
+            ports: pod.ports.clone(),
+        })
     }
 
     pub fn address(&self, port: u16) -> String {
@@ -79,7 +84,9 @@ impl LeaseState {
 
     pub(crate) fn cause(self) -> Cause {
         match self {
-            LeaseState::Expired => Cause::new("Expired", "the lease was not renewed in time, or reached its maxDuration"),
+            LeaseState::Expired => {
+                Cause::new("Expired", "the lease was not renewed in time, or reached its maxDuration")
+            }
             _ => Cause::new("Released", "the lease was given back"),
         }
     }

@@ -17,6 +17,7 @@ mod pod;
 mod pool;
 mod probe;
 pub mod resources;
+pub mod schedule;
 pub mod shard;
 pub mod status;
 mod time;

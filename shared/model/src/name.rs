@@ -1,7 +1,9 @@
 /// Whether Kubernetes could have given this as the name of a namespace, a pool or a pod, or as a UID.
 pub fn is_name(text: &str) -> bool {
     let plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
-    text.len() <= 253 && text.bytes().next().is_some_and(plain) && text.bytes().all(|byte| plain(byte) || b"-.".contains(&byte))
+    text.len() <= 253
+        && text.bytes().next().is_some_and(plain)
+        && text.bytes().all(|byte| plain(byte) || b"-.".contains(&byte))
 }
 
 /// A pod's name: its pool's, cut short enough for a host name and a census, and a random suffix.

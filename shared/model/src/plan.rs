@@ -70,11 +70,15 @@ impl<'a> Planner<'a> {
             self.dismiss(pod, outdated(pod, spec));
         }
 
-        let dismissed = self.plan.facts.iter().filter(|(_, fact)| matches!(fact, Fact::Dismissed { .. })).count();
+        let dismissed =
+            self.plan.facts.iter().filter(|(_, fact)| matches!(fact, Fact::Dismissed { .. })).count();
         let staying = state.count(Pod::is_live) - dismissed;
         for _ in spec.max as usize..staying {
             let Some(pod) = old.pop().or_else(|| current.pop()) else { break };
-            self.dismiss(pod, Cause::new("OverMax", format!("the pool has more than its max of {}", spec.max)));
+            self.dismiss(
+                pod,
+                Cause::new("OverMax", format!("the pool has more than its max of {}", spec.max)),
+            );
         }
         self.shed_idle(&current, wanted, spec);
 
@@ -120,7 +124,9 @@ impl<'a> Planner<'a> {
                     supply.current.push(pod);
                 }
             // Replacements start ahead of maxAge, or pods made together would all go together.
-            } else if old_template || age_limit.is_some_and(|(limit, ready)| self.reached(ready + limit.mul_f64(0.9))) {
+            } else if old_template
+                || age_limit.is_some_and(|(limit, ready)| self.reached(ready + limit.mul_f64(0.9)))
+            {
                 supply.old.push(pod);
             } else {
                 self.time_start(pod, spec);
@@ -143,7 +149,8 @@ impl<'a> Planner<'a> {
         let sound = current.iter().filter(|pod| pod.state != PodState::Suspect);
         for pod in sound.skip(wanted) {
             if self.reached(pod.ready_at.unwrap_or(pod.created_at) + spec.idle_timeout) {
-                let message = format!("beyond warm ({}), and idle for {}", spec.warm, show_duration(spec.idle_timeout));
+                let message =
+                    format!("beyond warm ({}), and idle for {}", spec.warm, show_duration(spec.idle_timeout));
                 self.dismiss(pod, Cause::new("Surplus", message));
             }
         }
@@ -165,7 +172,9 @@ impl<'a> Planner<'a> {
 
 fn outdated(pod: &Pod, spec: &PoolSpec) -> Cause {
     match spec.max_age.filter(|_| pod.revision == spec.revision) {
-        Some(limit) => Cause::new("MaxAge", format!("replaced for the pool's maxAge of {}", show_duration(limit))),
+        Some(limit) => {
+            Cause::new("MaxAge", format!("replaced for the pool's maxAge of {}", show_duration(limit)))
+        }
         None => Cause::new("Outdated", "the pool's template or probe has changed"),
     }
 }

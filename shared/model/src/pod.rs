@@ -144,7 +144,10 @@ impl Pod {
         Pod {
             revision: String::new(),
             used: true,
-            draining: Some(Cause::new("Orphaned", "the pool owns this pod, but the database had no record of it")),
+            draining: Some(Cause::new(
+                "Orphaned",
+                "the pool owns this pod, but the database had no record of it",
+            )),
             maybe_held_until: seen.ip.map(|_| now + spec.max_duration),
             ..Pod::requested(pool, spec, name, now)
         }
@@ -179,7 +182,8 @@ impl Pod {
 
     /// Kubernetes has nothing against it, and its node is known to be healthy.
     pub fn is_kubernetes_ready(&self) -> bool {
-        self.node_health.is_some() && self.seen.as_ref().is_some_and(|seen| seen.objection(self.node_health).is_none())
+        self.node_health.is_some()
+            && self.seen.as_ref().is_some_and(|seen| seen.objection(self.node_health).is_none())
     }
 
     /// A suspect that Kubernetes calls Ready, so the fault may lie with our own network.

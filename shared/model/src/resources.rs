@@ -19,7 +19,12 @@ const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 impl Resources {
     /// Reads Kubernetes quantities, which the API server has already validated.
     pub fn parse<'a>(quantities: impl IntoIterator<Item = (&'a str, &'a str)>) -> Resources {
-        Resources(quantities.into_iter().filter_map(|(name, text)| Some((name.into(), thousandths(text)?))).collect())
+        Resources(
+            quantities
+                .into_iter()
+                .filter_map(|(name, text)| Some((name.into(), thousandths(text)?)))
+                .collect(),
+        )
     }
 
     pub fn quantities(&self) -> BTreeMap<String, String> {
@@ -40,7 +45,12 @@ impl Resources {
 
 /// The larger of the pod's running state and the peak of its start-up; pod-level requests take the
 /// place of that, and the runtime's overhead comes on top.
-pub fn pod_requests(containers: &[Resources], init: &[InitContainer], pod_level: &Resources, overhead: &Resources) -> Resources {
+pub fn pod_requests(
+    containers: &[Resources],
+    init: &[InitContainer],
+    pod_level: &Resources,
+    overhead: &Resources,
+) -> Resources {
     let mut total = Resources::default();
     let mut start_up = Resources::default();
     for container in init {
@@ -60,13 +70,16 @@ pub fn pod_requests(containers: &[Resources], init: &[InitContainer], pod_level:
 
 fn thousandths(text: &str) -> Option<u64> {
     let text = text.trim_start_matches('+');
-    let (number, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (number, suffix) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let mut value: u128 = format!("{whole}{fraction}").parse().ok()?;
     let mut exponent = 3 - i32::try_from(fraction.len()).ok()?;
     if let Some(index) = BINARY_SUFFIXES.iter().position(|known| *known == suffix) {
         value = value.saturating_mul(1 << (10 * (index + 1)));
-    } else if let Some(index) = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|known| *known == suffix) {
+    } else if let Some(index) =
+        ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|known| *known == suffix)
+    {
         exponent += 3 * index as i32 - 9;
     } else {
         exponent = exponent.saturating_add(suffix.strip_prefix(['e', 'E'])?.parse().ok()?);
@@ -83,7 +96,9 @@ fn quantity(name: &str, thousandths: u64) -> String {
     let units = thousandths / 1000;
     let in_bytes = name == "memory" || name == "ephemeral-storage" || name.starts_with("hugepages-");
     match (units.trailing_zeros() / 10) as usize {
-        power @ 1..=6 if in_bytes && units > 0 => format!("{}{}", units >> (10 * power), BINARY_SUFFIXES[power - 1]),
+        power @ 1..=6 if in_bytes && units > 0 => {
+            format!("{}{}", units >> (10 * power), BINARY_SUFFIXES[power - 1])
+        }
         _ => units.to_string(),
     }
 }

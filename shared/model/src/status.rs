@@ -59,7 +59,9 @@ pub fn status(state: &PoolState) -> PoolStatus {
         suspect: count(&|pod| pod.state == PodState::Suspect),
         leased: count(&|pod| pod.is_held(now)),
         terminating: count(&|pod| !pod.is_live() && pod.holds_capacity(now)),
-        outdated: count(&|pod| pod.is_live() && !pod.used && spec.is_some_and(|spec| spec.revision != pod.revision)),
+        outdated: count(&|pod| {
+            pod.is_live() && !pod.used && spec.is_some_and(|spec| spec.revision != pod.revision)
+        }),
         waiting: state.waiting as u32,
         ..PoolStatus::default()
     };
@@ -75,19 +77,29 @@ pub fn status(state: &PoolState) -> PoolStatus {
     ];
     for (kind, (holds, cause)) in conditions {
         let before = state.pool.status.conditions.iter().find(|old| old.kind == kind && old.holds == holds);
-        status.conditions.push(Condition { kind: kind.into(), holds, cause, since: before.map_or(now, |old| old.since) });
+        status.conditions.push(Condition {
+            kind: kind.into(),
+            holds,
+            cause,
+            since: before.map_or(now, |old| old.since),
+        });
     }
     status
 }
 
 fn ready(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
     let pool = &state.pool;
-    if !pool.deleting && status.waiting <= status.ready && pool.spec.as_ref().is_some_and(|spec| status.ready >= spec.warm) {
+    if !pool.deleting
+        && status.waiting <= status.ready
+        && pool.spec.as_ref().is_some_and(|spec| status.ready >= spec.warm)
+    {
         return (true, Cause::new("Warm", "the pool has the free pods that it should"));
     }
     let cause = match explain::shortage(state) {
         Shortage::Invalid(problem) => Cause::new("InvalidSpec", problem),
-        Shortage::Deleting => Cause::new("Deleting", format!("waiting for {} under a lease", pods(status.leased as usize))),
+        Shortage::Deleting => {
+            Cause::new("Deleting", format!("waiting for {} under a lease", pods(status.leased as usize)))
+        }
         Shortage::AtMax(message) => Cause::new("AtMax", message),
         Shortage::Unhealthy(cause) => cause,
         Shortage::Starting(message) => Cause::new("Filling", message),
@@ -99,7 +111,9 @@ fn valid(state: &PoolState) -> (bool, Cause) {
     match (&state.pool.invalid, &state.pool.spec) {
         (None, _) => (true, Cause::new("Accepted", "")),
         (Some(problem), None) => (false, Cause::new("InvalidSpec", problem)),
-        (Some(problem), Some(_)) => (false, Cause::new("InvalidSpec", format!("{problem}; the last valid spec stays in force"))),
+        (Some(problem), Some(_)) => {
+            (false, Cause::new("InvalidSpec", format!("{problem}; the last valid spec stays in force")))
+        }
     }
 }
 
@@ -113,7 +127,10 @@ fn degraded(state: &PoolState) -> (bool, Cause) {
 fn up_to_date(status: &PoolStatus) -> (bool, Cause) {
     match status.outdated {
         0 => (true, Cause::new("Current", "")),
-        count => (false, Cause::new("RollingOut", format!("{} of an older template or probe", pods(count as usize)))),
+        count => (
+            false,
+            Cause::new("RollingOut", format!("{} of an older template or probe", pods(count as usize))),
+        ),
     }
 }
 

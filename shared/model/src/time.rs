@@ -36,7 +36,9 @@ impl From<Time> for SystemTime {
 
 /// Reads `30s`, `1h30m`, `1.5h`, `2 minutes`, or a bare number of seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let refuse = |why: &str| format!("{:?} is not a duration ({why}); write it like 30s, 5m or 1h30m", crate::clip(text, 40));
+    let refuse = |why: &str| {
+        format!("{:?} is not a duration ({why}); write it like 30s, 5m or 1h30m", crate::clip(text, 40))
+    };
     let trimmed = text.trim();
     if trimmed.starts_with('-') {
         return Err(refuse("it is negative"));

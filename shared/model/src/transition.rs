@@ -29,38 +29,55 @@ impl Step {
         let pod = &self.pod;
         match fact {
             Fact::Observed { seen, node } => self.observe(seen, *node),
-            Fact::Vanished { uid } if pod.state == PodState::Retired && pod.uid().unwrap_or_default() == uid => {
+            Fact::Vanished { uid }
+                if pod.state == PodState::Retired && pod.uid().unwrap_or_default() == uid =>
+            {
                 self.vanish();
             }
             _ if !pod.is_live() => {}
             Fact::Missing { version } if pod.seen.as_ref().is_some_and(|seen| seen.version <= *version) => {
                 self.suspect(Cause::new("Missing", "the watcher no longer sees the pod"));
             }
-            Fact::Answered { incarnation } if pod.state == PodState::Starting && *incarnation == pod.incarnation() => {
+            Fact::Answered { incarnation }
+                if pod.state == PodState::Starting && *incarnation == pod.incarnation() =>
+            {
                 self.pod.answered = true;
                 self.pod.unanswered = None;
             }
-            Fact::Silent { incarnation, cause } if *incarnation == pod.incarnation() => self.hear_silence(cause),
+            Fact::Silent { incarnation, cause } if *incarnation == pod.incarnation() => {
+                self.hear_silence(cause)
+            }
             Fact::Overdue { limit } if pod.is_starting() => {
                 let why = pod.cause().map(|cause| format!(" ({cause})")).unwrap_or_default();
-                self.suspect(Cause::new("StartTimeout", format!("not ready within {}{why}", show_duration(*limit))));
+                self.suspect(Cause::new(
+                    "StartTimeout",
+                    format!("not ready within {}{why}", show_duration(*limit)),
+                ));
             }
-            Fact::Verdict { suspicion, at, finding } if pod.suspicion.as_ref().is_some_and(|s| s.number == *suspicion) && self.now.since(*at) <= VERDICT_SHELF_LIFE => {
+            Fact::Verdict { suspicion, at, finding }
+                if pod.suspicion.as_ref().is_some_and(|s| s.number == *suspicion)
+                    && self.now.since(*at) <= VERDICT_SHELF_LIFE =>
+            {
                 self.follow(finding);
             }
             Fact::CreateRefused { cause } if pod.state == PodState::Requested => {
                 self.retire(Ending::Refused, cause.clone());
                 self.pod.state = PodState::Gone;
             }
-            Fact::Dismissed { cause } if !pod.is_held(self.now) => self.retire(Ending::Routine, cause.clone()),
+            Fact::Dismissed { cause } if !pod.is_held(self.now) => {
+                self.retire(Ending::Routine, cause.clone())
+            }
             Fact::Drained { cause } => self.drain(cause.clone()),
-            Fact::Granted { lease, incarnation } if pod.is_grantable() && *incarnation == pod.incarnation() => {
+            Fact::Granted { lease, incarnation }
+                if pod.is_grantable() && *incarnation == pod.incarnation() =>
+            {
                 self.pod.holder = Some(lease.clone());
                 self.pod.used = true;
                 self.emit(EventKind::Leased, Cause::new("Granted", "it answered its probe at the grant"));
             }
             Fact::LeaseEnded { lease, state } if pod.holder.as_ref() == Some(lease) => {
-                let kind = if *state == LeaseState::Expired { EventKind::Expired } else { EventKind::Released };
+                let kind =
+                    if *state == LeaseState::Expired { EventKind::Expired } else { EventKind::Released };
                 self.emit(kind, state.cause());
                 self.pod.holder = None;
                 self.retire(Ending::Routine, Cause::new("Used", "a pod serves one lease only"));
@@ -110,7 +127,10 @@ impl Step {
             if self.pod.seen.is_some() {
                 self.suspect(Cause::new("Replaced", "another pod has taken its name"));
             }
-        } else if self.pod.state == PodState::Gone && seen.owner.as_ref() == Some(&self.pod.pool_uid) && !seen.deleted {
+        } else if self.pod.state == PodState::Gone
+            && seen.owner.as_ref() == Some(&self.pod.pool_uid)
+            && !seen.deleted
+        {
             self.pod.seen = Some(seen.clone());
             self.pod.state = PodState::Retired;
             self.emit(EventKind::Retired, Cause::new("LateCreate", "the pod appeared after it was given up"));
@@ -146,7 +166,9 @@ impl Step {
 
     fn note_restart(&mut self, old: &Observation, seen: &Observation) {
         let cause = match (&seen.last_exit, seen.ip) {
-            (_, Some(ip)) if seen.ip != old.ip => Cause::new("AddressChanged", format!("it restarted at {ip}")),
+            (_, Some(ip)) if seen.ip != old.ip => {
+                Cause::new("AddressChanged", format!("it restarted at {ip}"))
+            }
             (Some(exit), _) => exit.clone(),
             (None, _) => Cause::new("Restarted", "a container was replaced"),
         };
@@ -203,10 +225,15 @@ impl Step {
             }
             Finding::Healthy { incarnation } => {
                 if *incarnation == self.pod.incarnation() && self.pod.is_kubernetes_ready() {
-                    self.make_ready(EventKind::Cleared, "the evictor found it Ready, and it answered its probe");
+                    self.make_ready(
+                        EventKind::Cleared,
+                        "the evictor found it Ready, and it answered its probe",
+                    );
                 }
             }
-            Finding::Condemned { cause, .. } if !self.pod.is_held(self.now) => self.retire(Ending::Fault, cause.clone()),
+            Finding::Condemned { cause, .. } if !self.pod.is_held(self.now) => {
+                self.retire(Ending::Fault, cause.clone())
+            }
             Finding::Silent { cause } | Finding::Condemned { cause, .. } => {
                 let Some(suspicion) = &mut self.pod.suspicion else { return };
                 if suspicion.confirmed_at.is_none() || suspicion.cause.reason != cause.reason {
@@ -232,7 +259,8 @@ impl Step {
             self.pod.state = PodState::Suspect;
             self.pod.suspicions += 1;
             let number = self.pod.suspicions;
-            self.pod.suspicion = Some(Suspicion { number, since: self.now, cause: cause.clone(), confirmed_at: None });
+            self.pod.suspicion =
+                Some(Suspicion { number, since: self.now, cause: cause.clone(), confirmed_at: None });
             self.emit(EventKind::Suspected, cause);
         }
     }

@@ -29,7 +29,13 @@ pub fn judge(pod: &Pod, evidence: &Evidence, grace: Duration, now: Time) -> Vec<
     facts
 }
 
-fn find(pod: &Pod, live: &Observation, probe: Option<&Result<(), String>>, grace: Duration, now: Time) -> Option<Finding> {
+fn find(
+    pod: &Pod,
+    live: &Observation,
+    probe: Option<&Result<(), String>>,
+    grace: Duration,
+    now: Time,
+) -> Option<Finding> {
     let suspicion = pod.suspicion.as_ref()?;
     let objection = live.objection(pod.node_health);
     let disputed = objection.is_none();

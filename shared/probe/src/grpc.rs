@@ -35,12 +35,16 @@ pub async fn check(stream: TcpStream, address: SocketAddr, service: &str) -> Res
     let (mut sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(Failure::of)?;
     let call = async {
         let (head, body) = sender.send_request(request).await.map_err(Failure::of)?.into_parts();
-        let body = Limited::new(body, BODY_LIMIT).collect().await.map_err(|error| Failure::Other(error.to_string()))?;
+        let body = Limited::new(body, BODY_LIMIT)
+            .collect()
+            .await
+            .map_err(|error| Failure::Other(error.to_string()))?;
         Ok((head, body))
     };
     let (head, body) = exchange(connection, call).await?;
 
-    let status = body.trailers().unwrap_or(&head.headers).get("grpc-status").and_then(|status| status.to_str().ok());
+    let status =
+        body.trailers().unwrap_or(&head.headers).get("grpc-status").and_then(|status| status.to_str().ok());
     match status {
         Some("0") => {}
         // A server without the health service has still shown that it serves, unless one was named.
@@ -49,7 +53,8 @@ pub async fn check(stream: TcpStream, address: SocketAddr, service: &str) -> Res
         None => return Err(Failure::Other(format!("not a gRPC reply (HTTP status {})", head.status))),
     }
     let body = body.to_bytes();
-    let reply = HealthCheckResponse::decode(body.get(FRAME_PREFIX..).unwrap_or_default()).map_err(Failure::of)?;
+    let reply =
+        HealthCheckResponse::decode(body.get(FRAME_PREFIX..).unwrap_or_default()).map_err(Failure::of)?;
     match reply.status() {
         ServingStatus::Serving => Ok(head.headers),
         other => Err(Failure::Other(other.as_str_name().into())),

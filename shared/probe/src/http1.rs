@@ -23,12 +23,16 @@ pub async fn get(
     }
     let mut request = request.body(Empty::<Bytes>::new()).map_err(Failure::of)?;
     let host = address.to_string();
-    for (name, value) in [(HOST, host.as_str()), (USER_AGENT, crate::USER_AGENT), (ACCEPT, "*/*"), (CONNECTION, "close")] {
+    for (name, value) in
+        [(HOST, host.as_str()), (USER_AGENT, crate::USER_AGENT), (ACCEPT, "*/*"), (CONNECTION, "close")]
+    {
         request.headers_mut().entry(name).or_insert(value.parse().map_err(Failure::of)?);
     }
-    let handshake = Builder::new().max_buf_size(HEAD_LIMIT).title_case_headers(true).handshake(TokioIo::new(stream));
+    let handshake =
+        Builder::new().max_buf_size(HEAD_LIMIT).title_case_headers(true).handshake(TokioIo::new(stream));
     let (mut sender, connection) = handshake.await.map_err(Failure::of)?;
-    let (head, _) = exchange(connection, sender.send_request(request)).await.map_err(Failure::of)?.into_parts();
+    let (head, _) =
+        exchange(connection, sender.send_request(request)).await.map_err(Failure::of)?.into_parts();
     if head.status.is_success() || head.status.is_redirection() {
         Ok(head.headers)
     } else {

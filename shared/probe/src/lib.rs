@@ -21,10 +21,12 @@ const USER_AGENT: &str = "warmpod-probe";
 /// No more of a reply's headers is read.
 const HEAD_LIMIT: usize = 32 * 1024;
 
-static RESULTS: LazyLock<Counters> =
-    LazyLock::new(|| Counters::new("probes", "Probes by result", "result", &["answered", "timeout", "refused", "failed"]));
-static DURATION: LazyLock<Histogram> =
-    LazyLock::new(|| metrics::register("probe_duration_seconds", "How long probes took", metrics::histogram()));
+static RESULTS: LazyLock<Counters> = LazyLock::new(|| {
+    Counters::new("probes", "Probes by result", "result", &["answered", "timeout", "refused", "failed"])
+});
+static DURATION: LazyLock<Histogram> = LazyLock::new(|| {
+    metrics::register("probe_duration_seconds", "How long probes took", metrics::histogram())
+});
 
 #[derive(Debug, thiserror::Error)]
 enum Failure {
@@ -86,13 +88,18 @@ async fn ask(check: &Check, address: SocketAddr, uid: &str) -> Result<(), Failur
         Check::Grpc { service } => Box::pin(grpc::check(stream, address, service)).await?,
     };
     match headers.get(UID_HEADER) {
-        Some(claimed) if claimed != uid => Err(Failure::Other(format!("another pod answered: its {UID_HEADER} differs"))),
+        Some(claimed) if claimed != uid => {
+            Err(Failure::Other(format!("another pod answered: its {UID_HEADER} differs")))
+        }
         _ => Ok(()),
     }
 }
 
 /// Drives a connection for as long as its one exchange lasts, so that no task outlives the probe.
-async fn exchange<T>(connection: impl Future<Output = hyper::Result<()>>, call: impl Future<Output = T>) -> T {
+async fn exchange<T>(
+    connection: impl Future<Output = hyper::Result<()>>,
+    call: impl Future<Output = T>,
+) -> T {
     let drive = async {
         // A broken connection shows as the call's own error.
         let _ = connection.await;

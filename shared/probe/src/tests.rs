@@ -59,8 +59,12 @@ async fn an_endless_body_is_not_read_and_endless_headers_fail() {
 
 #[tokio::test]
 async fn a_reply_that_names_a_pod_must_name_this_one() {
-    assert_eq!(patiently(http(), server("HTTP/1.1 200 OK\r\nWarmpod-Pod-Uid: the-uid\r\n\r\n", "").await).await, Ok(()));
-    let error = patiently(http(), server("HTTP/1.1 200 OK\r\nWarmpod-Pod-Uid: other\r\n\r\n", "").await).await;
+    assert_eq!(
+        patiently(http(), server("HTTP/1.1 200 OK\r\nWarmpod-Pod-Uid: the-uid\r\n\r\n", "").await).await,
+        Ok(())
+    );
+    let error =
+        patiently(http(), server("HTTP/1.1 200 OK\r\nWarmpod-Pod-Uid: other\r\n\r\n", "").await).await;
     assert!(error.unwrap_err().contains("another pod answered"));
 }
 
@@ -80,7 +84,9 @@ async fn a_closed_port_fails_every_probe() {
     let closed = TcpSocket::new_v4().unwrap();
     closed.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     for check in [http(), grpc(""), Check::Tcp] {
-        assert!(patiently(check, closed.local_addr().unwrap()).await.unwrap_err().ends_with("connection refused"));
+        assert!(
+            patiently(check, closed.local_addr().unwrap()).await.unwrap_err().ends_with("connection refused")
+        );
     }
 }
 

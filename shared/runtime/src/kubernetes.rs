@@ -37,7 +37,9 @@ impl std::error::Error for Error {}
 impl From<kube::Error> for Error {
     fn from(error: kube::Error) -> Error {
         match error {
-            kube::Error::Api(status) => Error::Status { code: status.code, reason: status.reason, message: status.message },
+            kube::Error::Api(status) => {
+                Error::Status { code: status.code, reason: status.reason, message: status.message }
+            }
             other => Error::NoAnswer(crate::describe(&other)),
         }
     }
@@ -45,7 +47,8 @@ impl From<kube::Error> for Error {
 
 /// From KUBECONFIG or the pod's service account. Returns once the API server answers.
 pub async fn connect(service: &crate::Service) -> anyhow::Result<kube::Client> {
-    let mut config = kube::Config::infer().await.context("no Kubernetes to talk to: set KUBECONFIG, or run in a pod")?;
+    let mut config =
+        kube::Config::infer().await.context("no Kubernetes to talk to: set KUBECONFIG, or run in a pod")?;
     // The callers retry, at their own pace and with fresh state.
     config.default_retry = false;
     config.connect_timeout = Some(DEADLINE);
@@ -58,7 +61,10 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
     call_within(DEADLINE, request).await
 }
 
-pub async fn call_within<T>(deadline: Duration, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+pub async fn call_within<T>(
+    deadline: Duration,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, Error> {
     match tokio::time::timeout(deadline, request).await {
         Ok(result) => Ok(result?),
         Err(_) => Err(Error::NoAnswer(format!("no reply within {deadline:?}"))),

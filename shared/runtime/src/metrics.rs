@@ -14,8 +14,10 @@ static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| Mutex::new(Registr
 
 /// Some label values come from an open set, as a kubelet's reasons do. The rest count as `Other`.
 const MOST_LABEL_VALUES: usize = 64;
-const BUCKETS: [f64; 18] =
-    [0.00025, 0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 10.0, 30.0, 120.0];
+const BUCKETS: [f64; 18] = [
+    0.00025, 0.0005, 0.001, 0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 10.0,
+    30.0, 120.0,
+];
 
 pub type Labels = Vec<(&'static str, String)>;
 pub type Counter = counter::Counter;
@@ -34,7 +36,8 @@ pub fn histogram() -> Histogram {
 
 pub(crate) fn render() -> String {
     let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &REGISTRY.lock()).expect("a String accepts any write");
+    prometheus_client::encoding::text::encode(&mut text, &REGISTRY.lock())
+        .expect("a String accepts any write");
     text
 }
 
@@ -48,7 +51,8 @@ pub struct Counters {
 impl Counters {
     /// The `expected` values start at zero, so that `increase()` sees their first count.
     pub fn new(name: &str, help: &str, label: &'static str, expected: &[&str]) -> Counters {
-        let counters = Counters { label, values: Mutex::default(), family: register(name, help, Family::default()) };
+        let counters =
+            Counters { label, values: Mutex::default(), family: register(name, help, Family::default()) };
         expected.iter().for_each(|value| counters.add(value, 0));
         counters
     }
@@ -58,7 +62,8 @@ impl Counters {
     }
 
     fn add(&self, value: &str, amount: u64) {
-        let mut value: String = value.chars().filter(|c| c.is_ascii_alphanumeric() || "_-./".contains(*c)).collect();
+        let mut value: String =
+            value.chars().filter(|c| c.is_ascii_alphanumeric() || "_-./".contains(*c)).collect();
         let mut values = self.values.lock();
         if values.len() < MOST_LABEL_VALUES {
             values.insert(value.clone());

@@ -16,7 +16,13 @@ use crate::telemetry::{self, LogFormat};
 #[derive(clap::Args, Debug)]
 pub struct ServiceArgs {
     /// Where /livez, /readyz and /metrics are served
-    #[arg(long, global = true, env = "WARMPOD_ADMIN_LISTEN", default_value = "0.0.0.0:9090", value_name = "ADDR")]
+    #[arg(
+        long,
+        global = true,
+        env = "WARMPOD_ADMIN_LISTEN",
+        default_value = "0.0.0.0:9090",
+        value_name = "ADDR"
+    )]
     pub admin_listen: SocketAddr,
     /// The format of the log, which goes to standard error; RUST_LOG sets its level
     #[arg(long, global = true, env = "WARMPOD_LOG_FORMAT", default_value = "json", ignore_case = true)]
@@ -50,7 +56,11 @@ impl Service {
     }
 
     /// Tries until a dependency is there.
-    pub async fn wait_for<T, E: Display, F: Future<Output = Result<T, E>>>(&self, what: &str, mut attempt: impl FnMut() -> F) -> T {
+    pub async fn wait_for<T, E: Display, F: Future<Output = Result<T, E>>>(
+        &self,
+        what: &str,
+        mut attempt: impl FnMut() -> F,
+    ) -> T {
         let mut pause = Duration::from_millis(50);
         loop {
             match attempt().await {
@@ -70,7 +80,11 @@ pub fn install_crypto() {
 }
 
 /// Runs `main` until SIGTERM or SIGINT. If it ends or any task panics, the process ends.
-pub async fn run<F>(name: &'static str, args: &ServiceArgs, main: impl FnOnce(Service) -> F) -> anyhow::Result<()>
+pub async fn run<F>(
+    name: &'static str,
+    args: &ServiceArgs,
+    main: impl FnOnce(Service) -> F,
+) -> anyhow::Result<()>
 where
     F: Future<Output = anyhow::Result<()>>,
 {
@@ -84,9 +98,9 @@ where
     raise_file_limit();
 
     let service = Service::default();
-    let admin = crate::admin::bind(args.admin_listen, service.clone()).await.with_context(|| {
-        format!("cannot listen on {} (--admin-listen)", args.admin_listen)
-    })?;
+    let admin = crate::admin::bind(name, args.admin_listen, service.clone())
+        .await
+        .with_context(|| format!("cannot listen on {} (--admin-listen)", args.admin_listen))?;
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -109,7 +123,8 @@ where
 /// Each caller and each probe takes a descriptor, and the usual soft limit is 1,024.
 fn raise_file_limit() {
     use nix::sys::resource::{Resource, getrlimit, setrlimit};
-    let raised = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
+    let raised = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
     if let Err(error) = raised {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }

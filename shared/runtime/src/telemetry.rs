@@ -33,14 +33,16 @@ pub struct Telemetry(SdkTracerProvider);
 pub fn start(name: &str, log: Option<LogFormat>) -> anyhow::Result<Telemetry> {
     let mut resource = Resource::builder();
     let named = variable("OTEL_SERVICE_NAME").is_some()
-        || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|attributes| attributes.contains("service.name="));
+        || variable("OTEL_RESOURCE_ATTRIBUTES")
+            .is_some_and(|attributes| attributes.contains("service.name="));
     if !named {
         resource = resource.with_service_name(format!("warmpod-{name}"));
     }
     let mut provider = SdkTracerProvider::builder().with_resource(resource.build());
     if exports() {
         let exporter = opentelemetry_otlp::SpanExporter::builder().build();
-        provider = provider.with_batch_exporter(exporter.context("the OTEL_EXPORTER_OTLP_* variables are not usable")?);
+        provider = provider
+            .with_batch_exporter(exporter.context("the OTEL_EXPORTER_OTLP_* variables are not usable")?);
     }
     let provider = provider.build();
     let traces = tracing_opentelemetry::layer()
@@ -54,7 +56,9 @@ pub fn start(name: &str, log: Option<LogFormat>) -> anyhow::Result<Telemetry> {
     Ok(Telemetry(provider))
 }
 
-fn log_layer(format: LogFormat) -> anyhow::Result<Box<dyn Layer<tracing_subscriber::Registry> + Send + Sync>> {
+fn log_layer(
+    format: LogFormat,
+) -> anyhow::Result<Box<dyn Layer<tracing_subscriber::Registry> + Send + Sync>> {
     let level = variable("RUST_LOG").unwrap_or_else(|| "warn,warmpod=info,kube_client=off".into());
     let filter = EnvFilter::try_new(level).context("RUST_LOG is not a valid filter")?;
     // Below these levels, libraries print the requests that they send, with tokens and passwords.
@@ -73,7 +77,8 @@ fn variable(name: &str) -> Option<String> {
 
 fn exports() -> bool {
     let is = |name, value: &str| variable(name).is_some_and(|set| set.trim().eq_ignore_ascii_case(value));
-    let endpoint = variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or_else(|| variable("OTEL_EXPORTER_OTLP_ENDPOINT"));
+    let endpoint =
+        variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or_else(|| variable("OTEL_EXPORTER_OTLP_ENDPOINT"));
     (endpoint.is_some() || is("OTEL_TRACES_EXPORTER", "otlp"))
         && !is("OTEL_SDK_DISABLED", "true")
         && !is("OTEL_TRACES_EXPORTER", "none")

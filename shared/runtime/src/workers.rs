@@ -15,7 +15,12 @@ pub trait Job: Send + Sync + 'static {
     type Memory: Default + Send;
 
     /// Returns when to run next at the latest, or `None` to end the loop. `woken`: something may have changed.
-    fn step(&self, key: &Self::Key, memory: &mut Self::Memory, woken: bool) -> impl Future<Output = Option<Duration>> + Send;
+    fn step(
+        &self,
+        key: &Self::Key,
+        memory: &mut Self::Memory,
+        woken: bool,
+    ) -> impl Future<Output = Option<Duration>> + Send;
 }
 
 pub struct Workers<J: Job> {
@@ -65,7 +70,11 @@ impl<J: Job> Workers<J> {
 }
 
 /// Runs `work` now, and again `period` after each run.
-pub async fn every<F: Future<Output = Result<(), impl std::fmt::Display>>>(period: Duration, what: &str, mut work: impl FnMut() -> F) -> ! {
+pub async fn every<F: Future<Output = Result<(), impl std::fmt::Display>>>(
+    period: Duration,
+    what: &str,
+    mut work: impl FnMut() -> F,
+) -> ! {
     let mut failing = false;
     loop {
         let outcome = work().await.map_err(|error| error.to_string());

@@ -71,7 +71,8 @@ impl Store {
         if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
             return Err(Error::Setup("DATABASE_URL must start with postgres:// or postgresql://".into()));
         }
-        let options: PgConnectOptions = url.parse().map_err(|error| Error::Setup(format!("DATABASE_URL is not valid: {error}")))?;
+        let options: PgConnectOptions =
+            url.parse().map_err(|error| Error::Setup(format!("DATABASE_URL is not valid: {error}")))?;
         let health = Arc::<Mutex<Health>>::default();
         let shared = health.clone();
         let pool = PgPoolOptions::new()
@@ -102,7 +103,9 @@ impl Store {
         }
         match self.pool.acquire().await {
             Ok(connection) => Ok(Checkout(Some(connection))),
-            Err(sqlx::Error::PoolTimedOut) if self.pool.size() > 0 => Err(Error::Unavailable("every connection is busy".into())),
+            Err(sqlx::Error::PoolTimedOut) if self.pool.size() > 0 => {
+                Err(Error::Unavailable("every connection is busy".into()))
+            }
             Err(error) => Err(self.declare_outage(error.to_string())),
         }
     }
@@ -112,7 +115,9 @@ impl Store {
         match outcome {
             None => Err(self.declare_outage(format!("no reply within {DEADLINE:?}"))),
             // A lost connection, a shutdown, or a primary that has become read-only.
-            Some(Err(error)) if matches!(error, sqlx::Error::Io(_)) || has_code(&error, &["08", "57P", "25006"]) => {
+            Some(Err(error))
+                if matches!(error, sqlx::Error::Io(_)) || has_code(&error, &["08", "57P", "25006"]) =>
+            {
                 Err(self.declare_outage(error.to_string()))
             }
             Some(result) => {

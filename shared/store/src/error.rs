@@ -16,7 +16,10 @@ impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Error {
         let of_the_data = match &error {
             sqlx::Error::Database(_) => has_code(&error, &["22", "23", "54"]),
-            other => matches!(other, sqlx::Error::ColumnDecode { .. } | sqlx::Error::Decode(_) | sqlx::Error::Encode(_)),
+            other => matches!(
+                other,
+                sqlx::Error::ColumnDecode { .. } | sqlx::Error::Decode(_) | sqlx::Error::Encode(_)
+            ),
         };
         if of_the_data { Error::Refused(error.to_string()) } else { Error::Unavailable(error.to_string()) }
     }

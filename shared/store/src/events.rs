@@ -92,13 +92,19 @@ impl Store {
         call!(self, |db| query.bind(ids).execute(db).await.map(drop))
     }
 
-    pub async fn list_events(&self, listing: &Listing<'_>, pod: Option<&str>, after: i64) -> Result<Vec<Change>> {
+    pub async fn list_events(
+        &self,
+        listing: &Listing<'_>,
+        pod: Option<&str>,
+        after: i64,
+    ) -> Result<Vec<Change>> {
         let query = sqlx::query(concat!(
             select_events!(),
             "WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3::text IS NULL OR pod = $3) AND id > $4
              ORDER BY id LIMIT $5"
         ));
-        let query = query.bind(listing.namespace).bind(listing.pool).bind(pod).bind(after).bind(listing.limit as i64);
+        let query =
+            query.bind(listing.namespace).bind(listing.pool).bind(pod).bind(after).bind(listing.limit as i64);
         call!(self, |db| query.persistent(false).try_map(read).fetch_all(db).await)
     }
 }

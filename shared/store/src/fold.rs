@@ -36,7 +36,8 @@ impl Store {
                 known.extend(index(self.adopt(told).await?));
             }
         }
-        let changing: BTreeSet<_> = fold(known, facts.iter()).iter().map(|applied| applied.pod.key()).collect();
+        let changing: BTreeSet<_> =
+            fold(known, facts.iter()).iter().map(|applied| applied.pod.key()).collect();
         let news = facts.iter().filter(|told| changing.contains(&told.pod));
         let (disputed, plain): (Vec<_>, Vec<_>) = news.partition(|told| {
             matches!(told.fact, Fact::Verdict { finding: Finding::Condemned { disputed: true, .. }, .. })
@@ -83,7 +84,8 @@ impl Store {
                         (SELECT unix_ms(condemned_at) FROM pools WHERE uid = $1)
                  FROM pods WHERE pool_uid = $1 AND gone_at IS NULL AND state IN ('Ready', 'Suspect')",
             );
-            let (disputed, running, now, previous): (i64, i64, i64, Option<i64>) = query.bind(&pod.pool_uid).fetch_one(&mut *tx).await?;
+            let (disputed, running, now, previous): (i64, i64, i64, Option<i64>) =
+                query.bind(&pod.pool_uid).fetch_one(&mut *tx).await?;
             let silence = Silence { disputed: disputed as usize, running: running as usize };
             let mut applied = Vec::new();
             if silence.permits_eviction(previous.map(Time), grace.unwrap_or_default(), Time(now)) {

@@ -53,7 +53,13 @@ pub struct Claim<'a> {
 
 impl Store {
     /// Candidates on `slow_nodes`, and on nodes with a suspect, come last.
-    pub async fn stock(&self, namespace: &str, pool: &str, slow_nodes: &[String], limit: usize) -> Result<Stock> {
+    pub async fn stock(
+        &self,
+        namespace: &str,
+        pool: &str,
+        slow_nodes: &[String],
+        limit: usize,
+    ) -> Result<Stock> {
         let query = sqlx::query(concat!(
             "SELECT ",
             pool_columns!(),
@@ -95,7 +101,8 @@ impl Store {
         let fact = Fact::Granted { lease: claim.id.clone(), incarnation: before.incarnation() };
         let (pod, events) = transition(before, &fact, claim.now);
         let Some(place) = Place::of(&pod).filter(|_| !events.is_empty()) else { return Ok(None) };
-        let events: Vec<_> = events.iter().map(|event| NewEvent::new(&pod, event, claim.now, claim.trace)).collect();
+        let events: Vec<_> =
+            events.iter().map(|event| NewEvent::new(&pod, event, claim.now, claim.trace)).collect();
         let ttl = claim.ttl.min(claim.max_duration);
         let query = sqlx::query_scalar(concat!(
             "WITH won AS (

@@ -63,13 +63,26 @@ pub(crate) async fn end(db: &mut PgConnection, event: &Event) -> sqlx::Result<()
         EventKind::Lost => LeaseState::Lost,
         _ => return Ok(()),
     };
-    let query = sqlx::query("UPDATE leases SET state = $2, reason = $3, message = $4, ended_at = now() WHERE id = $1 AND ended_at IS NULL");
-    query.bind(&event.lease).bind(state.as_str()).bind(&event.cause.reason).bind(&event.cause.message).execute(db).await.map(drop)
+    let query = sqlx::query(
+        "UPDATE leases SET state = $2, reason = $3, message = $4, ended_at = now() WHERE id = $1 AND ended_at IS NULL",
+    );
+    query
+        .bind(&event.lease)
+        .bind(state.as_str())
+        .bind(&event.cause.reason)
+        .bind(&event.cause.message)
+        .execute(db)
+        .await
+        .map(drop)
 }
 
 impl Store {
     pub async fn lease(&self, namespace: &str, id: &str) -> Result<Option<Lease>> {
-        let query = sqlx::query(concat!("SELECT ", lease_columns!(), " FROM leases l WHERE id = $2 AND namespace = $1"));
+        let query = sqlx::query(concat!(
+            "SELECT ",
+            lease_columns!(),
+            " FROM leases l WHERE id = $2 AND namespace = $1"
+        ));
         call!(self, |db| query.bind(namespace).bind(id).try_map(read).fetch_optional(db).await)
     }
 
@@ -95,22 +108,32 @@ impl Store {
     /// Ends up to `limit` overdue leases. `trace` is asked for a traceparent for each.
     pub async fn expire(&self, limit: usize, trace: impl Fn(&PodKey) -> String) -> Result<Vec<Applied>> {
         let query = sqlx::query_as(concat!("SELECT l.id, l.namespace, l.pod ", due_leases!(), " LIMIT $1"));
-        let due: Vec<(String, String, String)> = call!(self, |db| query.bind(limit as i64).fetch_all(db).await)?;
+        let due: Vec<(String, String, String)> =
+            call!(self, |db| query.bind(limit as i64).fetch_all(db).await)?;
         if due.is_empty() {
             return Ok(Vec::new());
         }
-        let (ids, keys): (Vec<String>, Vec<PodKey>) = due.into_iter().map(|(id, namespace, name)| (id, PodKey { namespace, name })).unzip();
+        let (ids, keys): (Vec<String>, Vec<PodKey>) =
+            due.into_iter().map(|(id, namespace, name)| (id, PodKey { namespace, name })).unzip();
         let traces: Vec<String> = keys.iter().map(trace).collect();
         call!(self, |db| {
             let mut tx = db.begin().await?;
             pods::read(&mut tx, &Vec::from_iter(&keys), true).await?;
             // A renewal either committed before this lock, and shows here, or finds the lease ended.
-            let query = sqlx::query_scalar(concat!("SELECT l.id ", due_leases!(), " AND l.id = ANY($1) FOR NO KEY UPDATE OF l"));
+            let query = sqlx::query_scalar(concat!(
+                "SELECT l.id ",
+                due_leases!(),
+                " AND l.id = ANY($1) FOR NO KEY UPDATE OF l"
+            ));
             let still_due: Vec<String> = query.bind(&ids).fetch_all(&mut *tx).await?;
             let mut facts = Vec::new();
             for ((id, pod), trace) in ids.iter().zip(keys).zip(traces) {
                 if still_due.contains(id) {
-                    facts.push(Told { pod, fact: Fact::LeaseEnded { lease: id.clone(), state: LeaseState::Expired }, trace });
+                    facts.push(Told {
+                        pod,
+                        fact: Fact::LeaseEnded { lease: id.clone(), state: LeaseState::Expired },
+                        trace,
+                    });
                 }
             }
             let applied = apply_locked(&mut tx, &Vec::from_iter(&facts)).await?;
@@ -118,14 +141,20 @@ impl Store {
         })
     }
 
-    pub async fn list_leases(&self, listing: &Listing<'_>, holder: Option<&str>, after: &str) -> Result<Vec<Lease>> {
+    pub async fn list_leases(
+        &self,
+        listing: &Listing<'_>,
+        holder: Option<&str>,
+        after: &str,
+    ) -> Result<Vec<Lease>> {
         let query = sqlx::query(concat!(
             "SELECT ",
             lease_columns!(),
             " FROM leases l WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3 OR ended_at IS NULL)
               AND ($4::text IS NULL OR holder = $4) AND id > $5 ORDER BY id LIMIT $6"
         ));
-        let query = query.bind(listing.namespace).bind(listing.pool).bind(listing.all).bind(holder).bind(after);
+        let query =
+            query.bind(listing.namespace).bind(listing.pool).bind(listing.all).bind(holder).bind(after);
         call!(self, |db| query.bind(listing.limit as i64).persistent(false).try_map(read).fetch_all(db).await)
     }
 }

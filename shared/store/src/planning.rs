@@ -2,12 +2,14 @@
 
 use sqlx::types::Json;
 use sqlx::{Connection, PgConnection, Row};
-use warmpod_model::{Cause, Event, EventKind, Pod, PodKey, PoolState, PoolStatus, Time, backoff, plan, status};
+use warmpod_model::{
+    Cause, Event, EventKind, Pod, PodKey, PoolState, PoolStatus, Time, backoff, plan, status,
+};
 
 use crate::events::{self, NewEvent};
 use crate::fold::apply_locked;
 use crate::pools::{pool_columns, read_pool};
-use crate::{Applied, Result, Store, Told, millis, pods};
+use crate::{Result, Store, Told, millis, pods};
 
 pub struct Planned {
     /// With the plan applied, and the status that follows from it.
@@ -16,7 +18,7 @@ pub struct Planned {
     pub previous: PoolStatus,
     /// The names of the rows that this plan added, whose pods are now to be created.
     pub requested: Vec<String>,
-    pub applied: Vec<Applied>,
+
     /// The status's version, if the resource does not have it yet.
     pub unpublished_status: Option<i64>,
     pub due: Option<Time>,
@@ -49,8 +51,12 @@ async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> 
            ARRAY(SELECT trace FROM waiters WHERE pool_uid = $1 AND alive_until > now() ORDER BY ticket DESC LIMIT 32) AS traces
          FROM pools p WHERE uid = $1"
     ));
-    let Some(row) = query.bind(uid).bind(millis(backoff::MEMORY)).fetch_optional(db).await? else { return Ok(None) };
-    let pods = |column| row.try_get::<Vec<Json<Pod>>, _>(column).map(|pods| pods.into_iter().map(|pod| pod.0).collect());
+    let Some(row) = query.bind(uid).bind(millis(backoff::MEMORY)).fetch_optional(db).await? else {
+        return Ok(None);
+    };
+    let pods = |column| {
+        row.try_get::<Vec<Json<Pod>>, _>(column).map(|pods| pods.into_iter().map(|pod| pod.0).collect())
+    };
     let state = PoolState {
         pool: read_pool(&row)?,
         pods: pods("pods")?,
@@ -59,12 +65,19 @@ async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> 
         waiting: row.try_get::<i64, _>("waiting")? as usize,
         now: Time(row.try_get("now")?),
     };
-    let (status_version, status_published) = (row.try_get("status_version")?, row.try_get("status_published")?);
+    let (status_version, status_published) =
+        (row.try_get("status_version")?, row.try_get("status_published")?);
     Ok(Some(Loaded { state, traces: row.try_get("traces")?, status_version, status_published }))
 }
 
 /// Writes the rows of new pods. Each continues the trace of a waiting caller, if one is left.
-async fn request(db: &mut PgConnection, loaded: &Loaded, count: usize, name: impl Fn(&str) -> String, trace: impl Fn() -> String) -> sqlx::Result<Vec<Pod>> {
+async fn request(
+    db: &mut PgConnection,
+    loaded: &Loaded,
+    count: usize,
+    name: impl Fn(&str) -> String,
+    trace: impl Fn() -> String,
+) -> sqlx::Result<Vec<Pod>> {
     let PoolState { pool, now, waiting, .. } = &loaded.state;
     let Some(spec) = pool.spec.as_ref().filter(|_| count > 0) else { return Ok(Vec::new()) };
     let mut new = Vec::new();
@@ -75,8 +88,12 @@ async fn request(db: &mut PgConnection, loaded: &Loaded, count: usize, name: imp
     let inserted = pods::insert(db, &new).await?;
     new.retain(|pod| inserted.contains(&pod.name));
     let reason = if *waiting > 0 { "Demand" } else { "Refill" };
-    let event = Event::new(EventKind::Requested, Cause::new(reason, format!("warm is {}, and {waiting} waiting", spec.warm)));
-    events::insert(db, &Vec::from_iter(new.iter().map(|pod| NewEvent::new(pod, &event, *now, &pod.trace)))).await?;
+    let event = Event::new(
+        EventKind::Requested,
+        Cause::new(reason, format!("warm is {}, and {waiting} waiting", spec.warm)),
+    );
+    events::insert(db, &Vec::from_iter(new.iter().map(|pod| NewEvent::new(pod, &event, *now, &pod.trace))))
+        .await?;
     Ok(new)
 }
 
@@ -86,7 +103,12 @@ impl Store {
     }
 
     /// `name` makes a new pod's name from its pool's, and `trace` a traceparent for a change of the plan's own.
-    pub async fn plan(&self, uid: &str, name: impl Fn(&str) -> String, trace: impl Fn() -> String) -> Result<Option<Planned>> {
+    pub async fn plan(
+        &self,
+        uid: &str,
+        name: impl Fn(&str) -> String,
+        trace: impl Fn() -> String,
+    ) -> Result<Option<Planned>> {
         call!(self, |db| {
             let mut tx = db.begin().await?;
             lock_pool(&mut tx, uid).await?;
@@ -97,9 +119,17 @@ impl Store {
 
             let mut facts = Vec::new();
             for (name, fact) in plan.facts {
-                facts.push(Told { pod: PodKey { namespace: state.pool.namespace.clone(), name }, fact, trace: trace() });
+                facts.push(Told {
+                    pod: PodKey { namespace: state.pool.namespace.clone(), name },
+                    fact,
+                    trace: trace(),
+                });
             }
-            let applied = if facts.is_empty() { Vec::new() } else { apply_locked(&mut tx, &Vec::from_iter(&facts)).await? };
+            let applied = if facts.is_empty() {
+                Vec::new()
+            } else {
+                apply_locked(&mut tx, &Vec::from_iter(&facts)).await?
+            };
             for step in &applied {
                 if let Some(pod) = state.pods.iter_mut().find(|pod| pod.name == step.pod.name) {
                     pod.clone_from(&step.pod);
@@ -117,7 +147,7 @@ impl Store {
             }
             tx.commit().await?;
             let unpublished_status = (status_version != status_published).then_some(status_version);
-            Ok(Some(Planned { state, previous, requested: names, applied, unpublished_status, due: plan.due }))
+            Ok(Some(Planned { state, previous, requested: names, unpublished_status, due: plan.due }))
         })
     }
 

@@ -50,7 +50,10 @@ pub(crate) async fn insert(db: &mut PgConnection, pods: &[Pod]) -> sqlx::Result<
 }
 
 /// The rows must be locked. Fields of `doc` that a later release added are kept.
-pub(crate) async fn update<'a>(db: &mut PgConnection, pods: impl IntoIterator<Item = &'a Pod>) -> sqlx::Result<()> {
+pub(crate) async fn update<'a>(
+    db: &mut PgConnection,
+    pods: impl IntoIterator<Item = &'a Pod>,
+) -> sqlx::Result<()> {
     let query = sqlx::query(concat!(
         "UPDATE pods p SET version = version + 1, doc = p.doc || r.doc, state = r.state, node = r.node,
              grantable = r.grantable, disputed = r.disputed, proved_at = from_unix_ms(r.proved_at),
@@ -63,7 +66,11 @@ pub(crate) async fn update<'a>(db: &mut PgConnection, pods: impl IntoIterator<It
 }
 
 /// Each pod comes with the time, as of when its row was read.
-pub(crate) async fn read(db: &mut PgConnection, keys: &[&PodKey], lock: bool) -> sqlx::Result<Vec<(Pod, Time)>> {
+pub(crate) async fn read(
+    db: &mut PgConnection,
+    keys: &[&PodKey],
+    lock: bool,
+) -> sqlx::Result<Vec<(Pod, Time)>> {
     macro_rules! select {
         ($lock:literal) => {
             concat!(
@@ -75,7 +82,8 @@ pub(crate) async fn read(db: &mut PgConnection, keys: &[&PodKey], lock: bool) ->
             )
         };
     }
-    let (namespaces, names): (Vec<&str>, Vec<&str>) = keys.iter().map(|key| (&*key.namespace, &*key.name)).unzip();
+    let (namespaces, names): (Vec<&str>, Vec<&str>) =
+        keys.iter().map(|key| (&*key.namespace, &*key.name)).unzip();
     let query = sqlx::query_as(if lock { select!("FOR NO KEY UPDATE") } else { select!("") });
     let rows: Vec<(Json<Pod>, i64)> = query.bind(namespaces).bind(names).fetch_all(db).await?;
     Ok(rows.into_iter().map(|(pod, now)| (pod.0, Time(now))).collect())
@@ -90,7 +98,9 @@ impl Store {
     /// Every pod in these states, with a number that changes whenever its row does.
     pub async fn pods_in(&self, states: &[PodState]) -> Result<Vec<(PodKey, i64)>> {
         let states: Vec<_> = states.iter().map(|state| state.as_str()).collect();
-        let query = sqlx::query_as("SELECT namespace, name, version FROM pods WHERE gone_at IS NULL AND state = ANY($1)");
+        let query = sqlx::query_as(
+            "SELECT namespace, name, version FROM pods WHERE gone_at IS NULL AND state = ANY($1)",
+        );
         let rows: Vec<(String, String, i64)> = call!(self, |db| query.bind(states).fetch_all(db).await)?;
         Ok(rows.into_iter().map(|(namespace, name, version)| (PodKey { namespace, name }, version)).collect())
     }
@@ -101,7 +111,8 @@ impl Store {
             "SELECT namespace, name FROM pods WHERE pool_uid = $1 AND gone_at IS NULL AND state IN ('Starting', 'Ready')
              AND NOT EXISTS (SELECT FROM unnest($2::text[]) AS listed WHERE listed = name)",
         );
-        let rows: Vec<(String, String)> = call!(self, |db| query.bind(pool_uid).bind(names).fetch_all(db).await)?;
+        let rows: Vec<(String, String)> =
+            call!(self, |db| query.bind(pool_uid).bind(names).fetch_all(db).await)?;
         Ok(rows.into_iter().map(|(namespace, name)| PodKey { namespace, name }).collect())
     }
 
@@ -110,7 +121,12 @@ impl Store {
             "SELECT doc FROM pods WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3 OR gone_at IS NULL)
              AND name > $4 ORDER BY name LIMIT $5",
         );
-        let query = query.bind(listing.namespace).bind(listing.pool).bind(listing.all).bind(after).bind(listing.limit as i64);
+        let query = query
+            .bind(listing.namespace)
+            .bind(listing.pool)
+            .bind(listing.all)
+            .bind(after)
+            .bind(listing.limit as i64);
         let rows: Vec<Json<Pod>> = call!(self, |db| query.persistent(false).fetch_all(db).await)?;
         Ok(rows.into_iter().map(|pod| pod.0).collect())
     }

@@ -76,13 +76,15 @@ impl Store {
     }
 
     pub async fn pool(&self, uid: &str) -> Result<Option<Pool>> {
-        let query = sqlx::query(concat!("SELECT ", pool_columns!(), " FROM pools p WHERE uid = $1")).bind(uid);
+        let query =
+            sqlx::query(concat!("SELECT ", pool_columns!(), " FROM pools p WHERE uid = $1")).bind(uid);
         call!(self, |db| query.try_map(|row| read_pool(&row)).fetch_optional(db).await)
     }
 
     /// Whether a pool of this name exists, or did within the retention.
     pub async fn knows_pool(&self, namespace: &str, name: &str) -> Result<bool> {
-        let query = sqlx::query_scalar("SELECT EXISTS (SELECT FROM pools WHERE namespace = $1 AND name = $2)");
+        let query =
+            sqlx::query_scalar("SELECT EXISTS (SELECT FROM pools WHERE namespace = $1 AND name = $2)");
         call!(self, |db| query.bind(namespace).bind(name).fetch_one(db).await)
     }
 
@@ -107,7 +109,8 @@ impl Store {
 
     /// The template of a revision, while that is the pool's current one.
     pub async fn template(&self, uid: &str, revision: &str) -> Result<Option<String>> {
-        let query = sqlx::query_scalar("SELECT template FROM pools WHERE uid = $1 AND spec->>'revision' = $2");
+        let query =
+            sqlx::query_scalar("SELECT template FROM pools WHERE uid = $1 AND spec->>'revision' = $2");
         call!(self, |db| query.bind(uid).bind(revision).fetch_optional(db).await)
     }
 }

@@ -31,6 +31,10 @@ impl Store {
     }
 
     pub async fn dequeue(&self, ticket: i64) -> Result<()> {
-        call!(self, |db| sqlx::query("DELETE FROM waiters WHERE ticket = $1").bind(ticket).execute(db).await.map(drop))
+        call!(self, |db| sqlx::query("DELETE FROM waiters WHERE ticket = $1")
+            .bind(ticket)
+            .execute(db)
+            .await
+            .map(drop))
     }
 }

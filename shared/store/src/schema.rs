@@ -35,7 +35,9 @@ impl Store {
         };
         db.close().await?;
         if found < needed {
-            return Err(Error::Setup("the schema is missing or old: start a cache, or run `warmpod migrate`".into()));
+            return Err(Error::Setup(
+                "the schema is missing or old: start a cache, or run `warmpod migrate`".into(),
+            ));
         }
         Ok(())
     }

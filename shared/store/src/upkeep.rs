@@ -69,7 +69,8 @@ impl Store {
 
     pub async fn vitals(&self) -> Result<Vitals> {
         call!(self, |db| {
-            let query = sqlx::query(concat!("SELECT ", pool_columns!(), " FROM pools p WHERE gone_at IS NULL"));
+            let query =
+                sqlx::query(concat!("SELECT ", pool_columns!(), " FROM pools p WHERE gone_at IS NULL"));
             let pools = query.try_map(|row| read_pool(&row)).fetch_all(&mut *db).await?;
             let query = sqlx::query_as(
                 "SELECT unix_ms(now()), count(*), unix_ms(coalesce(min(at), now())), unix_ms(coalesce(
@@ -77,7 +78,8 @@ impl Store {
                      (SELECT max(seen_at) FROM views)))
                  FROM events WHERE NOT published",
             );
-            let (now, outbox_pending, oldest, view_at): (i64, i64, i64, Option<i64>) = query.fetch_one(db).await?;
+            let (now, outbox_pending, oldest, view_at): (i64, i64, i64, Option<i64>) =
+                query.fetch_one(db).await?;
             let age = |at| Time(now).since(Time(at));
             Ok(Vitals { pools, outbox_pending, outbox_lag: age(oldest), view_age: view_at.map(age) })
         })

@@ -14,20 +14,13 @@ const PHASES: [(Phase, WirePhase); 4] = [
     (Phase::Failed, WirePhase::Failed),
 ];
 
-pub fn topic(fact: &Fact) -> &'static str {
-    match fact {
-        Fact::Answered { .. } => "verified",
-        Fact::Silent { .. } => "silent",
-        Fact::Verdict { .. } => "verdict",
-        _ => "observed",
-    }
-}
-
 pub fn encode((pod, fact): (PodKey, Fact)) -> pb::PodFact {
     let fact = match fact {
         Fact::Observed { seen, node } => Some(WireFact::Observed(encode_observation(*seen, node))),
         Fact::Answered { incarnation } => Some(WireFact::Verified(incarnation)),
-        Fact::Silent { incarnation, cause } => Some(WireFact::Silent(pb::Silent { incarnation, cause: Some(cause.into()) })),
+        Fact::Silent { incarnation, cause } => {
+            Some(WireFact::Silent(pb::Silent { incarnation, cause: Some(cause.into()) }))
+        }
         Fact::Vanished { uid } => Some(WireFact::Vanished(uid)),
         Fact::Verdict { suspicion, at, finding } => {
             let finding = match finding {
@@ -48,7 +41,9 @@ pub fn decode(wire: pb::PodFact) -> Result<(PodKey, Fact), String> {
     let fact = match wire.fact.ok_or(UNKNOWN)? {
         WireFact::Observed(seen) => decode_observation(seen)?,
         WireFact::Verified(incarnation) => Fact::Answered { incarnation },
-        WireFact::Silent(silent) => Fact::Silent { incarnation: silent.incarnation, cause: silent.cause.unwrap_or_default().into() },
+        WireFact::Silent(silent) => {
+            Fact::Silent { incarnation: silent.incarnation, cause: silent.cause.unwrap_or_default().into() }
+        }
         WireFact::Vanished(uid) => Fact::Vanished { uid },
         WireFact::Verdict(verdict) => {
             let finding = match verdict.finding.ok_or(UNKNOWN)? {
@@ -56,7 +51,9 @@ pub fn decode(wire: pb::PodFact) -> Result<(PodKey, Fact), String> {
                 WireFinding::Healthy(incarnation) => Finding::Healthy { incarnation },
                 WireFinding::Silent(cause) => Finding::Silent { cause: cause.into() },
                 WireFinding::Condemned(cause) => Finding::Condemned { cause: cause.into(), disputed: false },
-                WireFinding::CondemnedDisputed(cause) => Finding::Condemned { cause: cause.into(), disputed: true },
+                WireFinding::CondemnedDisputed(cause) => {
+                    Finding::Condemned { cause: cause.into(), disputed: true }
+                }
             };
             Fact::Verdict { suspicion: verdict.suspicion, at: Time(verdict.at), finding }
         }
@@ -83,7 +80,11 @@ fn encode_observation(seen: Observation, node: Option<NodeHealth>) -> pb::Observ
         requests: seen.requests.0,
         lease_label: seen.lease_label,
         unlabelled: seen.unlabelled,
-        node_health: node.map(|NodeHealth { version, ready, cordoned }| pb::NodeHealth { version, ready, cordoned }),
+        node_health: node.map(|NodeHealth { version, ready, cordoned }| pb::NodeHealth {
+            version,
+            ready,
+            cordoned,
+        }),
     }
 }
 
@@ -107,6 +108,10 @@ fn decode_observation(wire: pb::Observation) -> Result<Fact, String> {
         lease_label: wire.lease_label,
         unlabelled: wire.unlabelled,
     };
-    let node = wire.node_health.map(|pb::NodeHealth { version, ready, cordoned }| NodeHealth { version, ready, cordoned });
+    let node = wire.node_health.map(|pb::NodeHealth { version, ready, cordoned }| NodeHealth {
+        version,
+        ready,
+        cordoned,
+    });
     Ok(Fact::Observed { seen: Box::new(seen), node })
 }

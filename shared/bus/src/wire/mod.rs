@@ -34,7 +34,7 @@ impl Message for Report {
 
     fn topic(&self) -> String {
         match self {
-            Report::Pods(facts) => facts.last().map_or("observed", |(_, fact)| facts::topic(fact)),
+            Report::Pods(facts) => facts.last().map_or("observed", |(_, fact)| fact.name()),
             Report::Pool(_) => "pool",
             Report::PodCensus { .. } | Report::PoolCensus { .. } => "census",
             Report::View { .. } => "view",
@@ -45,10 +45,16 @@ impl Message for Report {
     fn encode(&self) -> Vec<u8> {
         use pb::report::Body;
         let body = match self.clone() {
-            Report::Pods(all) => Body::Pods(pb::PodFacts { facts: all.into_iter().map(facts::encode).collect() }),
+            Report::Pods(all) => {
+                Body::Pods(pb::PodFacts { facts: all.into_iter().map(facts::encode).collect() })
+            }
             Report::Pool(pool) => Body::Pool(encode_pool(*pool)),
-            Report::PodCensus { pool_uid, version, names } => Body::PodCensus(pb::PodCensus { pool_uid, version, names }),
-            Report::PoolCensus { scope, version, uids } => Body::PoolCensus(pb::PoolCensus { scope, version, uids }),
+            Report::PodCensus { pool_uid, version, names } => {
+                Body::PodCensus(pb::PodCensus { pool_uid, version, names })
+            }
+            Report::PoolCensus { scope, version, uids } => {
+                Body::PoolCensus(pb::PoolCensus { scope, version, uids })
+            }
             Report::View { scope, at } => Body::View(pb::View { scope, at: at.0 }),
         };
         pb::Report { body: Some(body) }.encode_to_vec()
@@ -57,10 +63,16 @@ impl Message for Report {
     fn decode(bytes: &[u8], _: &str) -> Result<Report, String> {
         use pb::report::Body;
         Ok(match pb::Report::decode(bytes).map_err(|error| error.to_string())?.body.ok_or(UNKNOWN)? {
-            Body::Pods(all) => Report::Pods(all.facts.into_iter().map(facts::decode).collect::<Result<_, _>>()?),
+            Body::Pods(all) => {
+                Report::Pods(all.facts.into_iter().map(facts::decode).collect::<Result<_, _>>()?)
+            }
             Body::Pool(pool) => Report::Pool(Box::new(decode_pool(pool)?)),
-            Body::PodCensus(pb::PodCensus { pool_uid, version, names }) => Report::PodCensus { pool_uid, version, names },
-            Body::PoolCensus(pb::PoolCensus { scope, version, uids }) => Report::PoolCensus { scope, version, uids },
+            Body::PodCensus(pb::PodCensus { pool_uid, version, names }) => {
+                Report::PodCensus { pool_uid, version, names }
+            }
+            Body::PoolCensus(pb::PoolCensus { scope, version, uids }) => {
+                Report::PoolCensus { scope, version, uids }
+            }
             Body::View(pb::View { scope, at }) => Report::View { scope, at: Time(at) },
         })
     }
@@ -120,7 +132,11 @@ impl Message for News {
 
 /// Names and UIDs go into the API server's URLs.
 fn name(text: String) -> Result<String, String> {
-    if warmpod_model::is_name(&text) { Ok(text) } else { Err("it has a name or a UID that Kubernetes cannot have given".into()) }
+    if warmpod_model::is_name(&text) {
+        Ok(text)
+    } else {
+        Err("it has a name or a UID that Kubernetes cannot have given".into())
+    }
 }
 
 fn encode_pool(pool: PoolReport) -> pb::Pool {
@@ -135,7 +151,10 @@ fn encode_pool(pool: PoolReport) -> pb::Pool {
 fn decode_pool(pool: pb::Pool) -> Result<PoolReport, String> {
     let spec = match pool.invalid {
         Some(problem) => Err(problem),
-        None => Ok((serde_json::from_str(&pool.spec).map_err(|error| format!("its spec is unreadable: {error}"))?, pool.template)),
+        None => Ok((
+            serde_json::from_str(&pool.spec).map_err(|error| format!("its spec is unreadable: {error}"))?,
+            pool.template,
+        )),
     };
     Ok(PoolReport {
         uid: name(pool.uid)?,

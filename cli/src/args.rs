@@ -1,0 +1,200 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use warmpod_model::parse_duration;
+use warmpod_runtime::ServiceArgs;
+use warmpod_store::StoreArgs;
+
+use crate::output::Format;
+
+const ENVIRONMENT: &str = "Environment:
+  WARMPOD_URL         The lease API [default: http://127.0.0.1:7070]
+  WARMPOD_TOKEN       A token, as from `kubectl create token ACCOUNT --audience warmpod`
+  WARMPOD_TOKEN_FILE  A file with one, read again as it changes
+  WARMPOD_CA_FILE     The CA of an https:// URL
+  WARMPOD_NAMESPACE   The default for -n";
+
+/// Keeps pools of Kubernetes pods warm, and leases out one that answers
+#[derive(Parser)]
+#[command(name = "warmpod", version, after_help = ENVIRONMENT)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Connection {
+    /// The pool's namespace [default: kubectl's]. For `serve watcher`, one to watch, of any number [default: all]
+    #[arg(short, long, global = true, value_name = "NAME")]
+    pub namespace: Vec<String>,
+    /// How to print the result
+    #[arg(short, long, global = true, default_value = "table", ignore_case = true, value_name = "FORMAT")]
+    pub output: Format,
+    /// The lease API, instead of WARMPOD_URL
+    #[arg(long, global = true)]
+    pub url: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Client(ClientCommand),
+    /// Run one of warmpod's services
+    Serve {
+        #[command(subcommand)]
+        service: Box<ServiceCommand>,
+        #[command(flatten)]
+        common: ServiceArgs,
+    },
+    /// Print the WarmPool resource's definition, for `kubectl apply -f -`
+    Crd,
+    /// Bring the database's schema up to date, as the cache does when it starts
+    Migrate(StoreArgs),
+    /// Exit with 0 if the service in this container is ready
+    Health {
+        /// The service's own --admin-listen
+        #[arg(long, env = "WARMPOD_ADMIN_LISTEN", default_value = "127.0.0.1:9090", value_name = "ADDR")]
+        admin_listen: SocketAddr,
+    },
+    /// Print a shell's completion script
+    #[command(alias = "completions")]
+    Completion { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum ServiceCommand {
+    /// Report pools, their pods and nodes
+    Watcher(warmpod_watcher::Args),
+    /// Probe pods
+    Prober(warmpod_prober::Args),
+    /// Keep the pods' state, and serve the lease API
+    Cache(warmpod_cache::Args),
+    /// Judge suspects, and delete retired pods
+    Evictor(warmpod_evictor::Args),
+    /// Create and label pods, and keep each pool's status
+    Provisioner(warmpod_provisioner::Args),
+}
+
+#[derive(Subcommand)]
+pub enum ClientCommand {
+    /// Hold a lease while a command runs, with the pod's address in $WARMPOD_ADDRESS
+    Run {
+        #[command(flatten)]
+        wish: Wish,
+        /// The command and its arguments. It runs here, not in the pod
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+    /// Lease a pod, until its ttl runs out
+    Acquire(Wish),
+    #[command(flatten)]
+    Lease(LeaseCommand),
+    #[command(flatten)]
+    List(ListCommand),
+}
+
+#[derive(Args)]
+pub struct Wish {
+    /// The pool's name
+    #[arg(value_parser = name)]
+    pub pool: String,
+    /// Name the lease: while it lives, the same key returns it
+    #[arg(long)]
+    pub key: Option<String>,
+    /// How long to wait for a pod; 0 fails fast [default: 30s]
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
+    pub wait: Option<Duration>,
+    /// How long the lease lasts without a renewal [default: the pool's]
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
+    pub ttl: Option<Duration>,
+}
+
+#[derive(Subcommand)]
+pub enum LeaseCommand {
+    /// Show a lease
+    Get {
+        id: String,
+        /// Show each change, until the lease ends
+        #[arg(short, long)]
+        watch: bool,
+    },
+    /// Move a lease's expiry
+    Renew {
+        id: String,
+        /// A new ttl [default: the lease's]
+        #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
+        ttl: Option<Duration>,
+    },
+    /// End leases, and with them their pods
+    Release {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Say that a lease's pod did not answer
+    Report {
+        id: String,
+        /// What happened, for the pod's history
+        #[arg(short, long, default_value = "", hide_default_value = true)]
+        message: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ListCommand {
+    /// List the pools
+    Pools {
+        /// Keep printing what changes
+        #[arg(short, long)]
+        watch: bool,
+    },
+    /// List the pods
+    Pods {
+        #[command(flatten)]
+        scope: Scope,
+        /// Also those that are gone
+        #[arg(long)]
+        all: bool,
+    },
+    /// List the leases
+    Leases {
+        #[command(flatten)]
+        scope: Scope,
+        /// Also those that have ended
+        #[arg(long)]
+        all: bool,
+    },
+    /// List what happened to the pods
+    Events(Scope),
+    /// Show a pod's history, with the evidence for each step, also after it is gone
+    Why {
+        #[arg(value_parser = name)]
+        pod: String,
+    },
+}
+
+#[derive(Args)]
+pub struct Scope {
+    /// Only this pool
+    #[arg(value_parser = name)]
+    pub pool: Option<String>,
+    /// Keep printing what changes
+    #[arg(short, long)]
+    pub watch: bool,
+}
+
+/// Also takes `pod/NAME`, as `kubectl get -o name` prints it.
+fn name(text: &str) -> Result<String, &'static str> {
+    let (kind, name) = text.trim().split_once('/').unwrap_or(("pod", text.trim()));
+    match kind {
+        _ if name.is_empty() => Err("the name is empty"),
+        "pod" | "pods" | "po" | "warmpool" | "warmpools" | "wp" | "warmpool.warmpod.dev" => Ok(name.into()),
+        _ => Err("give the name alone, and the namespace with -n"),
+    }
+}

@@ -1,0 +1,56 @@
+//! The operator's commands.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use warmpod_model::{Check, Probe};
+use warmpod_runtime::{ServiceArgs, run};
+use warmpod_store::{Store, StoreArgs};
+
+use crate::args::ServiceCommand;
+
+pub async fn serve(
+    service: ServiceCommand,
+    common: &ServiceArgs,
+    namespaces: Vec<String>,
+) -> anyhow::Result<()> {
+    match service {
+        ServiceCommand::Watcher(args) => {
+            run("watcher", common, |service| warmpod_watcher::run(args, namespaces, service)).await
+        }
+        _ if !namespaces.is_empty() => {
+            anyhow::bail!("only the watcher takes --namespace; the others serve what it reports")
+        }
+        ServiceCommand::Prober(args) => {
+            run("prober", common, |service| warmpod_prober::run(args, service)).await
+        }
+        ServiceCommand::Cache(args) => {
+            run("cache", common, |service| warmpod_cache::run(args, service)).await
+        }
+        ServiceCommand::Evictor(args) => {
+            run("evictor", common, |service| warmpod_evictor::run(args, service)).await
+        }
+        ServiceCommand::Provisioner(args) => {
+            run("provisioner", common, |service| warmpod_provisioner::run(args, service)).await
+        }
+    }
+}
+
+pub async fn migrate(args: &StoreArgs) -> anyhow::Result<()> {
+    Store::open(args, 1)?.migrate().await?;
+    Ok(crate::output::print("the schema is up to date")?)
+}
+
+pub async fn health(mut address: SocketAddr) -> anyhow::Result<()> {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    let (check, timeout) =
+        (Check::Http { path: "/readyz".into(), headers: Vec::new(), tls: false }, Duration::from_secs(3));
+    let probe = Probe { check, port: address.port(), timeout, period: timeout };
+    warmpod_probe::probe(&probe, address, "").await.map_err(anyhow::Error::msg)
+}

@@ -1,0 +1,79 @@
+//! The limits on a request's fields.
+
+use std::time::Duration;
+
+use warmpod_api::{Error, Reason};
+use warmpod_model::{clip, is_name};
+
+const KEY_LIMIT: usize = 256;
+const DEFAULT_WAIT: Duration = Duration::from_secs(30);
+const WAIT: (u64, u64, &str) = (0, 3600, "from 0s to 1h");
+const TTL: (u64, u64, &str) = (1, 365 * 86_400, "from 1s to 365d");
+const DEFAULT_PAGE: usize = 100;
+const LARGEST_PAGE: usize = 1000;
+
+pub fn invalid(message: impl Into<String>) -> Error {
+    Reason::InvalidArgument.because(message)
+}
+
+pub fn namespace(name: &str) -> Result<(), Error> {
+    match name {
+        "" => Err(invalid("namespace is required")),
+        _ if is_name(name) && name.len() <= 63 => Ok(()),
+        _ => Err(invalid(format!("{:?} is not a namespace's name", clip(name, 80)))),
+    }
+}
+
+/// `None` for the empty name. A name that no pool can have is not found, like any other misspelling.
+pub fn pool<'a>(namespace: &str, name: &'a str) -> Result<Option<&'a str>, Error> {
+    match name {
+        "" => Ok(None),
+        _ if is_name(name) => Ok(Some(name)),
+        _ => Err(super::pool_not_found(namespace, name)),
+    }
+}
+
+pub fn key(key: &str) -> Result<Option<&str>, Error> {
+    if key.len() > KEY_LIMIT {
+        Err(invalid(format!("key has {} bytes, and the limit is {KEY_LIMIT}", key.len())))
+    } else if key.contains(char::is_control) {
+        Err(invalid("key must not contain control characters"))
+    } else {
+        Ok(Some(key).filter(|key| !key.is_empty()))
+    }
+}
+
+pub fn wait(wait: Option<pbjson_types::Duration>) -> Result<Duration, Error> {
+    Ok(duration("wait", wait, WAIT)?.unwrap_or(DEFAULT_WAIT))
+}
+
+pub fn ttl(ttl: Option<pbjson_types::Duration>) -> Result<Option<Duration>, Error> {
+    duration("ttl", ttl, TTL)
+}
+
+fn duration(
+    field: &str,
+    value: Option<pbjson_types::Duration>,
+    (least, most, range): (u64, u64, &str),
+) -> Result<Option<Duration>, Error> {
+    let Some(value) = value else { return Ok(None) };
+    let parts = u64::try_from(value.seconds).ok().zip(u32::try_from(value.nanos).ok());
+    match parts.map(|(seconds, nanos)| Duration::new(seconds, nanos)) {
+        Some(span) if (Duration::from_secs(least)..=Duration::from_secs(most)).contains(&span) => {
+            Ok(Some(span))
+        }
+        _ => Err(invalid(format!("{field} must be {range}"))),
+    }
+}
+
+pub fn page_size(size: u32) -> usize {
+    if size == 0 { DEFAULT_PAGE } else { LARGEST_PAGE.min(size as usize) }
+}
+
+pub fn bad_page_token() -> Error {
+    invalid("pageToken is not one that this list gave out")
+}
+
+pub fn page_token(token: &str) -> Result<&str, Error> {
+    if token.is_empty() || is_name(token) { Ok(token) } else { Err(bad_page_token()) }
+}

@@ -1,0 +1,68 @@
+use std::sync::Arc;
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use tonic::{Request, Response, Status};
+use warmpod_api::Error;
+use warmpod_api::v1::leases_server::Leases;
+use warmpod_api::v1::*;
+
+use super::{Api, Call};
+
+pub struct Grpc(pub Arc<Api>);
+
+type Reply<T> = Result<Response<T>, Status>;
+
+async fn answer<Q, A, F: Future<Output = Result<A, Error>>>(
+    request: Request<Q>,
+    method: impl FnOnce(Call, Q) -> F,
+) -> Reply<A> {
+    let (metadata, _, message) = request.into_parts();
+    Ok(Response::new(method(Call(metadata.into_headers()), message).await?))
+}
+
+#[tonic::async_trait]
+impl Leases for Grpc {
+    type WatchStream = BoxStream<'static, Result<Lease, Status>>;
+
+    async fn acquire(&self, request: Request<AcquireRequest>) -> Reply<Lease> {
+        answer(request, |call, message| self.0.acquire(call, message)).await
+    }
+
+    async fn renew(&self, request: Request<RenewRequest>) -> Reply<Lease> {
+        answer(request, |call, message| self.0.renew(call, message)).await
+    }
+
+    async fn release(&self, request: Request<ReleaseRequest>) -> Reply<Lease> {
+        answer(request, |call, message| self.0.release(call, message)).await
+    }
+
+    async fn report(&self, request: Request<ReportRequest>) -> Reply<Lease> {
+        answer(request, |call, message| self.0.report(call, message)).await
+    }
+
+    async fn get(&self, request: Request<GetRequest>) -> Reply<Lease> {
+        answer(request, |call, message| self.0.get(call, message)).await
+    }
+
+    async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
+        let reply = answer(request, |call, message| self.0.clone().watch(call, message)).await?;
+        Ok(reply.map(|leases| leases.map_err(Status::from).boxed()))
+    }
+
+    async fn list_pools(&self, request: Request<ListPoolsRequest>) -> Reply<ListPoolsResponse> {
+        answer(request, |call, message| self.0.list_pools(call, message)).await
+    }
+
+    async fn list_pods(&self, request: Request<ListPodsRequest>) -> Reply<ListPodsResponse> {
+        answer(request, |call, message| self.0.list_pods(call, message)).await
+    }
+
+    async fn list_leases(&self, request: Request<ListLeasesRequest>) -> Reply<ListLeasesResponse> {
+        answer(request, |call, message| self.0.list_leases(call, message)).await
+    }
+
+    async fn list_events(&self, request: Request<ListEventsRequest>) -> Reply<ListEventsResponse> {
+        answer(request, |call, message| self.0.list_events(call, message)).await
+    }
+}

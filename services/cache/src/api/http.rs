@@ -1,0 +1,223 @@
+//! The HTTP routes. Replies are the protobuf messages' JSON form.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures::StreamExt;
+use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use warmpod_api::{Error, Reason, v1};
+
+use super::extract::{Input, Span, Target};
+use super::{Api, Call};
+
+type Shared = State<Arc<Api>>;
+type Reply<T> = Result<Json<T>, Refusal>;
+
+pub struct Refusal(pub Error);
+
+pub fn routes(api: Arc<Api>) -> Router {
+    let routes = [
+        ("/pools", get(list_pools)),
+        ("/pools/{pool}/leases", post(acquire).get(list_leases)),
+        ("/pools/{pool}/pods", get(list_pods)),
+        ("/pools/{pool}/events", get(list_events)),
+        ("/pods", get(list_pods)),
+        ("/pods/{pod}/events", get(list_events)),
+        ("/events", get(list_events)),
+        ("/leases", get(list_leases)),
+        ("/leases/{id}", get(show).delete(release)),
+        ("/leases/{id}/renew", post(renew)),
+        ("/leases/{id}/report", post(report)),
+        ("/leases/{id}/watch", get(watch)),
+    ];
+    let mut router = Router::new();
+    for (path, methods) in routes {
+        router = router.route(&format!("/v1/namespaces/{{namespace}}{path}"), methods.clone());
+        router = router.route(&format!("/v1/namespaces/{{namespace}}{path}/"), methods);
+    }
+    router
+        .fallback(unknown_route)
+        .method_not_allowed_fallback(async || {
+            Refusal(Reason::MethodNotAllowed.because("this route does not take that method"))
+        })
+        .with_state(api)
+}
+
+async fn unknown_route(headers: HeaderMap) -> Response {
+    let error = Reason::RouteNotFound
+        .because("there is no such route; try POST /v1/namespaces/NAMESPACE/pools/POOL/leases");
+    if headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+        return tonic::Status::from(error).into_http::<Body>();
+    }
+    Refusal(error).into_response()
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Acquire {
+    key: Option<String>,
+    wait: Option<Span>,
+    ttl: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Renew {
+    ttl: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Report {
+    message: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default, rename_all = "camelCase")]
+struct Page {
+    #[serde(alias = "page_size")]
+    page_size: u32,
+    #[serde(alias = "page_token")]
+    page_token: String,
+    all: bool,
+}
+
+async fn acquire(
+    State(api): Shared,
+    at: Target,
+    headers: HeaderMap,
+    Input(input): Input<Acquire>,
+) -> Reply<v1::Lease> {
+    let (key, wait, ttl) =
+        (input.key.unwrap_or_default(), input.wait.map(Into::into), input.ttl.map(Into::into));
+    Ok(Json(
+        api.acquire(
+            Call(headers),
+            v1::AcquireRequest { namespace: at.namespace, pool: at.pool, key, wait, ttl },
+        )
+        .await?,
+    ))
+}
+
+async fn renew(
+    State(api): Shared,
+    at: Target,
+    headers: HeaderMap,
+    Input(input): Input<Renew>,
+) -> Reply<v1::Lease> {
+    let request = v1::RenewRequest { namespace: at.namespace, id: at.id, ttl: input.ttl.map(Into::into) };
+    Ok(Json(api.renew(Call(headers), request).await?))
+}
+
+async fn release(State(api): Shared, at: Target, headers: HeaderMap) -> Reply<v1::Lease> {
+    Ok(Json(api.release(Call(headers), v1::ReleaseRequest { namespace: at.namespace, id: at.id }).await?))
+}
+
+async fn report(
+    State(api): Shared,
+    at: Target,
+    headers: HeaderMap,
+    Input(input): Input<Report>,
+) -> Reply<v1::Lease> {
+    let request =
+        v1::ReportRequest { namespace: at.namespace, id: at.id, message: input.message.unwrap_or_default() };
+    Ok(Json(api.report(Call(headers), request).await?))
+}
+
+async fn show(State(api): Shared, at: Target, headers: HeaderMap) -> Reply<v1::Lease> {
+    Ok(Json(api.get(Call(headers), v1::GetRequest { namespace: at.namespace, id: at.id }).await?))
+}
+
+/// One JSON object a line: leases, and an error if the watch ends before the lease does.
+async fn watch(State(api): Shared, at: Target, headers: HeaderMap) -> Result<Response, Refusal> {
+    let leases = api.watch(Call(headers), v1::WatchRequest { namespace: at.namespace, id: at.id }).await?;
+    let lines = leases.map(|lease| {
+        Ok::<_, Infallible>(format!(
+            "{}\n",
+            lease.map_or_else(|error| error_json(&error), |lease| json!(lease))
+        ))
+    });
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
+}
+
+async fn list_pools(
+    State(api): Shared,
+    at: Target,
+    headers: HeaderMap,
+    Input(page): Input<Page>,
+) -> Reply<v1::ListPoolsResponse> {
+    let request = v1::ListPoolsRequest {
+        namespace: at.namespace,
+        page_size: page.page_size,
+        page_token: page.page_token,
+    };
+    Ok(Json(api.list_pools(Call(headers), request).await?))
+}
+
+async fn list_pods(
+    State(api): Shared,
+    at: Target,
+    headers: HeaderMap,
+    Input(page): Input<Page>,
+) -> Reply<v1::ListPodsResponse> {
+    let Page { page_size, page_token, all } = page;
+    let request = v1::ListPodsRequest { namespace: at.namespace, pool: at.pool, page_size, page_token, all };
+    Ok(Json(api.list_pods(Call(headers), request).await?))
+}
+
+async fn list_leases(
+    State(api): Shared,
+    at: Target,
+    headers: HeaderMap,
+    Input(page): Input<Page>,
+) -> Reply<v1::ListLeasesResponse> {
+    let Page { page_size, page_token, all } = page;
+    let request =
+        v1::ListLeasesRequest { namespace: at.namespace, pool: at.pool, page_size, page_token, all };
+    Ok(Json(api.list_leases(Call(headers), request).await?))
+}
+
+async fn list_events(
+    State(api): Shared,
+    at: Target,
+    headers: HeaderMap,
+    Input(page): Input<Page>,
+) -> Reply<v1::ListEventsResponse> {
+    let Page { page_size, page_token, .. } = page;
+    let request =
+        v1::ListEventsRequest { namespace: at.namespace, pool: at.pool, pod: at.pod, page_size, page_token };
+    Ok(Json(api.list_events(Call(headers), request).await?))
+}
+
+fn error_json(error: &Error) -> Value {
+    json!({"error": {"code": error.reason.code_name(), "reason": error.reason.as_str(), "message": error.message}})
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Refusal {
+        Refusal(error)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let reason = self.0.reason;
+        let status = StatusCode::from_u16(reason.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let mut response = (status, Json(error_json(&self.0))).into_response();
+        if let Some(delay) = reason.retry_after() {
+            response.headers_mut().insert(RETRY_AFTER, delay.as_secs().into());
+        }
+        if reason == Reason::Unauthenticated {
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+    }
+}

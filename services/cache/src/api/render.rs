@@ -1,0 +1,130 @@
+//! The model's types as the API's messages.
+
+use pbjson_types::Timestamp;
+use warmpod_api::v1;
+use warmpod_model::{Change, Condition, Lease, LeaseState, Notice, Pod, PodState, Pool, Time};
+use warmpod_runtime::telemetry;
+
+fn timestamp(time: Time) -> Option<Timestamp> {
+    Some(Timestamp { seconds: time.0.div_euclid(1000), nanos: time.0.rem_euclid(1000) as i32 * 1_000_000 })
+}
+
+pub fn lease(lease: Lease) -> v1::Lease {
+    use v1::lease::{Notice as WireNotice, State};
+    let state = match lease.state {
+        LeaseState::Active => State::Active,
+        LeaseState::Released => State::Released,
+        LeaseState::Expired => State::Expired,
+        LeaseState::Lost => State::Lost,
+    };
+    let notice = |notice: &Notice| match notice {
+        Notice::Silent => WireNotice::Silent,
+        Notice::Restarted => WireNotice::Restarted,
+        Notice::Draining => WireNotice::Draining,
+        Notice::Wanted => WireNotice::Wanted,
+    };
+    let place = lease.place;
+    v1::Lease {
+        id: lease.id,
+        namespace: lease.namespace,
+        pool: lease.pool,
+        state: state.into(),
+        created: false,
+        key: lease.key.unwrap_or_default(),
+        holder: lease.holder,
+        address: place.address(place.ports.main),
+        endpoints: place
+            .ports
+            .named
+            .iter()
+            .map(|(name, port)| (name.clone(), place.address(*port)))
+            .collect(),
+        pod: Some(v1::LeasedPod {
+            name: lease.pod,
+            uid: place.uid,
+            ip: place.ip.to_string(),
+            node: place.node,
+        }),
+        ttl: Some(lease.ttl.into()),
+        created_at: timestamp(lease.created_at),
+        expires_at: timestamp(lease.expires_at),
+        max_expires_at: timestamp(lease.max_expires_at),
+        ended_at: lease.ended_at.and_then(timestamp),
+        reason: lease.cause.reason,
+        message: lease.cause.message,
+        notices: lease.notices.keys().map(|key| notice(key).into()).collect(),
+        notice_messages: lease
+            .notices
+            .into_iter()
+            .map(|(key, why)| (notice(&key).as_str_name().into(), why))
+            .collect(),
+    }
+}
+
+pub fn pool(pool: Pool) -> v1::Pool {
+    let condition = |condition: Condition| v1::Condition {
+        status: condition.status().into(),
+        r#type: condition.kind,
+        reason: condition.cause.reason,
+        message: condition.cause.message,
+        last_transition_time: timestamp(condition.since),
+    };
+    let (status, (warm, max)) = (pool.status, pool.spec.map_or((0, 0), |spec| (spec.warm, spec.max)));
+    v1::Pool {
+        namespace: pool.namespace,
+        name: pool.name,
+        warm,
+        max,
+        ready: status.ready,
+        starting: status.starting,
+        suspect: status.suspect,
+        leased: status.leased,
+        terminating: status.terminating,
+        outdated: status.outdated,
+        waiting: status.waiting,
+        resources: status.resources.quantities(),
+        conditions: status.conditions.into_iter().map(condition).collect(),
+    }
+}
+
+pub fn pod(pod: Pod) -> v1::Pod {
+    use v1::pod::State;
+    let state = match pod.state {
+        PodState::Requested => State::Requested,
+        PodState::Starting => State::Starting,
+        PodState::Ready => State::Ready,
+        PodState::Suspect => State::Suspect,
+        PodState::Retired => State::Retired,
+        PodState::Gone => State::Gone,
+    };
+    let cause = pod.cause().unwrap_or_default();
+    v1::Pod {
+        uid: pod.uid().unwrap_or_default().into(),
+        state: state.into(),
+        ip: pod.ip().map(|ip| ip.to_string()).unwrap_or_default(),
+        node: pod.node().unwrap_or_default().into(),
+        draining: pod.draining.is_some(),
+        reason: cause.reason,
+        message: cause.message,
+        created_at: timestamp(pod.created_at),
+        namespace: pod.namespace,
+        pool: pod.pool,
+        name: pod.name,
+        lease: pod.holder.unwrap_or_default(),
+        revision: pod.revision,
+    }
+}
+
+pub fn event(change: Change) -> v1::Event {
+    v1::Event {
+        id: change.id as u64,
+        time: timestamp(change.at),
+        pool: change.pool,
+        pod: change.pod.name,
+        r#type: change.kind,
+        reason: change.cause.reason,
+        message: change.cause.message,
+        lease: change.lease.unwrap_or_default(),
+        trace_id: telemetry::trace_id(&change.trace).into(),
+    }
+}

@@ -1,0 +1,93 @@
+//! Takes the other services' reports off the bus, and applies them in order.
+
+use std::time::Duration;
+
+use tracing::Span;
+use warmpod_bus::{Bus, Delivery, Report, set_aside};
+use warmpod_model::{Fact, PodKey};
+use warmpod_runtime::{span, telemetry};
+use warmpod_store::{Error, Result, Told};
+
+use crate::ledger::Ledger;
+
+pub async fn fold(bus: &Bus, ledger: &Ledger) -> ! {
+    let mut consumer = bus.consumer::<Report>("cache");
+    loop {
+        let batch = consumer.next().await;
+        // Neighbouring reports of single pods share a transaction.
+        let is_small = |delivery: &Delivery<Report>| matches!(&delivery.message, Report::Pods(facts) if facts.len() <= 2);
+        for run in batch.deliveries.chunk_by(|a, b| is_small(a) && is_small(b)) {
+            if insist(ledger, run).await.is_ok() {
+                continue;
+            }
+            for delivery in run {
+                if let Err(error) = insist(ledger, std::slice::from_ref(delivery)).await {
+                    set_aside(&error);
+                }
+            }
+        }
+        batch.ack().await;
+    }
+}
+
+/// Waits out an outage. An error means that the data itself is at fault.
+async fn insist(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
+    loop {
+        match apply(ledger, run).await {
+            Err(error @ Error::Unavailable(_)) => {
+                tracing::warn!(%error, "cannot apply facts; will try again")
+            }
+            outcome => return outcome,
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+async fn apply(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
+    let store = &ledger.store;
+    let (mut told, mut spans) = (Vec::new(), Vec::new());
+    let mut tell = |pod: PodKey, fact: Fact, parent: &str| {
+        // Most of a full report is no news. It comes without a trace, and gets none.
+        let routine = parent.is_empty() && matches!(fact, Fact::Observed { .. });
+        let span = if routine {
+            Span::none()
+        } else {
+            span!(parent, "apply fact", pod = pod.name, fact = fact.name())
+        };
+        told.push(Told { pod, fact, trace: telemetry::traceparent(&span) });
+        spans.push(span);
+    };
+    for Delivery { message, trace } in run {
+        match message {
+            Report::Pods(facts) => {
+                facts.iter().for_each(|(pod, fact)| tell(pod.clone(), fact.clone(), trace))
+            }
+            Report::PodCensus { pool_uid, version, names } => {
+                for pod in store.pods_except(pool_uid, names).await? {
+                    tell(pod, Fact::Missing { version: *version }, trace);
+                }
+            }
+            Report::Pool(pool) => {
+                if store.put_pool(pool).await? {
+                    span!(trace, "apply pool", namespace = pool.namespace, pool = pool.name).in_scope(|| {
+                        tracing::info!(
+                            generation = pool.generation,
+                            deleting = pool.deleting,
+                            "a pool changed"
+                        );
+                        ledger.outbox.demand(&pool.uid);
+                    });
+                }
+            }
+            Report::PoolCensus { scope, version, uids } => {
+                store
+                    .keep_pools(scope, *version, uids)
+                    .await?
+                    .iter()
+                    .for_each(|uid| ledger.outbox.demand(uid));
+            }
+            Report::View { scope, at } => store.record_view(scope, *at).await?,
+        }
+    }
+    if told.is_empty() { Ok(()) } else { ledger.apply(&told).await }
+}

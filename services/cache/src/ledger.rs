@@ -1,0 +1,115 @@
+//! Every change that this replica makes to a pod goes through here, to be counted and announced.
+
+use std::sync::LazyLock;
+
+use warmpod_model::{Ending, EventKind, PodKey};
+use warmpod_runtime::metrics::Counters;
+use warmpod_runtime::{span, telemetry};
+use warmpod_store::{Applied, Result, Store, Told};
+
+use crate::outbox::Outbox;
+use crate::signals::Signals;
+
+const EXPIRIES_AT_ONCE: usize = 128;
+
+struct Metrics {
+    ended: Counters,
+    suspicions: Counters,
+    rejections: Counters,
+    evictions: Counters,
+}
+
+static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
+    ended: Counters::new("leases_ended", "Leases that ended", "state", &["RELEASED", "EXPIRED", "LOST"]),
+    suspicions: Counters::new(
+        "pod_suspicions",
+        "Pods that became suspects",
+        "reason",
+        &["ProbeFailed", "GrantProbeFailed", "NotReady"],
+    ),
+    rejections: Counters::new(
+        "pod_rejections",
+        "Pods that a kubelet rejected",
+        "reason",
+        &["OutOfcpu", "OutOfmemory"],
+    ),
+    evictions: Counters::new(
+        "pod_evictions",
+        "Pods retired as sick or dead",
+        "reason",
+        &["NotAnswering", "NotReady", "Deleted"],
+    ),
+});
+
+pub struct Ledger {
+    pub store: Store,
+    pub outbox: Outbox,
+    /// By namespace and pool: it may have a pod to give.
+    pub restocked: Signals,
+    /// By namespace and pod: something has happened to it.
+    pub changed: Signals,
+}
+
+impl Ledger {
+    pub fn new(store: Store) -> Ledger {
+        LazyLock::force(&METRICS);
+        Ledger {
+            store,
+            outbox: Outbox::default(),
+            restocked: Signals::default(),
+            changed: Signals::default(),
+        }
+    }
+
+    pub async fn apply(&self, facts: &[Told]) -> Result<()> {
+        self.announce(&self.store.apply(facts).await?);
+        Ok(())
+    }
+
+    pub async fn expire(&self) -> Result<()> {
+        loop {
+            let trace = |pod: &PodKey| telemetry::traceparent(&span!("", "expire lease", pod = pod.name));
+            let applied = self.store.expire(EXPIRIES_AT_ONCE, trace).await?;
+            self.announce(&applied);
+            if applied.len() < EXPIRIES_AT_ONCE {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Wakes this replica's calls that an event concerns. They also poll, so a missed one only delays them.
+    pub fn wake(&self, pod: &PodKey, pool: &str, kind: &str) {
+        self.changed.raise(&pod.namespace, &pod.name);
+        if matches!(EventKind::parse(kind), Some(EventKind::Ready | EventKind::Cleared)) {
+            self.restocked.raise(&pod.namespace, pool);
+        }
+    }
+
+    fn announce(&self, applied: &[Applied]) {
+        for Applied { pod, events, trace, .. } in applied {
+            for event in events {
+                let (kind, reason) = (event.kind.as_str(), event.cause.reason.as_str());
+                match (event.kind, pod.end.as_ref().map(|end| end.how)) {
+                    (EventKind::Released | EventKind::Expired | EventKind::Lost, _) => {
+                        METRICS.ended.inc(&kind.to_uppercase())
+                    }
+                    (EventKind::Suspected, _) => METRICS.suspicions.inc(reason),
+                    (EventKind::Retired, Some(Ending::Rejected)) => METRICS.rejections.inc(reason),
+                    (EventKind::Retired, Some(Ending::Fault)) => METRICS.evictions.inc(reason),
+                    _ => {}
+                }
+                let trace_id = telemetry::trace_id(trace);
+                tracing::info!(
+                    namespace = pod.namespace,
+                    pod = pod.name,
+                    event = kind,
+                    reason,
+                    trace_id,
+                    "a pod changed"
+                );
+                self.wake(&pod.key(), &pod.pool, kind);
+                self.outbox.flush();
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Accepts connections for the lease API: HTTP/1.1 and HTTP/2 on one port, with limits on slow clients.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::Semaphore;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
+
+const MOST_CONNECTIONS: u32 = 10_000;
+const HEAD_LIMIT: usize = 64 * 1024;
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+/// For the first request of any connection, and between those of an HTTP/1.1 one.
+const IDLE_LIMIT: Duration = Duration::from_secs(120);
+const DRAIN_LIMIT: Duration = Duration::from_secs(5);
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.set_keepalive(true)?;
+    socket.bind(address)?;
+    socket.listen(4096)
+}
+
+/// Serves until `closing`, and then lets the calls in flight finish.
+pub async fn serve(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    routes: Router,
+    closing: CancellationToken,
+) {
+    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS as usize));
+    let accept = async || (places.clone().acquire_owned().await, listener.accept().await);
+    while let Some((place, accepted)) = closing.run_until_cancelled(accept()).await {
+        let stream = match accepted.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
+            Ok(stream) => stream,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            }
+        };
+        let (tls, routes, closing) = (tls.clone(), routes.clone(), closing.clone());
+        tokio::spawn(async move {
+            match tls {
+                None => converse(stream, routes, closing).await,
+                Some(tls) => {
+                    if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_LIMIT, tls.accept(stream)).await {
+                        converse(stream, routes, closing).await;
+                    }
+                }
+            }
+            drop(place);
+        });
+    }
+    drop(listener);
+    if tokio::time::timeout(DRAIN_LIMIT, places.acquire_many(MOST_CONNECTIONS)).await.is_err() {
+        tracing::warn!("closing connections that did not finish in time");
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    routes: Router,
+    closing: CancellationToken,
+) {
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT).max_buf_size(HEAD_LIMIT);
+    builder.http2().timer(TokioTimer::new()).keep_alive_interval(Duration::from_secs(30));
+    builder.http2().max_concurrent_streams(2048).max_header_list_size(HEAD_LIMIT as u32);
+    let used = AtomicBool::new(false);
+    let service = hyper::service::service_fn(|request| {
+        used.store(true, Ordering::Relaxed);
+        routes.clone().oneshot(request)
+    });
+    let never_used = async {
+        tokio::time::sleep(IDLE_LIMIT).await;
+        if used.load(Ordering::Relaxed) {
+            std::future::pending::<()>().await;
+        }
+    };
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    // A connection's error is its client's affair.
+    tokio::select! {
+        _ = connection.as_mut() => {}
+        () = never_used => {}
+        () = closing.cancelled() => {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Publishes the events that have committed, whichever service wrote them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use warmpod_bus::{Bus, News};
+use warmpod_runtime::telemetry;
+use warmpod_store::Store;
+
+const BATCH: usize = 256;
+/// For the provisioner's events, and those that a dead replica left.
+const POLL: Duration = Duration::from_millis(500);
+/// A grant's event waits this long, so that its reply goes first and a burst makes one batch.
+const LINGER: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub struct Outbox {
+    now: Notify,
+    soon: Notify,
+    /// Traceparents by pool UID. These are not stored: the provisioner's timer makes up for a lost one.
+    demands: Mutex<HashMap<String, String>>,
+}
+
+impl Outbox {
+    pub fn flush(&self) {
+        self.now.notify_one();
+    }
+
+    pub fn flush_soon(&self) {
+        self.soon.notify_one();
+    }
+
+    /// Asks for the pool to be planned again.
+    pub fn demand(&self, pool_uid: &str) {
+        self.demands.lock().insert(pool_uid.into(), telemetry::current());
+        self.flush();
+    }
+
+    pub async fn relay(&self, store: &Store, bus: &Bus) -> ! {
+        loop {
+            match self.publish(store, bus).await {
+                Ok(BATCH) => continue,
+                Ok(_) => {}
+                Err(error) => {
+                    tracing::warn!(%error, "cannot publish events; will try again");
+                    tokio::time::sleep(2 * POLL).await;
+                    continue;
+                }
+            }
+            let soon = async {
+                if tokio::time::timeout(POLL, self.soon.notified()).await.is_ok() {
+                    tokio::time::sleep(LINGER).await;
+                }
+            };
+            tokio::select! {
+                () = self.now.notified() => {}
+                () = soon => {}
+            }
+        }
+    }
+
+    async fn publish(&self, store: &Store, bus: &Bus) -> anyhow::Result<usize> {
+        let changes = store.unpublished(BATCH).await?;
+        let ids: Vec<i64> = changes.iter().map(|change| change.id).collect();
+        let demands = std::mem::take(&mut *self.demands.lock());
+        let mut news: Vec<_> =
+            demands.into_iter().map(|(pool_uid, trace)| (News::Demand { pool_uid }, trace)).collect();
+        news.extend(
+            changes
+                .into_iter()
+                .map(|change| (change.trace.clone(), change))
+                .map(|(trace, change)| (News::Change(Box::new(change)), trace)),
+        );
+        if !news.is_empty() {
+            bus.publish_all(&news).await?;
+        }
+        if !ids.is_empty() {
+            store.mark_published(&ids).await?;
+        }
+        Ok(ids.len())
+    }
+}

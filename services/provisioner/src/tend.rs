@@ -1,0 +1,164 @@
+//! One pool's loop: plan, then bring Kubernetes in line with the rows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kube::Client;
+use serde_json::Value;
+use tokio::task::JoinSet;
+use warmpod_model::{Pod, PodState, PoolState, backoff, plan, pod_name};
+use warmpod_runtime::workers::Job;
+use warmpod_runtime::{span, telemetry};
+use warmpod_store::{Planned, Store};
+
+use crate::journal::Journal;
+use crate::pods::PodWriter;
+use crate::resource;
+
+const REPLAN_EVERY: Duration = Duration::from_secs(5);
+const WHILE_BUSY: Duration = Duration::from_millis(50);
+const AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// A write that has not shown in the row by then is made again, by whichever replica notices.
+const WRITE_PATIENCE: Duration = Duration::from_secs(3);
+const BETWEEN_STATUSES: Duration = Duration::from_millis(250);
+
+pub struct Provisioner {
+    store: Store,
+    client: Client,
+    writer: PodWriter,
+    pub journal: Journal,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    has_finalizer: bool,
+    /// The parsed template, by its revision.
+    template: Option<(String, Arc<Value>)>,
+    /// Creates and patches in flight. Each returns its [`write_key`].
+    writes: JoinSet<String>,
+    /// When each recent write ended; `None` while it lasts.
+    written: HashMap<String, Option<Instant>>,
+    status_at: Option<Instant>,
+}
+
+impl Job for Provisioner {
+    type Key = String;
+    type Memory = Memory;
+
+    async fn step(&self, uid: &String, memory: &mut Memory, _: bool) -> Option<Duration> {
+        self.tend(uid, memory).await.unwrap_or_else(|error| {
+            tracing::warn!(pool_uid = uid, %error, "cannot tend a pool; will try again");
+            Some(AFTER_FAILURE)
+        })
+    }
+}
+
+impl Provisioner {
+    pub fn new(store: Store, client: Client) -> Provisioner {
+        let (writer, journal) =
+            (PodWriter::new(store.clone(), client.clone()), Journal::start(store.clone(), client.clone()));
+        Provisioner { store, client, writer, journal }
+    }
+
+    async fn tend(&self, uid: &str, memory: &mut Memory) -> anyhow::Result<Option<Duration>> {
+        while let Some(key) = memory.writes.try_join_next() {
+            memory.written.insert(key?, Some(Instant::now()));
+        }
+        memory.written.retain(|_, ended| ended.is_none_or(|ended| ended.elapsed() < WRITE_PATIENCE));
+
+        let began = Instant::now();
+        let trace = || telemetry::traceparent(&span!("", "plan pool", pool_uid = uid));
+        let Some(planned) = self.store.plan(uid, |pool| pod_name(pool, rand::random()), trace).await? else {
+            return Ok(None);
+        };
+        let planning_took = began.elapsed();
+        let (state, pool) = (&planned.state, &planned.state.pool);
+        if pool.gone {
+            return Ok((!state.pods.is_empty()).then_some(REPLAN_EVERY));
+        }
+        self.journal.note_conditions(pool, &planned.previous);
+
+        // Before any pod, so that no lease can outlive the pool.
+        if !pool.deleting && pool.spec.is_some() && !memory.has_finalizer {
+            resource::set_finalizer(&self.client, pool, true).await?;
+            memory.has_finalizer = true;
+        }
+        self.create_pods(&planned, memory).await?;
+        self.label_pods(state, memory);
+        let mut pause = planned.due.map_or(REPLAN_EVERY, |due| due.since(state.now).min(REPLAN_EVERY));
+        if plan::is_wound_down(state) {
+            resource::set_finalizer(&self.client, pool, false).await?;
+        } else if let Some(version) = planned.unpublished_status {
+            if memory.status_at.is_none_or(|at| at.elapsed() >= BETWEEN_STATUSES) {
+                memory.status_at = Some(Instant::now());
+                resource::write_status(&self.client, pool).await?;
+                self.store.mark_status_published(uid, version).await?;
+            } else {
+                pause = pause.min(BETWEEN_STATUSES);
+            }
+        }
+        if !memory.writes.is_empty() {
+            pause = pause.min(WHILE_BUSY);
+        }
+        // However many events come, planning takes half of the time at most.
+        tokio::time::sleep(planning_took.min(AFTER_FAILURE)).await;
+        Ok(Some(pause))
+    }
+
+    async fn create_pods(&self, planned: &Planned, memory: &mut Memory) -> anyhow::Result<()> {
+        let state = &planned.state;
+        let is_due = |pod: &&Pod| {
+            let abandoned = state.now.since(pod.created_at) >= WRITE_PATIENCE;
+            pod.state == PodState::Requested && (abandoned || planned.requested.contains(&pod.name))
+        };
+        for pod in state.pods.iter().filter(is_due) {
+            if memory.written.contains_key(&pod.name) {
+                continue;
+            }
+            // Without one, the pool has moved on, and the next plan retires the row.
+            let Some(template) = self.template(pod, memory).await? else { continue };
+            memory.start(
+                pod,
+                self.writer.clone().create(pod.clone(), template, backoff::nodes_to_avoid(state)),
+            );
+        }
+        Ok(())
+    }
+
+    fn label_pods(&self, state: &PoolState, memory: &mut Memory) {
+        for pod in &state.pods {
+            let labelled = pod.seen.as_ref().is_some_and(|seen| seen.lease_label == pod.holder);
+            let busy = memory.written.contains_key(&write_key(pod));
+            if pod.holder.is_some() && !labelled && !busy {
+                memory.start(pod, self.writer.clone().label(pod.clone()));
+            }
+        }
+    }
+
+    async fn template(&self, pod: &Pod, memory: &mut Memory) -> anyhow::Result<Option<Arc<Value>>> {
+        if memory.template.as_ref().is_none_or(|(revision, _)| *revision != pod.revision) {
+            let Some(text) = self.store.template(&pod.pool_uid, &pod.revision).await? else {
+                return Ok(None);
+            };
+            memory.template = Some((pod.revision.clone(), Arc::new(serde_json::from_str(&text)?)));
+        }
+        Ok(memory.template.as_ref().map(|(_, template)| template.clone()))
+    }
+}
+
+/// A pod's name while it is to be created, and its lease's ID once it is to be labelled.
+fn write_key(pod: &Pod) -> String {
+    pod.holder.clone().unwrap_or_else(|| pod.name.clone())
+}
+
+impl Memory {
+    fn start(&mut self, pod: &Pod, write: impl Future<Output = ()> + Send + 'static) {
+        let key = write_key(pod);
+        self.written.insert(key.clone(), None);
+        self.writes.spawn(async move {
+            write.await;
+            key
+        });
+    }
+}

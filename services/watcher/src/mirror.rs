@@ -1,0 +1,144 @@
+//! Lists and watches one kind of object. kube's own watcher hides bookmarks and takes minutes to notice
+//! a dead watch, and the view's age depends on both.
+
+use std::fmt::Debug;
+use std::pin::pin;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use futures::channel::mpsc;
+use futures::{SinkExt, Stream, TryStreamExt};
+use kube::api::{ListParams, WatchEvent, WatchParams};
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
+use warmpod_runtime::kubernetes::{Error, call, call_within};
+use warmpod_runtime::metrics::Counters;
+
+/// The server ends each watch after this, which shows that a quiet one was alive.
+const WATCH_SECONDS: u32 = 10;
+const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+const LIST_DEADLINE: Duration = Duration::from_secs(60);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// The version to resume from is too old, or, after a restore of etcd, too new.
+const RELIST_CODES: [u16; 2] = [410, 504];
+
+static FAILURES: LazyLock<Counters> = LazyLock::new(|| {
+    Counters::new("watch_failures", "Failed lists and watches", "kind", &["pools", "pods", "nodes"])
+});
+
+/// What became of the objects, which are now known up to `version`.
+#[derive(Debug)]
+pub struct Update<T> {
+    pub version: u64,
+    pub change: Change<T>,
+}
+
+#[derive(Debug)]
+pub enum Change<T> {
+    Listed(Vec<T>),
+    Put(T),
+    Removed(T),
+    Nothing,
+}
+
+struct Mirror<K, T> {
+    api: Api<K>,
+    selector: Option<&'static str>,
+    digest: fn(K) -> T,
+    updates: mpsc::Sender<Update<T>>,
+    /// Where to resume. `None` until a list has succeeded.
+    version: Option<String>,
+}
+
+/// Never ends. `digest` keeps what is needed of each object, so that no whole list stays in memory.
+pub fn mirror<K, T>(
+    kind: &'static str,
+    api: Api<K>,
+    selector: Option<&'static str>,
+    digest: fn(K) -> T,
+) -> impl Stream<Item = Update<T>>
+where
+    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    T: Send + 'static,
+{
+    LazyLock::force(&FAILURES);
+    let (updates, receiver) = mpsc::channel(256);
+    let mut mirror = Mirror { api, selector, digest, updates, version: None };
+    tokio::spawn(async move {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let outcome = match mirror.version.clone() {
+                None => mirror.list().await,
+                Some(version) => mirror.watch(&version).await.inspect(|()| pause = FIRST_PAUSE),
+            };
+            let Err(error) = outcome else { continue };
+            if error.code().is_some_and(|code| RELIST_CODES.contains(&code)) {
+                mirror.version = None;
+            }
+            FAILURES.inc(kind);
+            let hint = if error.code() == Some(404) {
+                "; is the CRD installed? (warmpod crd | kubectl apply -f -)"
+            } else {
+                ""
+            };
+            tracing::warn!(%error, "cannot watch {kind}{hint}");
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    });
+    receiver
+}
+
+impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static, T> Mirror<K, T> {
+    async fn list(&mut self) -> Result<(), Error> {
+        let mut params = ListParams {
+            label_selector: self.selector.map(String::from),
+            limit: Some(250),
+            ..ListParams::default()
+        };
+        let mut items = Vec::new();
+        loop {
+            let page = call_within(LIST_DEADLINE, self.api.list(&params)).await?;
+            items.extend(page.items.into_iter().map(self.digest));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                self.send(page.metadata.resource_version, Change::Listed(items)).await;
+                return Ok(());
+            }
+        }
+    }
+
+    async fn watch(&mut self, from: &str) -> Result<(), Error> {
+        let params =
+            WatchParams { label_selector: self.selector.map(String::from), ..WatchParams::default() };
+        let began = Instant::now();
+        let mut events = pin!(call(self.api.watch(&params.timeout(WATCH_SECONDS), from)).await?);
+        while let Some(event) = call_within(SILENCE_LIMIT, events.try_next()).await? {
+            let version_of = |object: &K| object.meta().resource_version.clone();
+            let (version, change) = match event {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                    (version_of(&object), Change::Put((self.digest)(object)))
+                }
+                WatchEvent::Deleted(object) => (version_of(&object), Change::Removed((self.digest)(object))),
+                WatchEvent::Bookmark(bookmark) => (Some(bookmark.metadata.resource_version), Change::Nothing),
+                WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
+            };
+            self.send(version, change).await;
+        }
+        if began.elapsed().as_secs() < u64::from(WATCH_SECONDS) - 1 {
+            return Err(Error::NoAnswer("the watch ended early".into()));
+        }
+        self.send(self.version.clone(), Change::Nothing).await;
+        Ok(())
+    }
+
+    async fn send(&mut self, version: Option<String>, change: Change<T>) {
+        self.version = version;
+        // The receiver goes only when the process does.
+        let _ = self
+            .updates
+            .send(Update { version: warmpod_crd::version(self.version.as_deref()), change })
+            .await;
+    }
+}

@@ -1,0 +1,176 @@
+use std::time::{Duration, Instant};
+
+use futures::{Stream, TryStreamExt};
+use tonic::transport::Channel;
+use tonic::{Request, Response, Status};
+use warmpod_api::v1::leases_client::LeasesClient;
+use warmpod_api::v1::*;
+
+use crate::{Acquire, Client, Error, Reason};
+
+const DEADLINE: Duration = Duration::from_secs(15);
+const DEFAULT_WAIT: Duration = Duration::from_secs(30);
+/// After its wait, the server may still be probing a pod, for 30 s at most.
+const ACQUIRE_SLACK: Duration = Duration::from_secs(45);
+const PAGE_SIZE: u32 = 1000;
+
+/// Follows a list to its last page.
+macro_rules! all_pages {
+    ($client:expr, $method:ident, $request:expr, $items:ident) => {{
+        let (mut request, mut items) = ($request, Vec::new());
+        (request.namespace, request.page_size) = ($client.namespace().into(), PAGE_SIZE);
+        loop {
+            let page = $client
+                .call(DEADLINE, || request.clone(), async |mut rpc, request| rpc.$method(request).await)
+                .await?;
+            items.extend(page.$items);
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                break Ok(items);
+            }
+        }
+    }};
+}
+
+/// The server refuses what is out of range, and says what the range is.
+fn wire(span: Duration) -> pbjson_types::Duration {
+    span.min(Duration::from_secs(u32::MAX.into())).into()
+}
+
+impl Client {
+    /// Leases a pod that has just answered. The lease expires unless renewed: see [`Client::hold`].
+    pub async fn acquire(&self, pool: &str, options: Acquire) -> Result<Lease, Error> {
+        let named = options.key.filter(|key| !key.is_empty());
+        let key = named.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+        let (wait, began) = (options.wait.unwrap_or(DEFAULT_WAIT), Instant::now());
+        let message = || AcquireRequest {
+            namespace: self.namespace().into(),
+            pool: pool.into(),
+            key: key.clone(),
+            wait: Some(wire(wait.saturating_sub(began.elapsed()))),
+            ttl: options.ttl.map(wire),
+        };
+        let deadline = wait.saturating_add(ACQUIRE_SLACK);
+        let lease = self.call(deadline, message, async |mut rpc, request| rpc.acquire(request).await).await?;
+        // Nobody else has a key that was made up here, so an earlier try of this call made the lease.
+        Ok(Lease { created: lease.created || named.is_none(), ..lease })
+    }
+
+    pub async fn renew(&self, id: &str, ttl: Option<Duration>) -> Result<Lease, Error> {
+        let message =
+            || RenewRequest { namespace: self.namespace().into(), id: id.into(), ttl: ttl.map(wire) };
+        self.call(DEADLINE, message, async |mut rpc, request| rpc.renew(request).await).await
+    }
+
+    pub async fn release(&self, id: &str) -> Result<Lease, Error> {
+        let message = || ReleaseRequest { namespace: self.namespace().into(), id: id.into() };
+        self.call(DEADLINE, message, async |mut rpc, request| rpc.release(request).await).await
+    }
+
+    /// Says that the lease's pod did not answer.
+    pub async fn report(&self, id: &str, what_happened: &str) -> Result<Lease, Error> {
+        let message = || ReportRequest {
+            namespace: self.namespace().into(),
+            id: id.into(),
+            message: what_happened.into(),
+        };
+        self.call(DEADLINE, message, async |mut rpc, request| rpc.report(request).await).await
+    }
+
+    pub async fn get(&self, id: &str) -> Result<Lease, Error> {
+        let message = || GetRequest { namespace: self.namespace().into(), id: id.into() };
+        self.call(DEADLINE, message, async |mut rpc, request| rpc.get(request).await).await
+    }
+
+    /// The lease now and after each change, until it ends or the connection does.
+    pub async fn watch(
+        &self,
+        id: &str,
+    ) -> Result<impl Stream<Item = Result<Lease, Error>> + Unpin + use<>, Error> {
+        let message = || WatchRequest { namespace: self.namespace().into(), id: id.into() };
+        Ok(self
+            .call(DEADLINE, message, async |mut rpc, request| rpc.watch(request).await)
+            .await?
+            .map_err(Error::from))
+    }
+
+    pub async fn pools(&self) -> Result<Vec<Pool>, Error> {
+        all_pages!(self, list_pools, ListPoolsRequest::default(), pools)
+    }
+
+    /// `all` includes the pods that are gone.
+    pub async fn pods(&self, pool: Option<&str>, all: bool) -> Result<Vec<Pod>, Error> {
+        all_pages!(
+            self,
+            list_pods,
+            ListPodsRequest { pool: pool.unwrap_or_default().into(), all, ..Default::default() },
+            pods
+        )
+    }
+
+    /// `all` includes the leases that have ended.
+    pub async fn leases(&self, pool: Option<&str>, all: bool) -> Result<Vec<Lease>, Error> {
+        all_pages!(
+            self,
+            list_leases,
+            ListLeasesRequest { pool: pool.unwrap_or_default().into(), all, ..Default::default() },
+            leases
+        )
+    }
+
+    /// The events whose ID is above `after`, oldest first.
+    pub async fn events(&self, pool: Option<&str>, after: u64) -> Result<Vec<Event>, Error> {
+        let (pool, page_token) = (pool.unwrap_or_default().into(), after.to_string());
+        all_pages!(self, list_events, ListEventsRequest { pool, page_token, ..Default::default() }, events)
+    }
+
+    /// One pod's events, oldest first, also after it is gone.
+    pub async fn history(&self, pod: &str) -> Result<Vec<Event>, Error> {
+        all_pages!(self, list_events, ListEventsRequest { pod: pod.into(), ..Default::default() }, events)
+    }
+
+    async fn call<Q, A, F>(
+        &self,
+        deadline: Duration,
+        message: impl Fn() -> Q,
+        method: impl Fn(LeasesClient<Channel>, Request<Q>) -> F,
+    ) -> Result<A, Error>
+    where
+        F: Future<Output = Result<Response<A>, Status>>,
+    {
+        let mut failing_since = None;
+        loop {
+            let began = Instant::now();
+            let error = match tokio::time::timeout(
+                deadline,
+                method(self.rpc.clone(), self.request(message())?),
+            )
+            .await
+            {
+                Ok(Ok(response)) => return Ok(response.into_inner()),
+                Ok(Err(status)) => Error::from(status),
+                Err(_) => return Err(self.unreachable(&format!("no reply within {deadline:?}"))),
+            };
+            // A call that waited in the queue before its replica stopped was not failing all that time.
+            if error.reason == Reason::ShuttingDown && began.elapsed() > self.config.retry_for {
+                failing_since = None;
+            }
+            let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
+            if !error.reason.is_passing() || failing_for >= self.config.retry_for {
+                return Err(if error.reason == Reason::Unreachable {
+                    self.unreachable(&error.message)
+                } else {
+                    error
+                });
+            }
+            tokio::time::sleep(
+                (failing_for / 2).clamp(Duration::from_millis(20), Duration::from_millis(500)),
+            )
+            .await;
+        }
+    }
+
+    fn unreachable(&self, why: &str) -> Error {
+        Reason::Unreachable.because(format!("cannot reach warmpod at {}: {why}", self.config.url))
+    }
+}

@@ -1,0 +1,141 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
+use warmpod_api::v1::leases_client::LeasesClient;
+
+use crate::{Client, Error, Reason};
+
+const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// `http://HOST:PORT` or `https://HOST:PORT`.
+    pub url: String,
+    pub namespace: String,
+    pub token: Option<Token>,
+    /// Trusted instead of the system's CAs.
+    pub ca_file: Option<PathBuf>,
+    /// How long a call is retried while the server is away.
+    pub retry_for: Duration,
+    /// Gives the W3C traceparent for each call, or an empty string.
+    pub traceparent: fn() -> String,
+}
+
+#[derive(Clone)]
+pub enum Token {
+    Value(String),
+    /// Read for every call, since a projected token is rotated.
+    File(PathBuf),
+}
+
+impl Config {
+    pub fn new(url: impl Into<String>, namespace: impl Into<String>) -> Config {
+        let (url, namespace) = (url.into(), namespace.into());
+        Config {
+            url,
+            namespace,
+            token: None,
+            ca_file: None,
+            retry_for: Duration::from_secs(3),
+            traceparent: String::new,
+        }
+    }
+
+    /// From WARMPOD_URL, WARMPOD_TOKEN or WARMPOD_TOKEN_FILE, WARMPOD_CA_FILE and WARMPOD_NAMESPACE.
+    /// In a pod, the namespace defaults to the pod's own.
+    pub fn from_env() -> Config {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        let namespace =
+            variable("WARMPOD_NAMESPACE").or_else(|| std::fs::read_to_string(POD_NAMESPACE_FILE).ok());
+        let url = variable("WARMPOD_URL").unwrap_or_else(|| "http://127.0.0.1:7070".into());
+        let token_file = || variable("WARMPOD_TOKEN_FILE").map(|path| Token::File(path.into()));
+        Config {
+            token: variable("WARMPOD_TOKEN").map(Token::Value).or_else(token_file),
+            ca_file: variable("WARMPOD_CA_FILE").map(PathBuf::from),
+            ..Config::new(url, namespace.as_deref().map_or("default", str::trim))
+        }
+    }
+}
+
+impl Client {
+    /// Connects when first used, and again whenever the connection breaks. It needs a Tokio runtime.
+    pub fn new(mut config: Config) -> Result<Client, Error> {
+        let url = config.url.trim().trim_end_matches('/');
+        let scheme = if config.ca_file.is_some() { "https" } else { "http" };
+        config.url = if url.contains("://") { url.into() } else { format!("{scheme}://{url}") };
+        let invalid = || {
+            Reason::InvalidArgument
+                .because("the server's URL must look like http://HOST:7070 or https://HOST:7070")
+        };
+        let mut endpoint = Endpoint::from_shared(config.url.clone())
+            .map_err(|_| invalid())?
+            .connect_timeout(Duration::from_secs(3))
+            .http2_keep_alive_interval(Duration::from_secs(10))
+            .keep_alive_timeout(Duration::from_secs(10));
+        match endpoint.uri().scheme_str() {
+            _ if config.url.contains('@') => return Err(invalid()),
+            Some("http") => {}
+            Some("https") => {
+                let tls = match &config.ca_file {
+                    Some(path) => {
+                        ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read("the CA", path)?))
+                    }
+                    None => ClientTlsConfig::new().with_native_roots(),
+                };
+                endpoint = endpoint.tls_config(tls).map_err(|error| {
+                    Reason::InvalidArgument.because(format!("cannot set up TLS: {error:?}"))
+                })?;
+            }
+            _ => return Err(invalid()),
+        }
+        // A full page of a list can be over tonic's default of 4 MiB.
+        let rpc = LeasesClient::new(endpoint.connect_lazy()).max_decoding_message_size(64 << 20);
+        Ok(Client { rpc, config: Arc::new(config) })
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.config.namespace
+    }
+
+    /// Wraps a message with the token and the trace.
+    pub(crate) fn request<T>(&self, message: T) -> Result<tonic::Request<T>, Error> {
+        let mut request = tonic::Request::new(message);
+        let token = match &self.config.token {
+            Some(Token::Value(token)) => Some(token.clone()),
+            Some(Token::File(path)) => Some(read("the token", path)?),
+            None => None,
+        };
+        if let Some(token) = token {
+            let header = format!("Bearer {}", token.trim().trim_start_matches("Bearer ")).parse();
+            let mut header: tonic::metadata::AsciiMetadataValue = header.map_err(|_| {
+                Reason::InvalidArgument.because("the token must be one line of printable text")
+            })?;
+            header.set_sensitive(true);
+            request.metadata_mut().insert("authorization", header);
+        }
+        if let Some(trace) = Some((self.config.traceparent)())
+            .filter(|trace| !trace.is_empty())
+            .and_then(|trace| trace.parse().ok())
+        {
+            request.metadata_mut().insert("traceparent", trace);
+        }
+        Ok(request)
+    }
+}
+
+/// UTF-8, or the UTF-16 that PowerShell's `>` writes.
+fn read(what: &str, path: &Path) -> Result<String, Error> {
+    let bytes = std::fs::read(path).map_err(|error| {
+        Reason::InvalidArgument.because(format!("cannot read {what} from {}: {error}", path.display()))
+    })?;
+    let text = match bytes.strip_prefix(&[0xff, 0xfe]) {
+        Some(wide) => String::from_utf16_lossy(&Vec::from_iter(
+            wide.chunks_exact(2).map(|pair| u16::from_le_bytes([pair[0], pair[1]])),
+        )),
+        None => String::from_utf8_lossy(&bytes).into_owned(),
+    };
+    Ok(text.trim_start_matches('\u{feff}').into())
+}

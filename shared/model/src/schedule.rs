@@ -1,0 +1,40 @@
+//! Which pods the prober probes, how often, and which results are worth a report.
+
+use std::time::Duration;
+
+use crate::{Cause, Fact, Pod, PodState};
+
+const FASTEST: Duration = Duration::from_millis(20);
+const SLOWEST_WHILE_STARTING: Duration = Duration::from_secs(1);
+/// A starting pod is expected to fail at first. After this, how it fails goes on record.
+const WORTH_NOTING: Duration = Duration::from_secs(5);
+
+/// Suspects are the evictor's to probe.
+pub fn needs_probes(pod: &Pod) -> bool {
+    pod.state == PodState::Ready || (pod.is_starting() && pod.ip().is_some() && !pod.answered)
+}
+
+/// `jitter`, from 0 to 1, spreads the ready pods over their period.
+pub fn first_pause(pod: &Pod, jitter: f64) -> Duration {
+    if pod.state == PodState::Ready { pod.probe.period.mul_f64(jitter) } else { Duration::ZERO }
+}
+
+/// A caller may be waiting for a starting pod, so the probes add a twentieth at most to its start.
+pub fn pause(pod: &Pod, probed_for: Duration) -> Duration {
+    if pod.state == PodState::Ready {
+        pod.probe.period
+    } else {
+        (probed_for / 20).clamp(FASTEST, SLOWEST_WHILE_STARTING)
+    }
+}
+
+/// The fact to report, if the result differs from the row.
+pub fn news(pod: &Pod, result: Result<(), String>, probed_for: Duration) -> Option<Fact> {
+    let incarnation = pod.incarnation();
+    match result {
+        Ok(()) => (!pod.answered).then_some(Fact::Answered { incarnation }),
+        Err(error) => (pod.state == PodState::Ready
+            || (pod.unanswered.is_none() && probed_for >= WORTH_NOTING))
+            .then(|| Fact::Silent { incarnation, cause: Cause::new("ProbeFailed", error) }),
+    }
+}

@@ -1,0 +1,121 @@
+use crate::prelude::*;
+
+fn version(name: &str) -> Value {
+    merge(template(json!({}), json!({})), json!({"metadata": {"labels": {"version": name}}}))
+}
+
+fn broken() -> Value {
+    template(json!({"image": "local.test/missing:1"}), json!({}))
+}
+
+async fn version_of(stack: &Stack, pod: &str) -> Value {
+    stack.kubernetes.get(&format!("pods/{pod}")).await.unwrap()["metadata"]["labels"]["version"].take()
+}
+
+#[test]
+fn in_a_rolling_update_old_pods_serve_until_new_ones_are_ready() {
+    Scenario::REPLICATED.run(async |stack| {
+        stack.fill("p", json!({"warm": 3, "template": version("old")})).await;
+        stack.edit("p", json!({"template": broken()})).await;
+        stack.explained("p", "Degraded", &["ErrImagePull", "ImagePullBackOff"]).await;
+        stack.explained("p", "UpToDate", &["RollingOut"]).await;
+        let held = stack.client.acquire("p", at_once()).await.unwrap();
+        assert_eq!(version_of(stack, pod_of(&held)).await, "old");
+        assert_eq!(stack.events("p", "Retired").await, []);
+
+        stack.edit("p", json!({"template": version("new")})).await;
+        let under_load = stack.client.acquire("p", at_once()).await.unwrap();
+        stack.status("p", "is up to date", |status| status["outdated"] == 0 && status["ready"] == 3).await;
+        assert_eq!(version_of(stack, pod_of(&stack.acquire("p").await)).await, "new");
+        join_all([&held, &under_load].map(assert_answers)).await;
+    });
+}
+
+#[test]
+fn a_full_pool_risks_one_pod_on_a_broken_template() {
+    Scenario::PLAIN.run(async |stack| {
+        stack.fill("p", json!({"warm": 3, "max": 3})).await;
+        stack.edit("p", json!({"template": broken()})).await;
+        stack.explained("p", "Degraded", &["ErrImagePull", "ImagePullBackOff"]).await;
+        throughout(seconds(3), async || assert_eq!(stack.events("p", "Retired").await.len(), 1)).await;
+
+        stack.edit("p", json!({"template": version("new")})).await;
+        stack.status("p", "is up to date", |status| status["outdated"] == 0 && status["ready"] == 3).await;
+    });
+}
+
+#[test]
+fn in_a_strict_update_no_old_pod_is_granted() {
+    Scenario::PLAIN.run(async |stack| {
+        stack.fill("p", json!({"warm": 3, "update": {"type": "Strict"}, "template": version("old")})).await;
+        let held = stack.acquire("p").await;
+        // Without the provisioner nothing retires the old pods, so it is the grant that must refuse them.
+        stack.service("provisioner").kill();
+        stack.kubernetes.patch("warmpools/p", json!({"spec": {"max": 11, "template": broken()}})).await;
+        eventually("the cache has the edit", async || stack.client.pools().await.unwrap()[0].max == 11).await;
+        stack.refusal("p").await;
+
+        stack.service("provisioner").start().await;
+        stack.free_pods("p", 0).await;
+        stack.edit("p", json!({"template": version("new")})).await;
+        assert_eq!(version_of(stack, pod_of(&stack.acquire("p").await)).await, "new");
+        assert_answers(&held).await;
+    });
+}
+
+#[test]
+fn a_pod_that_is_granted_as_it_is_scaled_away_survives() {
+    Scenario::REPLICATED.run(async |stack| {
+        let pods = stack.fill("p", json!({"warm": 8, "max": 8})).await;
+        let shrink = stack.edit("p", json!({"warm": 0, "max": 0}));
+        let caller = async |index: usize| {
+            tokio::time::sleep(std::time::Duration::from_millis(8 * index as u64)).await;
+            stack.client_of(index, &stack.token).acquire("p", at_once()).await.ok()
+        };
+        let ((), outcomes) = tokio::join!(shrink, join_all((0..8).map(caller)));
+        let leases: Vec<Lease> = outcomes.into_iter().flatten().collect();
+
+        eventually("only the leased pods are left", async || {
+            stack.kubernetes.list("pods").await.len() == leases.len()
+        })
+        .await;
+        join_all(leases.iter().map(assert_answers)).await;
+        assert_eq!(stack.events("p", "Retired").await.len() + leases.len(), pods.len());
+    });
+}
+
+#[test]
+fn a_scaled_down_pool_sheds_its_surplus_after_the_idle_timeout() {
+    Scenario::PLAIN.run(async |stack| {
+        stack.fill("p", json!({"warm": 3, "idleTimeout": "1 hour"})).await;
+        cluster::run("kubectl", &["-n", stack.namespace(), "scale", "warmpool/p", "--replicas=1"]);
+        stack.status("p", "has seen it", |status| status["observedGeneration"] == 2).await;
+        let table = cluster::run("kubectl", &["-n", stack.namespace(), "get", "wp"]);
+        let words: Vec<&str> = table.split_whitespace().collect();
+        assert_eq!(
+            words[..17].join(" "),
+            "NAME WARM MAX READY STARTING SUSPECT LEASED WAITING STATUS AGE p 1 10 3 0 0 0"
+        );
+
+        stack.edit("p", json!({"idleTimeout": "1s"})).await;
+        stack.free_pods("p", 1).await;
+        assert_eq!(
+            Vec::from_iter(stack.events("p", "Retired").await.into_iter().map(|event| event.reason)),
+            ["Surplus"; 2]
+        );
+        assert_eq!(stack.events("p", "Requested").await.len(), 3);
+    });
+}
+
+#[test]
+fn free_pods_are_replaced_at_max_age_and_leased_ones_stay() {
+    Scenario::PLAIN.run(async |stack| {
+        stack.fill("p", json!({})).await;
+        let lease = stack.acquire("p").await;
+        let free = stack.free_pods("p", 1).await.remove(0);
+        stack.edit("p", json!({"maxAge": "10s"})).await;
+        assert_eq!(stack.event(&free.name, "Retired").await.reason, "MaxAge");
+        stack.acquire("p").await;
+        assert_answers(&lease).await;
+    });
+}

@@ -1,0 +1,96 @@
+//! Service accounts. Each service runs with its least rights, so every scenario also checks those.
+
+use serde_json::{Value, json};
+
+use crate::Kubernetes;
+
+fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
+    json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
+}
+
+/// A service's rules in its namespace, and in the cluster.
+fn rights(service: &str) -> (Vec<Value>, Vec<Value>) {
+    let read = &["list", "watch"];
+    match service {
+        "watcher" => (
+            vec![rule("", "pods", read), rule("warmpod.dev", "warmpools", read)],
+            vec![rule("", "nodes", read)],
+        ),
+        "cache" => {
+            let tokens = rule("authentication.k8s.io", "tokenreviews", &["create"]);
+            (vec![], vec![tokens, rule("authorization.k8s.io", "subjectaccessreviews", &["create"])])
+        }
+        "evictor" => (vec![rule("", "pods", &["get", "delete"])], vec![]),
+        "provisioner" => {
+            let pools = [
+                rule("warmpod.dev", "warmpools", &["get", "patch"]),
+                rule("warmpod.dev", "warmpools/status", &["patch"]),
+            ];
+            (
+                [[rule("", "pods", &["create", "patch"]), rule("", "events", &["create"])], pools].concat(),
+                vec![],
+            )
+        }
+        _ => (vec![], vec![]),
+    }
+}
+
+impl Kubernetes {
+    async fn account(&self, name: &str, (local, global): (Vec<Value>, Vec<Value>)) {
+        self.create("serviceaccounts", json!({"metadata": {"name": name}})).await;
+        let subjects = json!([{"kind": "ServiceAccount", "name": name, "namespace": self.namespace}]);
+        for (kind, metadata, rules) in
+            [("Role", json!({"name": name}), local), ("ClusterRole", self.metadata(name), global)]
+        {
+            if !rules.is_empty() {
+                let (path, role) = (kind.to_lowercase(), json!({"kind": kind, "name": metadata["name"]}));
+                self.create(&format!("{path}s"), json!({"metadata": metadata, "rules": rules})).await;
+                self.create(
+                    &format!("{path}bindings"),
+                    json!({"metadata": metadata, "roleRef": role, "subjects": subjects}),
+                )
+                .await;
+            }
+        }
+    }
+
+    pub async fn token(&self, account: &str, audiences: &[&str]) -> String {
+        let request = json!({"spec": {"audiences": audiences}});
+        let reply = self.create(&format!("serviceaccounts/{account}/token"), request).await;
+        reply["status"]["token"].as_str().expect("the reply has a token").into()
+    }
+
+    /// Makes a caller with these verbs on these pools, or on all if none is named, and returns its token.
+    pub async fn caller(&self, name: &str, verbs: &[&str], pools: &[&str]) -> String {
+        let mut rule = rule("warmpod.dev", "warmpools/leases", verbs);
+        rule["resourceNames"] = json!(pools);
+        self.account(name, (vec![rule], vec![])).await;
+        self.token(name, &["warmpod"]).await
+    }
+
+    /// Makes a service's account, and returns its kubeconfig.
+    pub(crate) async fn enrol(&self, service: &str) -> String {
+        self.account(service, rights(service)).await;
+        let admin = kube::config::Kubeconfig::read().expect("KUBECONFIG is the cluster's");
+        let kubeconfig = json!({
+            "clusters": [{"name": "it", "cluster": admin.clusters[0].cluster}],
+            "users": [{"name": "it", "user": {"token": self.token(service, &[]).await}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+            "current-context": "it",
+        });
+        kubeconfig.to_string()
+    }
+
+    /// Takes one verb away from a service, so that the API server really refuses it.
+    pub async fn revoke(&self, service: &str, verb: &str) {
+        let mut rules = rights(service).0;
+        for rule in &mut rules {
+            rule["verbs"].as_array_mut().expect("a rule has verbs").retain(|other| other != verb);
+        }
+        self.patch(&format!("roles/{service}"), json!({"rules": rules})).await;
+    }
+
+    pub async fn restore(&self, service: &str) {
+        self.revoke(service, "").await;
+    }
+}

@@ -1,0 +1,34 @@
+//! The one cluster that all scenarios share.
+
+use std::process::Command;
+use std::sync::Once;
+
+use crate::binary;
+
+pub const IMAGE: &str = "local.test/warmpod-example:1";
+pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/local/cluster");
+
+/// Runs a program, which must succeed, and returns its output.
+pub fn run(program: &str, args: &[&str]) -> String {
+    let output =
+        Command::new(program).args(args).output().unwrap_or_else(|error| panic!("{program}: {error}"));
+    assert!(output.status.success(), "{program} {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).expect("its output is text")
+}
+
+pub fn postgres_url() -> String {
+    std::env::var("CLUSTER_POSTGRES")
+        .expect("run this with `make test`, or under `deploy/local/cluster exec`")
+}
+
+/// Installs the resource's definition and the example's image, once.
+pub fn prepare() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        postgres_url();
+        warmpod_runtime::install_crypto();
+        run("sh", &["-c", r#""$0" crd | kubectl apply -f -"#, &binary("warmpod")]);
+        run("kubectl", &["wait", "--for=condition=Established", "crd/warmpools.warmpod.dev"]);
+        run(SCRIPT, &["program-image", IMAGE, &binary("warmpod-example")]);
+    });
+}
