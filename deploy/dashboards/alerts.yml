@@ -5,15 +5,16 @@ groups:
     rules:
       - alert: WarmpodServiceDown
         expr: |
-          absent(up{job="warmpod-cache"} == 1)
-          or absent(up{job="warmpod-watcher"} == 1)
-          or absent(up{job="warmpod-prober"} == 1)
-          or absent(up{job="warmpod-evictor"} == 1)
-          or absent(up{job="warmpod-provisioner"} == 1)
+          max by (component) (warmpod_ready) == 0
+          or absent(warmpod_ready{component="cache"})
+          or absent(warmpod_ready{component="watcher"})
+          or absent(warmpod_ready{component="prober"})
+          or absent(warmpod_ready{component="evictor"})
+          or absent(warmpod_ready{component="provisioner"})
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No replica of {{ $labels.job }} is up.
+          summary: No replica of the {{ $labels.component }} is ready.
 
       # Grants stop at --max-staleness, 2 minutes by default. A quiet watch is refreshed about once a minute.
       - alert: WarmpodViewStale
@@ -24,7 +25,7 @@ groups:
 
       - alert: WarmpodAcquiresRefused
         expr: |
-          sum by (reason) (rate(warmpod_acquire_refusals_total{reason=~"POOL_.*|QUEUE_FULL|VIEW_STALE|.*UNAVAILABLE|INTERNAL", reason!~"POOL_NOT_FOUND|POOL_DELETING"}[5m]))
+          sum by (reason) (rate(warmpod_acquire_refusals_total{reason=~"POOL_(AT_MAX|STARTING|UNHEALTHY|INVALID)|QUEUE_FULL|VIEW_STALE|.*_UNAVAILABLE|INTERNAL"}[5m]))
           / on () group_left ()
           (sum(rate(warmpod_acquire_refusals_total[5m])) + sum(rate(warmpod_acquire_duration_seconds_count[5m])))
           > 0.05
@@ -92,8 +93,12 @@ groups:
           summary: Changes have waited {{ $value | humanizeDuration }} to be published to NATS.
 
       - alert: WarmpodBusLagging
-        expr: histogram_quantile(0.9, sum by (job, le) (rate(warmpod_bus_lag_seconds_bucket[5m]))) > 10
+        expr: |
+          histogram_quantile(0.9, sum by (component, le) (
+            rate(warmpod_bus_lag_seconds_bucket[5m])
+            * on (job, instance) group_left (component) group by (job, instance, component) (warmpod_ready)
+          )) > 10
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.job }} handles messages {{ $value | humanizeDuration }} late."
+          summary: The {{ $labels.component }} handles messages {{ $value | humanizeDuration }} late.

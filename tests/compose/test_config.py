@@ -1,0 +1,116 @@
+"""What users get: docker-compose.yml alone, with no override and no variable set."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+from stack import REPO, SERVICES, compose, run
+
+RULES = REPO / "deploy/dashboards/alerts.yml"
+RULE_TESTS = Path(__file__).with_name("alerts_test.yml")
+
+
+@pytest.fixture(scope="module")
+def services():
+    env = {name: os.environ[name] for name in ("PATH", "DOCKER_CONFIG", "DOCKER_HOST")}
+    config = compose("--env-file", os.devnull, "config", "--format", "json", env=env)
+    return json.loads(config)["services"]
+
+
+def mounted(service, target):
+    return [Path(v["source"]) for v in service["volumes"] if v["target"].startswith(target)]
+
+
+def test_ports_are_published_on_loopback_only(services):
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+    assert {int(port["published"]) for port in ports} == {3000, 4318, 7070, 7443, 9090, 16686}
+
+
+def test_every_service_has_a_health_check(services):
+    others = {"kubernetes", "postgres", "nats", "jaeger", "prometheus", "grafana"}
+    assert {name for name in services if services[name]["healthcheck"]["test"]} == {
+        *SERVICES,
+        *others,
+    }
+
+
+def test_the_default_images_are_the_official_ones(services):
+    pulled = {s["image"].split(":")[0] for s in services.values() if "pull_policy" not in s}
+    assert pulled == {
+        "postgres",
+        "nats",
+        "jaegertracing/jaeger",
+        "prom/prometheus",
+        "grafana/grafana",
+    }
+
+
+def test_state_is_in_named_volumes_and_the_checkout_is_only_read(services):
+    for service in services.values():
+        for volume in service.get("volumes", []):
+            assert volume["source"]
+            if volume["type"] == "bind":
+                assert volume["read_only"]
+                assert Path(volume["source"]).exists()
+
+
+def test_only_the_node_is_privileged_and_it_shares_no_network_with_the_stores(services):
+    assert [name for name in services if services[name].get("privileged")] == ["kubernetes"]
+    for store in ("postgres", "nats"):
+        assert not set(services[store]["networks"]) & set(services["kubernetes"]["networks"])
+
+
+def test_grafana_is_pointed_at_the_dashboard_and_the_data_sources(services):
+    grafana = services["grafana"]
+    [provider] = mounted(grafana, "/etc/grafana/provisioning/dashboards/")
+    folder = yaml.safe_load(provider.read_text())["providers"][0]["options"]["path"]
+    home = grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
+    dashboard = [REPO / "deploy/dashboards/warmpod.json"]
+    assert mounted(grafana, folder) == mounted(grafana, home) == dashboard
+
+    [sources] = mounted(grafana, "/etc/grafana/provisioning/datasources/")
+    urls = {s["type"]: s["url"] for s in yaml.safe_load(sources.read_text())["datasources"]}
+    assert urls == {
+        name: f"http://{name}:{services[name]['ports'][0]['target']}"
+        for name in ("prometheus", "jaeger")
+    }
+
+
+def test_the_build_context_has_all_that_cargo_reads_and_no_build_output():
+    recipe = f"FROM {os.environ['NATS_IMAGE']}\nCOPY . /src\nWORKDIR /src"
+    legacy_builder = os.environ | {"DOCKER_BUILDKIT": "0"}
+    image = run("docker", "build", "-q", "-f", "-", ".", stdin=recipe, env=legacy_builder).strip()
+    try:
+        listing = run("docker", "run", "--rm", "--network=none", image, "find", "-type", "f")
+    finally:
+        run("docker", "image", "rm", image)
+    context = {Path(line) for line in listing.splitlines()}
+
+    patterns = ("*.rs", "*Cargo.toml", "Cargo.lock", "*.proto", "*.sql")
+    sources = {Path(line) for line in run("git", "ls-files", *patterns).splitlines()}
+    included = {
+        (REPO / source.parent / name).resolve().relative_to(REPO)
+        for source in sources
+        for name in re.findall(r'include_(?:str|bytes)!\("(.*?)"', (REPO / source).read_text())
+    }
+    assert Path("cli/src/main.rs") in sources
+    assert (sources | included) - context == set()
+    assert not {path.parts[0] for path in context} & {"target", ".git"}
+
+
+def test_the_alert_rules_pass_their_promtool_tests():
+    assert "SUCCESS" in run("promtool", "test", "rules", str(RULE_TESTS))
+
+
+def test_every_alert_is_documented_and_seen_both_quiet_and_firing():
+    alerts = {rule["alert"] for rule in yaml.safe_load(RULES.read_text())["groups"][0]["rules"]}
+    tests = yaml.safe_load(RULE_TESTS.read_text())["tests"]
+    cases = [case for test in tests for case in test["alert_rule_test"]]
+    assert {case["alertname"] for case in cases if case.get("exp_alerts")} == alerts
+    assert {case["alertname"] for case in cases if not case.get("exp_alerts")} == alerts
+    manual = (REPO / "docs/telemetry.md").read_text()
+    assert {alert for alert in alerts if f"`{alert}`" in manual} == alerts
