@@ -1,0 +1,72 @@
+"""One Helm release of the chart."""
+
+import base64
+import json
+import os
+
+import images
+from commands import CHART, eventually, get, kubectl, names, output
+
+SERVICES = ("watcher", "prober", "cache", "evictor", "provisioner")
+STAND_INS = (
+    f"--set=image.repository={images.REPOSITORY}",
+    f"--set=postgres.image={images.POSTGRES},nats.image={images.NATS}",
+)
+# For the scenarios that are not about upgrades: fewer pods, which stop at once.
+SMALL = {service: {"replicas": 1} for service in SERVICES} | {"cache": {"replicas": 1, "shutdownDelaySeconds": 0}}
+
+
+class Release:
+    def __init__(self, bed, name, namespace):
+        self.name, self.namespace = name, namespace
+        self.prefix = name if "warmpod" in name else f"{name}-warmpod"
+        self.host = f"{self.prefix}.{namespace}.svc"
+        self.selector = f"app.kubernetes.io/instance={name}"
+        bed.releases.append(self)
+
+    def helm(self, verb, *flags, values=None, chart=CHART, tag=images.NEW_TAG):
+        where = (self.name, chart, "-n", self.namespace)
+        settings = (*STAND_INS, f"--set=image.tag={tag}", "-f", "-")
+        return output("helm", verb, *where, *settings, *flags, stdin=json.dumps(values or {}))
+
+    def deploy(self, verb, *flags, **options):
+        self.helm(verb, "--wait", "--timeout=5m", *flags, **options)
+
+    def uninstall(self):
+        output("helm", "uninstall", self.name, "-n", self.namespace)
+        eventually("the release's pods to end", lambda: not names("pods", "-n", self.namespace, "-l", self.selector))
+
+    def pods(self, *components):
+        among = f"app.kubernetes.io/component in ({','.join(components)})"
+        return get("pods", "-n", self.namespace, "-l", f"{self.selector},{among}")["items"]
+
+    def password(self, server):
+        secret = get("-n", self.namespace, "secret", f"{self.prefix}-{server}")
+        return base64.b64decode(secret["data"]["password"]).decode()
+
+    def address(self, server):
+        return get("-n", self.namespace, "service", f"{self.prefix}-{server}")["spec"]["clusterIP"]
+
+    def allow(self, client, role):
+        """Binds one of the chart's roles to the client, in the client's own namespace."""
+        account = f"--serviceaccount={client.namespace}:{client.name}"
+        bound = f"--clusterrole={self.prefix}-{role}"
+        kubectl("-n", client.namespace, "create", "rolebinding", f"{client.name}-{role}", bound, account)
+
+    def crash(self, server):
+        """Kills the server's container outright, and waits until the kubelet has it ready again."""
+        (pod,) = self.pods(server)
+        before = pod["status"]["containerStatuses"][0]
+        runtime = f"{os.environ['CLUSTER_STATE']}/{pod['spec']['nodeName']}/containerd.sock"
+        container = before["containerID"].removeprefix("containerd://")
+        output("ctr", "-a", runtime, "-n", "k8s.io", "tasks", "kill", "--signal=SIGKILL", container)
+
+        def is_back():
+            now = self.pods(server)[0]["status"]["containerStatuses"][0]
+            return now["ready"] and now["restartCount"] > before["restartCount"]
+
+        eventually(f"{server} to come back", is_back)
+
+    def sql(self, statement):
+        pod = f"{self.prefix}-postgres-0"
+        return kubectl("-n", self.namespace, "exec", pod, "--", "psql", "-d", "warmpod", "-Atc", statement).strip()

@@ -1,0 +1,78 @@
+"""A release that is limited to two namespaces, with TLS on the API, PostgreSQL and NATS."""
+
+from bed import CRD
+from certificates import Authority
+from client import Client
+from commands import WARMPOD, eventually, expect, expect_in, get, kubectl, names, output, refusal
+from release import SERVICES, SMALL, Release
+from report import check
+from rights import expect_rights
+from servers import nats_says, postgres_says
+
+POOL = "example"
+
+
+def run(bed):
+    release = Release(bed, "secure", bed.namespace("helm-secure"))
+    first, second, unlisted = (bed.namespace(f"helm-{name}") for name in ("first", "second", "unlisted"))
+    authority = Authority(bed.folder)
+    hosts = {server: f"{release.prefix}-{server}.{release.namespace}.svc" for server in ("postgres", "nats")}
+    values = SMALL | {"namespaces": [first, second]}
+    for part, host in {"api": release.host, **hosts}.items():
+        bed.secret(release.namespace, f"{part}-tls", authority.issue(host))
+        values[part] = {"tls": {"secretName": f"{part}-tls"}}
+    for server in hosts:
+        values[server]["persistence"] = {"enabled": False}
+    bed.secret(first, "ca", {"ca.crt": authority.certificate})
+    client = Client(first, "app", f"https://{release.host}:7070", ca_secret="ca")
+
+    kubectl("apply", "-f", "-", stdin=output(WARMPOD, "crd"))
+    release.deploy("install", "--take-ownership", values=values)
+    with check("an install takes over a CRD that kubectl applied"):
+        expect(get(CRD)["metadata"]["annotations"]["meta.helm.sh/release-name"], release.name)
+    release.allow(client, "caller")
+    for namespace in (unlisted, first, second):
+        bed.pool(namespace, POOL)
+
+    with check("rights on pods and pools hold in the listed namespaces, and nowhere else"):
+        for namespace in (first, second, unlisted, release.namespace):
+            expect_rights(release, namespace, serves_pools=namespace in values["namespaces"])
+
+    with check("pools fill in the listed namespaces; an older one elsewhere is left alone"):
+        bed.await_pool(first, POOL)
+        bed.await_pool(second, POOL)
+        expect(names("pods", "-n", unlisted), [])
+        assert "finalizers" not in get("-n", unlisted, "warmpool", POOL)["metadata"]
+
+    with check("the API grants over TLS, with gRPC and HTTP"):
+        client.await_api()
+        lease = client.lease(POOL)
+        expect(client.status("GET", f"{first}/leases/{lease['id']}"), 200)
+
+    with check("the API serves no plain text"):
+        refusal("kubectl", *client.inside("curl", "-sS", "-m", "30", f"http://{release.host}:7070/"))
+
+    with check("every connection to PostgreSQL is encrypted, and a plain one is refused"):
+        ours = "select bool_and(ssl) from pg_stat_ssl join pg_stat_activity using (pid) where usename = 'warmpod'"
+        expect(release.sql(ours), "t")
+        said = postgres_says(release.address("postgres"), release.password("postgres"), sslmode="disable")
+        expect_in("no encryption", said)
+
+    with check("NATS takes its password only over TLS, and still wants it there"):
+        address, password = release.address("nats"), release.password("nats")
+        tls = {"ca": authority.certificate, "host": hosts["nats"]}
+        expect(nats_says(address, password, **tls), "PONG")
+        expect_in("Authorization Violation", nats_says(address, **tls))
+        assert nats_says(address, password) != "PONG"
+
+    with check("no service is given the servers' private keys"):
+        for pod in release.pods(*SERVICES):
+            for secret in (volume["secret"] for volume in pod["spec"].get("volumes", []) if "secret" in volume):
+                if secret["secretName"] != "api-tls":
+                    expect([item["key"] for item in secret["items"]], ["ca.crt"])
+
+    with check("after an uninstall, a pool whose finalizer is removed by hand goes with its pods"):
+        release.uninstall()
+        assert names("pods", "-n", second)
+        bed.drop_finalizers(second)
+        eventually("the pool and its pods to go", lambda: not names("warmpools,pods", "-n", second))

@@ -1,0 +1,28 @@
+"""Connects to a release's own PostgreSQL and NATS, to see whom they let in."""
+
+import json
+import socket
+import ssl
+
+from commands import attempt
+
+
+def postgres_says(address, password="", user="warmpod", sslmode="prefer"):
+    target = f"host={address} user={user} dbname=warmpod sslmode={sslmode} connect_timeout=30"
+    done = attempt("psql", "-XwAt", target, "-c", "select 'welcome'", env={"PGPASSWORD": password})
+    return (done.stdout + done.stderr).strip()
+
+
+def nats_says(address, password=None, ca=None, host=None):
+    """The answer to a PING: PONG, an error, or nothing when the server hangs up."""
+    credentials = {} if password is None else {"user": "warmpod", "pass": password}
+    hello = f"CONNECT {json.dumps({'verbose': False, **credentials})}\r\nPING\r\n".encode()
+    with socket.create_connection((address, 4222), timeout=30) as plain:
+        assert plain.makefile("rb").readline().startswith(b"INFO ")
+        stream = ssl.create_default_context(cadata=ca).wrap_socket(plain, server_hostname=host) if ca else plain
+        with stream:
+            stream.sendall(hello)
+            try:
+                return stream.makefile("rb").readline().decode(errors="replace").strip()
+            except ConnectionResetError:
+                return ""
