@@ -3,8 +3,9 @@ name: warmpod
 
 x-healthcheck: &healthcheck
   interval: 5s
-  timeout: 5s
-  retries: 3
+  # Lenient, because one slow minute on a busy laptop would fail the next `up`.
+  timeout: 20s
+  retries: 12
   start_period: 3m
 
 x-environment: &environment

@@ -76,7 +76,10 @@ def services_that_logged(trace_id):
     return {
         service
         for service in SERVICES
-        if any(trace_id in (line.get("trace_id"), line.get("span", {}).get("trace_id")) for line in log(service))
+        if any(
+            trace_id in (line.get("trace_id"), line.get("span", {}).get("trace_id"))
+            for line in log(service)
+        )
     }
 
 
@@ -127,4 +130,8 @@ def test_every_log_line_is_json_with_a_time_a_level_and_a_message():
 
 def test_log_lines_carry_the_trace_id(cold_pod, evicted_pod):
     assert services_that_logged(trace_of(cold_pod, "Leased")) >= {"cache", "provisioner"}
-    assert services_that_logged(trace_of(evicted_pod, "Suspected")) >= {"cache", "evictor", "prober"}
+    assert services_that_logged(trace_of(evicted_pod, "Suspected")) >= {
+        "cache",
+        "evictor",
+        "prober",
+    }

@@ -107,7 +107,9 @@ def test_the_dashboards_variables_offer_the_example_pool(plot):
     offered = {}
     for variable in DASHBOARD["templating"]["list"]:
         if variable["type"] == "query":
-            selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
+            selector, label = re.fullmatch(
+                r"label_values\((.*), (\w+)\)", variable["query"]
+            ).groups()
             match = {"match[]": interpolate(selector)}
             offered[variable["name"]] = prometheus(f"label/{label}/values", **match)
     assert offered["namespace"] == ["default"]

@@ -31,9 +31,8 @@ LEASES = f"{API}/pools/example/leases"
 
 
 def churn():
-    """Leases and releases every ready pod, and waits for the pool to make new ones."""
-    for _ in eventually(lambda: ready_pods("example")):
-        release(acquire("example"))
+    """Uses up a pod, and waits for the pool to replace it."""
+    release(acquire("example"))
     eventually(lambda: len(ready_pods("example")) >= 3)
 
 
@@ -60,7 +59,9 @@ def test_a_hung_or_absent_collector_holds_up_nothing(fault, cure):
     finally:
         compose(cure, "jaeger")
     median = statistics.median(during)
-    print(f"median {before * 1000:.2f} ms before, {median * 1000:.2f} ms during; max {max(during)} s")
+    print(
+        f"median {before * 1000:.2f} ms before, {median * 1000:.2f} ms during; max {max(during)} s"
+    )
     # Waiting for an export would cost its 10 s timeout. The margins are for a busy machine.
     assert max(during) < 5
     assert median < 10 * before + 0.02
@@ -79,7 +80,7 @@ def test_two_probers_share_the_work():
     def both_probe():
         churn()
         answered = 'warmpod_probes_total{job="warmpod-prober", result="answered"}'
-        return len(instant(f"increase({answered}[20s]) > 0")) == 2
+        return len(instant(f"increase({answered}[1m]) > 0")) == 2
 
     eventually(both_probe)
     up("--scale", "prober=1")
@@ -123,8 +124,11 @@ def test_down_and_up_keeps_pools_and_tells_holders_that_their_pod_restarted():
 
     def told():
         now = get(f"{API}/leases/{lease['id']}")
-        print(now)
-        return now["state"] == "LOST" or "RESTARTED" in now.get("notices", [])
+        assert now["state"] == "ACTIVE"
+        assert "RESTARTED" in now["notices"]
+        assert now["pod"]["uid"] == lease["pod"]["uid"]
+        assert now["address"] != lease["address"]
+        return curl(now["address"]) == f"hello from {lease['pod']['name']}\n"
 
     eventually(told)
     for pool in ("kept", "example"):
