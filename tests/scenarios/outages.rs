@@ -1,1 +1,200 @@
+//! What goes on while one part is down.
 
+use sqlx::Executor;
+
+use crate::prelude::*;
+
+#[test]
+fn grants_go_on_without_the_other_services_until_the_view_is_stale() {
+    Scenario { cache_flags: &["--max-staleness", "30s"], ..Scenario::PLAIN }.run(async |stack| {
+        stack.fill("p", json!({"warm": 3})).await;
+        let others = SERVICES[1..].iter().map(|name| stack.service(name));
+        others.clone().for_each(Process::kill);
+        stack.nats.kill();
+        let lease = stack.client.acquire("p", at_once().key("k")).await.unwrap();
+        let released = stack.acquire("p").await;
+        stack.client.release(&released.id).await.unwrap();
+
+        let age = async || stack.service("cache").metric("warmpod_view_age_seconds").await;
+        eventually("the view is stale", async || age().await > 30.0).await;
+        assert_eq!(stack.refusal("p").await.reason, Reason::ViewStale);
+        assert_eq!(stack.client.acquire("p", at_once().key("k")).await.unwrap().id, lease.id);
+        stack.client.renew(&lease.id, None).await.unwrap();
+        assert!(stack.kubernetes.keeps(pod_of(&released)).await);
+
+        stack.nats.start().await;
+        join_all(others.map(Process::start)).await;
+        stack.event(pod_of(&released), "Gone").await;
+        stack.free_pods("p", 3).await;
+    });
+}
+
+#[test]
+fn a_nats_server_that_lost_its_storage_only_delays_things() {
+    Scenario::REPLICATED.run(async |stack| {
+        stack.fill("p", json!({})).await;
+        let lease = stack.acquire("p").await;
+        stack.nats.kill();
+        stack.kubernetes.delete(&format!("pods/{}", pod_of(&lease))).await;
+        stack.kubernetes.create("warmpools", manifest("new", json!({}))).await;
+        std::fs::remove_dir_all(stack.folder.join("nats")).unwrap();
+        stack.nats.start().await;
+
+        assert_eq!(stack.ended(&lease).await.state(), State::Lost);
+        stack.status("new", "is warm", |status| status["ready"] == 1).await;
+    });
+}
+
+#[test]
+fn without_postgres_calls_fail_and_afterwards_holders_get_a_whole_ttl() {
+    Scenario { cuttable_postgres: true, ..Scenario::PLAIN }.run(async |stack| {
+        stack.fill("p", json!({"warm": 2, "max": 2})).await;
+        let lease = async || stack.client.acquire("p", patiently().ttl(seconds(12))).await.unwrap();
+        let (kept, abandoned, link) = (lease().await, lease().await, stack.postgres_link.as_ref().unwrap());
+        link.set_up(false);
+        eventually("the link is cut", async || stack.client.pools().await.is_err()).await;
+        throughout(seconds(13), async || {
+            assert_eq!(
+                stack.client.acquire("p", patiently()).await.unwrap_err().reason,
+                Reason::StoreUnavailable
+            );
+            assert_eq!(
+                stack.client.renew(&kept.id, None).await.unwrap_err().reason,
+                Reason::StoreUnavailable
+            );
+        })
+        .await;
+
+        link.set_up(true);
+        eventually("calls work again", async || stack.client.pools().await.is_ok()).await;
+        throughout(seconds(2), async || assert_eq!(stack.lease(&abandoned).await.state(), State::Active))
+            .await;
+        stack.client.renew(&kept.id, Some(seconds(600))).await.unwrap();
+        assert_eq!(stack.ended(&abandoned).await.state(), State::Expired);
+        stack.acquire("p").await;
+        assert_answers(&kept).await;
+    });
+}
+
+#[test]
+fn a_paused_or_killed_replica_of_each_service_holds_up_nothing() {
+    Scenario::REPLICATED.run(async |stack| {
+        stack.fill("p", json!({"warm": 0, "max": 2})).await;
+        let second_replicas = || stack.services.iter().filter(|process| process.name.ends_with("-1"));
+        let cycle = async || {
+            for lease in join_all((0..2).map(|_| stack.acquire("p"))).await {
+                stack.client.release(&lease.id).await.unwrap();
+                stack.event(pod_of(&lease), "Gone").await;
+            }
+        };
+        second_replicas().for_each(|process| process.signal(Signal::SIGSTOP));
+        cycle().await;
+        second_replicas().for_each(|process| process.signal(Signal::SIGCONT));
+        cycle().await;
+        second_replicas().for_each(Process::kill);
+        cycle().await;
+    });
+}
+
+#[test]
+fn the_place_of_a_caller_whose_replica_died_lapses_and_one_that_stops_says_so() {
+    Scenario::REPLICATED.run(async |stack| {
+        stack.fill("p", json!({"max": 1})).await;
+        let held = stack.acquire("p").await;
+        let caches = [&stack.services[0], &stack.services[1]];
+        let wait_on = async |replica: usize| {
+            let client = stack.client_of(replica, &stack.token);
+            let call = tokio::spawn(async move { client.acquire("p", patiently()).await });
+            stack.status("p", "has a waiter", |status| status["waiting"] == 1).await;
+            call
+        };
+        let call = wait_on(1).await;
+        caches[1].stop().await;
+        assert_eq!(call.await.unwrap().unwrap_err().reason, Reason::ShuttingDown);
+        stack.status("p", "has no waiter", |status| status["waiting"] == 0).await;
+
+        caches[1].start().await;
+        let call = wait_on(1).await;
+        caches[1].kill();
+        assert_eq!(call.await.unwrap().unwrap_err().reason, Reason::Unreachable);
+        stack.client.release(&held.id).await.unwrap();
+        stack.acquire("p").await;
+    });
+}
+
+#[test]
+fn pods_that_postgres_has_forgotten_are_never_granted_and_left_to_their_holders() {
+    Scenario::PLAIN.run(async |stack| {
+        let before = stack.fill("p", json!({"warm": 2, "max": 2})).await;
+        let lease = stack.acquire("p").await;
+        stack.services.iter().for_each(Process::kill);
+        stack.database().await.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public").await.unwrap();
+        stack
+            .services
+            .iter()
+            .filter(|process| !process.name.starts_with("provisioner"))
+            .for_each(Process::spawn);
+        let adopted = async || stack.client.pods(None, false).await.is_ok_and(|pods| pods.len() == 2);
+        eventually("they have rows again", adopted).await;
+        stack.service("provisioner").start().await;
+
+        assert!(stack.pods("p").await.iter().all(|pod| pod.reason == "Orphaned"));
+        stack.edit("p", json!({"warm": 1, "max": 3})).await;
+        let fresh = stack.acquire("p").await;
+        assert!(before.iter().all(|pod| pod.name != pod_of(&fresh)));
+        assert_eq!(stack.refusal("p").await.reason, Reason::PoolAtMax);
+        assert_answers(&lease).await;
+    });
+}
+
+#[test]
+fn a_release_runs_on_the_schema_of_a_later_one() {
+    Scenario::PLAIN.run(async |stack| {
+        let pod = stack.fill("p", json!({"max": 1})).await.remove(0);
+        let later = "INSERT INTO _sqlx_migrations VALUES (9999, 'later', now(), true, '', 0);
+                     ALTER TABLE pods ADD later int NOT NULL DEFAULT 0; ALTER TABLE leases ADD later text;
+                     UPDATE pods SET doc = doc || '{\"later\": 1}'";
+        let mut db = stack.database().await;
+        db.execute(later).await.unwrap();
+        assert!(
+            stack
+                .command(&["migrate"])
+                .env("DATABASE_URL", stack.database_url())
+                .output()
+                .await
+                .unwrap()
+                .status
+                .success()
+        );
+        join_all(stack.services.iter().map(async |process| {
+            process.stop().await;
+            process.start().await;
+        }))
+        .await;
+
+        eventually("the cache answers", async || stack.client.pools().await.is_ok()).await;
+        stack.client.release(&stack.acquire("p").await.id).await.unwrap();
+        let kept =
+            sqlx::query_scalar::<_, bool>("SELECT doc ? 'later' FROM pods WHERE name = $1").bind(&pod.name);
+        assert!(kept.fetch_one(&mut db).await.unwrap());
+    });
+}
+
+#[test]
+fn a_lease_does_not_expire_while_its_renewals_cannot_be_checked() {
+    Scenario::PLAIN.run(async |stack| {
+        stack.fill("p", json!({"max": 1})).await;
+        let lease = stack.acquire("p").await;
+        stack.kubernetes.delete(&format!("clusterrolebindings/{}-cache", stack.namespace())).await;
+        let renew_with_a_new_token = async || {
+            let rotated = stack.client_of(0, &stack.kubernetes.token("admin", &["warmpod"]).await);
+            rotated.renew(&lease.id, None).await.is_err_and(|error| error.reason == Reason::AuthUnavailable)
+        };
+        eventually("tokens cannot be reviewed", renew_with_a_new_token).await;
+
+        stack.client.renew(&lease.id, Some(seconds(6))).await.unwrap();
+        throughout(seconds(9), async || assert!(renew_with_a_new_token().await)).await;
+        assert_eq!(stack.lease(&lease).await.state(), State::Active);
+        assert_eq!(stack.ended(&lease).await.state(), State::Expired);
+    });
+}

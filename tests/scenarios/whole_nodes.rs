@@ -1,11 +1,5 @@
 use crate::prelude::*;
 
-fn spread() -> Value {
-    let selector = json!({"matchLabels": {"warmpod.dev/pool": "p"}});
-    let constraint = json!({"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector});
-    template(json!({}), json!({"topologySpreadConstraints": [constraint]}))
-}
-
 fn node_of(lease: &Lease) -> &str {
     &lease.pod.as_ref().unwrap().node
 }
@@ -44,7 +38,7 @@ fn no_grant_lands_on_a_node_that_lost_power_while_its_pods_are_still_ready() {
         stack
             .fill(
                 "p",
-                json!({"warm": 6, "max": 30, "probe": probe, "suspectGrace": "5s", "template": spread()}),
+                json!({"warm": 6, "max": 30, "probe": probe, "suspectGrace": "5s", "template": spread_template()}),
             )
             .await;
         let [stranded, safe] = leases_on_both_nodes(stack).await;
@@ -94,7 +88,7 @@ fn no_grant_lands_on_a_node_that_lost_power_while_its_pods_are_still_ready() {
 #[test]
 fn a_cordoned_node_loses_its_free_pods_and_keeps_its_leased_ones() {
     Scenario::EXCLUSIVE.run(async |stack| {
-        stack.fill("p", json!({"warm": 4, "template": spread()})).await;
+        stack.fill("p", json!({"warm": 4, "template": spread_template()})).await;
         let [drained, other] = leases_on_both_nodes(stack).await;
         let free = stack.free_pods("p", 4).await;
         let _cordon = Cordon::of(&stack.kubernetes, "node-1").await;

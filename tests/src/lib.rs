@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 pub use kubernetes::Kubernetes;
 pub use process::{Process, binary};
 pub use scenario::Scenario;
-pub use stack::{SERVICES, Stack};
+pub use stack::{SERVICES, Stack, http};
 
 /// Far beyond what anything takes, on slow and shared cores too. Speed is the benchmark's business.
 pub const PATIENCE: Duration = Duration::from_secs(120);

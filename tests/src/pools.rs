@@ -23,6 +23,13 @@ pub fn script(script: &str) -> Value {
     template(json!({"command": ["sh", "-c", script]}), json!({}))
 }
 
+/// A template that spreads the pods of the pool `p` over the nodes.
+pub fn spread_template() -> Value {
+    let selector = json!({"matchLabels": {"warmpod.dev/pool": "p"}});
+    let constraint = json!({"maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": selector});
+    template(json!({}), json!({"topologySpreadConstraints": [constraint]}))
+}
+
 /// A probe whose timeout no busy machine reaches, so only a fault that the scenario causes fails it.
 pub fn patient_probe() -> Value {
     json!({"httpGet": {"port": "http", "path": "/healthz"}, "periodSeconds": 1, "timeoutSeconds": 10})

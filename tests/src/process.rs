@@ -10,12 +10,15 @@ use parking_lot::Mutex;
 
 use crate::{eventually, until};
 
-/// A program of this workspace, from $WARMPOD_BIN_DIR or else from the build that made the running one.
+/// A program of this workspace, from the build that made the running one.
 pub fn binary(name: &str) -> String {
     let me = std::env::current_exe().expect("the running program has a path");
-    let built = me.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).map(PathBuf::from);
-    let folders = std::env::var_os("WARMPOD_BIN_DIR").map(PathBuf::from).into_iter().chain(built);
-    let path = folders.map(|folder| folder.join(name)).find(|path| path.exists());
+    let path = me
+        .ancestors()
+        .skip(1)
+        .take(2)
+        .flat_map(|folder| [folder.join("examples").join(name), folder.join(name)])
+        .find(|path| path.exists());
     path.unwrap_or_else(|| panic!("{name} is not built")).display().to_string()
 }
 

@@ -26,7 +26,7 @@ impl Scenario {
         cache_flags: &[],
         exclusive: false,
         cuttable_postgres: false,
-        log_level: "trace,kube_client=off",
+        log_level: "trace",
     };
     pub const REPLICATED: Scenario = Scenario { replicas: 2, ..Scenario::PLAIN };
     pub const EXCLUSIVE: Scenario = Scenario { exclusive: true, ..Scenario::PLAIN };

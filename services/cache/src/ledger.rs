@@ -1,6 +1,7 @@
 //! Every change that this replica makes to a pod goes through here, to be counted and announced.
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use warmpod_model::{Ending, EventKind, PodKey};
 use warmpod_runtime::metrics::Counters;
@@ -48,6 +49,7 @@ pub struct Ledger {
     pub restocked: Signals,
     /// By namespace and pod: something has happened to it.
     pub changed: Signals,
+    renewal_failed: AtomicBool,
 }
 
 impl Ledger {
@@ -58,12 +60,22 @@ impl Ledger {
             outbox: Outbox::default(),
             restocked: Signals::default(),
             changed: Signals::default(),
+            renewal_failed: AtomicBool::new(false),
         }
     }
 
     pub async fn apply(&self, facts: &[Told]) -> Result<()> {
         self.announce(&self.store.apply(facts).await?);
         Ok(())
+    }
+
+    /// A renewal failed through no fault of its holder, so leases get the same grace as after an outage.
+    pub fn note_failed_renewal(&self) {
+        self.renewal_failed.store(true, Ordering::Relaxed);
+    }
+
+    pub async fn beat(&self) -> Result<()> {
+        self.store.beat(self.renewal_failed.swap(false, Ordering::Relaxed)).await
     }
 
     pub async fn expire(&self) -> Result<()> {

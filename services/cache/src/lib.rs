@@ -111,7 +111,7 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     let chores = futures::future::select_all([
         facts::fold(&bus, &ledger).map(drop).boxed(),
         ledger.outbox.relay(&store, &bus).map(drop).boxed(),
-        every(SECOND, "record the heartbeat", || store.beat()).map(drop).boxed(),
+        every(SECOND, "record the heartbeat", || ledger.beat()).map(drop).boxed(),
         every(SECOND, "keep waiting callers in the queue", || api.granter.keep_waiting()).map(drop).boxed(),
         every(SECOND / 2, "expire leases", || ledger.expire()).map(drop).boxed(),
         every(SECOND * 5, "update the gauges", || gauges::update(&store)).map(drop).boxed(),

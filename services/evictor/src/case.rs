@@ -21,7 +21,7 @@ const API_CALLS_AT_ONCE: usize = 16;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_BETWEEN_HEARINGS: Duration = Duration::from_secs(2);
 const LONGEST_BETWEEN_DELETES: Duration = Duration::from_secs(15);
-/// A case that drags on, as under a long lease, stops adding to its trace.
+/// A case stops adding to its trace once the pod is deleted, or when it drags on, as under a long lease.
 const TRACED_ROUNDS: u32 = 64;
 
 static VERDICTS: LazyLock<Counters> = LazyLock::new(|| {
@@ -56,7 +56,8 @@ impl Job for Evictor {
         if memory.stage != stage {
             *memory = Memory { stage, rounds: 0 };
         }
-        let traced = memory.rounds < TRACED_ROUNDS;
+        let traced =
+            memory.rounds < TRACED_ROUNDS && pod.seen.as_ref().is_none_or(|seen| seen.deleting.is_none());
         let (outcome, longest) = match pod.state {
             PodState::Suspect => {
                 let span = traced.then(|| span!(&pod.trace, "judge pod", pod = pod.name, pool = pod.pool));

@@ -3,7 +3,7 @@
 use kube::api::{Patch, PatchParams};
 use kube::{Client, ResourceExt};
 use serde_json::json;
-use warmpod_crd::{API_VERSION, FINALIZER, KIND};
+use warmpod_crd::FINALIZER;
 use warmpod_model::Pool;
 use warmpod_runtime::kubernetes::{Error, call};
 
@@ -33,17 +33,18 @@ pub async fn set_finalizer(client: &Client, pool: &Pool, wanted: bool) -> Result
     }
 }
 
+/// A JSON patch, because a merge would keep the resources that the pool no longer holds.
 pub async fn write_status(client: &Client, pool: &Pool) -> Result<(), Error> {
-    let object = json!({
-        "apiVersion": API_VERSION,
-        "kind": KIND,
-        "metadata": {"name": pool.name, "uid": pool.uid},
-        "status": warmpod_crd::status_json(&pool.name, &pool.status),
-    });
+    let patch = json!([
+        {"op": "test", "path": "/metadata/uid", "value": pool.uid},
+        {"op": "add", "path": "/status", "value": warmpod_crd::status_json(&pool.name, &pool.status)},
+    ]);
     let api = warmpod_crd::pools(client.clone(), Some(&pool.namespace));
-    ignore_absence(
-        call(api.patch_status(&pool.name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(object))).await,
-    )
+    let request =
+        http::Request::patch(format!("{}/{}/status?fieldManager={MANAGER}", api.resource_url(), pool.name))
+            .header("content-type", "application/json-patch+json")
+            .body(patch.to_string().into_bytes());
+    ignore_absence(call(client.request_text(request.map_err(kube::Error::HttpError)?)).await)
 }
 
 fn ignore_absence<T>(outcome: Result<T, Error>) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! The watcher's picture of the cluster, and which reports each change to it calls for. No I/O.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use warmpod_bus::Report;
 use warmpod_model::{Fact, NodeHealth, Observation, PodKey, PoolReport, Time};
@@ -37,6 +37,7 @@ type Progress = Option<(u64, Time)>;
 #[derive(Default)]
 pub struct View {
     nodes: HashMap<String, NodeHealth>,
+    removed_nodes: HashSet<String>,
     nodes_progress: Progress,
     scopes: Vec<Scope>,
 }
@@ -59,6 +60,10 @@ impl View {
     }
 
     pub fn owe_full_report(&mut self) {
+        // A node that was removed is forgotten once no pod is on it.
+        let used: HashSet<_> = self.pods().filter_map(|(_, seen)| seen.node.clone()).collect();
+        self.nodes.retain(|name, _| !self.removed_nodes.contains(name) || used.contains(name));
+        self.removed_nodes.retain(|name| used.contains(name));
         self.scopes.iter_mut().for_each(|scope| scope.reported = None);
     }
 
@@ -119,17 +124,19 @@ impl View {
         let removed = NodeHealth { version, ready: false, cordoned: false };
         let (name, health) = match change {
             Change::Nothing => return Vec::new(),
-            Change::Put(node) => node,
-            Change::Removed((name, _)) => (name, removed),
+            Change::Put(node) => {
+                self.removed_nodes.remove(&node.0);
+                node
+            }
+            Change::Removed((name, _)) => {
+                self.removed_nodes.insert(name.clone());
+                (name, removed)
+            }
             Change::Listed(nodes) => {
                 let mut listed: HashMap<_, _> = nodes.into_iter().collect();
-                for name in self
-                    .pods()
-                    .filter_map(|(_, seen)| seen.node.as_ref())
-                    .filter(|name| self.nodes.contains_key(*name))
-                {
-                    listed.entry(name.clone()).or_insert(removed);
-                }
+                self.removed_nodes =
+                    self.nodes.keys().filter(|name| !listed.contains_key(*name)).cloned().collect();
+                listed.extend(self.removed_nodes.iter().map(|name| (name.clone(), removed)));
                 self.nodes = listed;
                 self.owe_full_report();
                 return Vec::new();

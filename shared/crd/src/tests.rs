@@ -1,1 +1,133 @@
+use serde_json::{Value, json};
+use warmpod_model::{Check, Observation, Pod, Pool, PoolSpec, PoolStatus, Time};
 
+use crate::spec::read;
+
+/// As the API server returns it, with one value replaced.
+fn spec_with(pointer: &str, value: Value) -> Value {
+    let mut spec = json!({
+        "warm": 1, "max": 10, "lease": {"ttl": "60s", "maxDuration": "24h"}, "update": {"type": "Rolling"},
+        "startTimeout": "10m", "suspectGrace": "30s", "idleTimeout": "5m",
+        "probe": {"httpGet": {"port": 80, "path": "/", "scheme": "HTTP", "httpHeaders": []}, "timeoutSeconds": 1, "periodSeconds": 10},
+        "template": {"metadata": {"creationTimestamp": null}, "spec": {
+            "containers": [{"name": "a", "ports": [{"containerPort": 9000}, {"name": "http", "containerPort": 8080}]}],
+            "initContainers": [{"name": "b", "restartPolicy": "Always", "ports": [{"name": "proxy", "containerPort": 15000}]}],
+        }},
+    });
+    *spec.pointer_mut(pointer).unwrap() = value;
+    spec
+}
+
+fn valid(pointer: &str, value: Value) -> PoolSpec {
+    read(&spec_with(pointer, value)).unwrap().0
+}
+
+#[test]
+fn a_port_is_a_number_or_a_name_and_the_address_has_the_templates_first() {
+    for (port, number) in [(json!(81), 81), (json!("81"), 81), (json!("http"), 8080), (json!("proxy"), 15000)]
+    {
+        let spec = valid("/probe/httpGet/port", port);
+        assert_eq!((spec.probe.port, spec.ports.main, spec.ports.named.len()), (number, 9000, 2));
+    }
+    assert_eq!(valid("/template/spec", json!({"containers": [{"name": "a"}]})).ports.main, 80);
+}
+
+#[test]
+fn a_path_needs_no_leading_slash() {
+    let expected = Check::Http { path: "/up?a=b%20c".into(), headers: Vec::new(), tls: false };
+    assert_eq!(valid("/probe/httpGet/path", json!("up?a=b c")).probe.check, expected);
+}
+
+#[test]
+fn a_fault_is_named_by_its_field() {
+    for (pointer, value, problem) in [
+        ("/probe/httpGet/port", json!(70_000), "spec.probe.httpGet.port: 70000 is not from 1 to 65535"),
+        ("/probe/httpGet/path", json!("/a\r\nX: y"), "spec.probe.httpGet.path"),
+        (
+            "/probe/httpGet/httpHeaders",
+            json!([{"name": "X", "value": "a\r\nY: b"}]),
+            "spec.probe.httpGet.httpHeaders",
+        ),
+        ("/lease/ttl", json!("0s"), "spec.lease.ttl is 0s, and must be from 1s to 365d"),
+        ("/template", json!({"containers": []}), "unknown field `containers`, expected `metadata` or `spec`"),
+        ("/template/spec/containers", json!([]), "spec.template.spec.containers is empty"),
+        (
+            "/template/metadata",
+            json!({"labels": {"version": 2}}),
+            "spec.template.metadata.labels.version: invalid type",
+        ),
+        ("/template/metadata", json!({"labels": {"warmpod.dev/lease": "x"}}), "warmpod's own prefix"),
+    ] {
+        let error = read(&spec_with(pointer, value)).unwrap_err();
+        assert!(error.contains(problem), "{error}");
+    }
+}
+
+#[test]
+fn only_the_template_and_the_probe_make_a_revision_and_no_release_changes_it() {
+    assert_eq!(valid("/warm", json!(1)).revision, "c5aeae609b");
+    assert_eq!(valid("/suspectGrace", json!("1h")).revision, "c5aeae609b");
+    assert_ne!(valid("/probe/periodSeconds", json!(5)).revision, "c5aeae609b");
+    assert_ne!(valid("/template/spec/containers/0/name", json!("z")).revision, "c5aeae609b");
+}
+
+fn manifest(template: Value) -> Value {
+    let spec = valid("/warm", json!(1));
+    let (uid, namespace, name, status) = ("uid".into(), "ns".into(), "p".into(), PoolStatus::default());
+    let pool = Pool {
+        uid,
+        namespace,
+        name,
+        generation: 1,
+        spec: None,
+        invalid: None,
+        deleting: false,
+        gone: false,
+        status,
+    };
+    crate::pod_manifest(&Pod::requested(&pool, &spec, "p-1".into(), Time(0)), &template, &["bad".into()], "")
+}
+
+#[test]
+fn a_pod_keeps_what_its_template_asks_for() {
+    let required = json!({"nodeSelectorTerms": []});
+    let pod = manifest(json!({
+        "metadata": {"name": "ignored", "labels": {"app": "a"}},
+        "spec": {"automountServiceAccountToken": true, "futureField": 1, "affinity": {"nodeAffinity": {"required": required}}},
+    }));
+    assert_eq!((&pod["metadata"]["name"], &pod["metadata"]["labels"]["app"]), (&json!("p-1"), &json!("a")));
+    assert_eq!(
+        (&pod["spec"]["automountServiceAccountToken"], &pod["spec"]["futureField"]),
+        (&json!(true), &json!(1))
+    );
+    let affinity = &pod["spec"]["affinity"]["nodeAffinity"];
+    assert_eq!(affinity["required"], required);
+    assert_eq!(
+        affinity["preferredDuringSchedulingIgnoredDuringExecution"][0]["preference"]["matchFields"][0]["values"],
+        json!(["bad"])
+    );
+    assert_eq!(manifest(json!({"spec": {"affinity": "odd"}}))["spec"]["affinity"], "odd");
+}
+
+fn observe(status: Value) -> Observation {
+    crate::observe(&serde_json::from_value(json!({"metadata": {}, "status": status})).unwrap())
+}
+
+#[test]
+fn a_rejection_is_told_by_the_phase_and_not_by_its_reason() {
+    let rejected = observe(json!({"phase": "Failed", "reason": "SomethingNew", "message": "no"}));
+    assert!(rejected.rejected && rejected.end().unwrap().reason == "SomethingNew");
+    let evicted = observe(json!({"phase": "Failed", "reason": "Evicted", "podIP": "10.0.0.1"}));
+    assert!(!evicted.rejected && evicted.end().is_some());
+    assert_eq!(observe(json!({"phase": "Running", "reason": "OutOfcpu"})).end(), None);
+}
+
+#[test]
+fn an_exit_is_explained_without_what_the_container_wrote() {
+    let exit =
+        json!({"terminated": {"exitCode": 137, "reason": "OOMKilled", "message": "the holder's data"}});
+    let container =
+        json!({"name": "a", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": exit});
+    let seen = observe(json!({"phase": "Failed", "containerStatuses": [container]}));
+    assert_eq!(seen.end().unwrap().to_string(), "OOMKilled: container a exited with code 137");
+}

@@ -1,9 +1,7 @@
 //! The guard against mass eviction. When most of a pool is silent to us while Kubernetes calls it Ready,
 //! the fault may be our own network.
 
-use std::time::Duration;
-
-use crate::{Pod, PodState, Time};
+use crate::{Pod, PodState, PoolSpec, Time};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Silence {
@@ -29,7 +27,9 @@ impl Silence {
     }
 
     /// Whether one more disputed pod may be retired, the last such having gone at `previous`.
-    pub fn permits_eviction(self, previous: Option<Time>, grace: Duration, now: Time) -> bool {
-        !self.is_widespread() || previous.is_none_or(|previous| now.since(previous) >= grace)
+    pub fn permits_eviction(self, previous: Option<Time>, spec: &PoolSpec, now: Time) -> bool {
+        // With probes rarer than the grace, the first pods are condemned before most have been asked.
+        let limited = self.is_widespread() || spec.probe.period > spec.suspect_grace;
+        !limited || previous.is_none_or(|previous| now.since(previous) >= spec.suspect_grace)
     }
 }

@@ -128,7 +128,7 @@ impl<'a> Planner<'a> {
                 || age_limit.is_some_and(|(limit, ready)| self.reached(ready + limit.mul_f64(0.9)))
             {
                 supply.old.push(pod);
-            } else {
+            } else if pod.node_health.is_none_or(|node| node.ready) {
                 self.time_start(pod, spec);
                 supply.current.push(pod);
             }
@@ -147,7 +147,8 @@ impl<'a> Planner<'a> {
     fn shed_idle(&mut self, current: &[&Pod], wanted: usize, spec: &PoolSpec) {
         // Suspects are for the evictor to judge, and must not push out a pod that works.
         let sound = current.iter().filter(|pod| pod.state != PodState::Suspect);
-        for pod in sound.skip(wanted) {
+        // One that is starting on a node is let finish, or a caller who retries would never find it ready.
+        for pod in sound.skip(wanted).filter(|pod| pod.ready_at.is_some() || pod.scheduled_at.is_none()) {
             if self.reached(pod.ready_at.unwrap_or(pod.created_at) + spec.idle_timeout) {
                 let message =
                     format!("beyond warm ({}), and idle for {}", spec.warm, show_duration(spec.idle_timeout));

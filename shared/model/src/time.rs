@@ -46,6 +46,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     if let Ok(seconds) = trimmed.parse::<f64>() {
         return Duration::try_from_secs_f64(seconds).map_err(|_| refuse("it is out of range"));
     }
+    // The parser panics on a sum that just overflows, and it reads a number across spaces.
+    let digits = |part: &str| part.chars().filter(char::is_ascii_digit).count();
+    if trimmed.len() > 64 || trimmed.split(char::is_alphabetic).any(|number| digits(number) > 9) {
+        return Err(refuse("it is too long"));
+    }
     // The parser reads a lone M as months, which nobody who writes 5M means.
     if trimmed.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
         return Err(refuse("minutes are a lower-case m"));

@@ -112,7 +112,8 @@ impl Step {
             }
         }
         let first_word_of_node = self.pod.node_health.is_none();
-        if node.map(|node| node.version) > self.pod.node_health.map(|node| node.version) {
+        if self.pod.is_live() && node.map(|node| node.version) > self.pod.node_health.map(|node| node.version)
+        {
             self.pod.node_health = node;
         }
         self.draw_conclusions(first_word_of_node);
@@ -199,6 +200,15 @@ impl Step {
                 return self.retire(Ending::Fault, cause);
             }
             self.drain(cause);
+        }
+        let blamed_on_node =
+            self.pod.suspicion.as_ref().is_some_and(|suspicion| suspicion.cause.reason == "NodeNotReady");
+        if blamed_on_node && self.pod.ready_at.is_none() && node.is_some_and(|node| node.ready) {
+            (self.pod.state, self.pod.suspicion) = (PodState::Starting, None);
+            self.emit(
+                EventKind::Starting,
+                Cause::new("NodeRecovered", "it has the rest of its startTimeout"),
+            );
         }
         // A starting pod is expected to be unready, but not to be on a dead node.
         if (self.pod.state == PodState::Ready || node.is_some_and(|node| !node.ready))

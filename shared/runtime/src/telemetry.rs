@@ -59,10 +59,12 @@ pub fn start(name: &str, log: Option<LogFormat>) -> anyhow::Result<Telemetry> {
 fn log_layer(
     format: LogFormat,
 ) -> anyhow::Result<Box<dyn Layer<tracing_subscriber::Registry> + Send + Sync>> {
-    let level = variable("RUST_LOG").unwrap_or_else(|| "warn,warmpod=info,kube_client=off".into());
+    let level = variable("RUST_LOG").unwrap_or_else(|| "warn,warmpod=info".into());
     let filter = EnvFilter::try_new(level).context("RUST_LOG is not a valid filter")?;
     // Below these levels, libraries print the requests that they send, with tokens and passwords.
     let discreet = Targets::new().with_default(Level::INFO).with_target("warmpod", Level::TRACE);
+    // kube quotes whole replies in its warnings, and its callers log its errors anyway.
+    let discreet = discreet.with_target("kube_client", tracing::level_filters::LevelFilter::OFF);
     let layer = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(false);
     let layer = match format {
         LogFormat::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),

@@ -15,8 +15,9 @@ pub(crate) const DEADLINE: Duration = Duration::from_secs(8);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 /// The server ends a statement before the client gives up on it, and frees the locks of a paused client.
 /// The tables swing between empty and large, so a plan must not rely on their being small.
+/// Plans are kept, since planning a grant takes longer than running it.
 const SESSION: &str = "SET statement_timeout = '7s'; SET idle_in_transaction_session_timeout = '3s'; \
-                       SET enable_seqscan = off; SET jit = off";
+                       SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan";
 
 #[derive(clap::Args)]
 pub struct StoreArgs {
@@ -47,6 +48,19 @@ macro_rules! call {
         let outcome = tokio::time::timeout(crate::connection::DEADLINE, async { $body }).await;
         $store.check_in(checkout, outcome.ok())
     }};
+}
+
+/// Fetches rows by a query with optional filters, which needs a plan made for its arguments.
+macro_rules! fetch_filtered {
+    ($store:expr, $query:expr) => {
+        call!($store, |db| {
+            let mut tx =
+                sqlx::Connection::begin_with(db, "BEGIN; SET LOCAL plan_cache_mode = force_custom_plan")
+                    .await?;
+            let rows = $query.fetch_all(&mut *tx).await?;
+            tx.commit().await.map(|()| rows)
+        })
+    };
 }
 
 /// Closes its connection if the call is abandoned, which frees its locks and leaves no reply unread.

@@ -105,6 +105,6 @@ impl Store {
         ));
         let query =
             query.bind(listing.namespace).bind(listing.pool).bind(pod).bind(after).bind(listing.limit as i64);
-        call!(self, |db| query.persistent(false).try_map(read).fetch_all(db).await)
+        fetch_filtered!(self, query.try_map(read))
     }
 }

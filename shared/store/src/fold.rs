@@ -75,7 +75,9 @@ impl Store {
     /// Applies a verdict that Kubernetes disputes, if the guard against mass eviction lets it through.
     async fn condemn(&self, told: &Told) -> Result<Vec<Applied>> {
         let Some((pod, _)) = self.pod(&told.pod).await? else { return Ok(Vec::new()) };
-        let grace = self.pool(&pod.pool_uid).await?.and_then(|pool| pool.spec).map(|spec| spec.suspect_grace);
+        let Some(spec) = self.pool(&pod.pool_uid).await?.and_then(|pool| pool.spec) else {
+            return Ok(Vec::new());
+        };
         call!(self, |db| {
             let mut tx = db.begin().await?;
             planning::lock_pool(&mut tx, &pod.pool_uid).await?;
@@ -88,7 +90,7 @@ impl Store {
                 query.bind(&pod.pool_uid).fetch_one(&mut *tx).await?;
             let silence = Silence { disputed: disputed as usize, running: running as usize };
             let mut applied = Vec::new();
-            if silence.permits_eviction(previous.map(Time), grace.unwrap_or_default(), Time(now)) {
+            if silence.permits_eviction(previous.map(Time), &spec, Time(now)) {
                 applied = apply_locked(&mut tx, &[told]).await?;
             }
             if let Some(retired) = applied.iter().find(|applied| !applied.pod.is_live()) {

@@ -21,12 +21,13 @@ macro_rules! lease_columns {
     };
 }
 
-/// Overdue, and its holder has had a whole ttl to renew since the caches were last all away.
+/// Overdue, and either beyond renewing, or its holder has had a whole ttl since renewals last failed.
 macro_rules! due_leases {
     () => {
         "FROM leases l, heartbeat h
-         WHERE l.ended_at IS NULL AND l.expires_at <= now() AND h.beat_at > now() - interval '3 seconds'
-           AND h.resumed_at + l.ttl_ms * interval '1 millisecond' <= now()"
+         WHERE l.ended_at IS NULL AND l.expires_at <= now()
+           AND (l.expires_at >= l.max_expires_at OR h.beat_at > now() - interval '3 seconds'
+                AND h.resumed_at + l.ttl_ms * interval '1 millisecond' <= now())"
     };
 }
 
@@ -155,6 +156,6 @@ impl Store {
         ));
         let query =
             query.bind(listing.namespace).bind(listing.pool).bind(listing.all).bind(holder).bind(after);
-        call!(self, |db| query.bind(listing.limit as i64).persistent(false).try_map(read).fetch_all(db).await)
+        fetch_filtered!(self, query.bind(listing.limit as i64).try_map(read))
     }
 }

@@ -109,7 +109,7 @@ impl Store {
     pub async fn pods_except(&self, pool_uid: &str, names: &[String]) -> Result<Vec<PodKey>> {
         let query = sqlx::query_as(
             "SELECT namespace, name FROM pods WHERE pool_uid = $1 AND gone_at IS NULL AND state IN ('Starting', 'Ready')
-             AND NOT EXISTS (SELECT FROM unnest($2::text[]) AS listed WHERE listed = name)",
+             AND name NOT IN (SELECT unnest($2::text[]))",
         );
         let rows: Vec<(String, String)> =
             call!(self, |db| query.bind(pool_uid).bind(names).fetch_all(db).await)?;
@@ -127,7 +127,7 @@ impl Store {
             .bind(listing.all)
             .bind(after)
             .bind(listing.limit as i64);
-        let rows: Vec<Json<Pod>> = call!(self, |db| query.persistent(false).fetch_all(db).await)?;
+        let rows: Vec<Json<Pod>> = fetch_filtered!(self, query)?;
         Ok(rows.into_iter().map(|pod| pod.0).collect())
     }
 }

@@ -36,14 +36,14 @@ pub struct Vitals {
 }
 
 impl Store {
-    /// Says that a cache can renew leases. To be called every second.
-    pub async fn beat(&self) -> Result<()> {
+    /// Says that a cache can renew leases, or with `faltered` that it just could not. To be called every second.
+    pub async fn beat(&self, faltered: bool) -> Result<()> {
         let query = sqlx::query(
             "UPDATE heartbeat SET beat_at = now(),
-                 resumed_at = CASE WHEN beat_at <= now() - interval '3 seconds' THEN now() ELSE resumed_at END
-             WHERE beat_at < now() - interval '500 milliseconds'",
+                 resumed_at = CASE WHEN $1 OR beat_at <= now() - interval '3 seconds' THEN now() ELSE resumed_at END
+             WHERE $1 OR beat_at < now() - interval '500 milliseconds'",
         );
-        call!(self, |db| query.execute(db).await.map(drop))
+        call!(self, |db| query.bind(faltered).execute(db).await.map(drop))
     }
 
     /// Keeps a prober registered for `lapse` more, and returns all that are.

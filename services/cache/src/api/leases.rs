@@ -69,7 +69,11 @@ impl Api {
 
     pub(super) async fn renew(&self, call: Call, request: v1::RenewRequest) -> Result<v1::Lease, Error> {
         traced(span!(call.traceparent(), "renew", otel.kind = "server"), async {
-            let (_, lease) = self.open(&call, &request.namespace, &request.id, Access::Write).await?;
+            let opened = self.open(&call, &request.namespace, &request.id, Access::Write).await;
+            if opened.as_ref().is_err_and(|error| error.reason == Reason::AuthUnavailable) {
+                self.ledger.note_failed_renewal();
+            }
+            let (_, lease) = opened?;
             let ttl = check::ttl(request.ttl)?
                 .unwrap_or(lease.ttl)
                 .min(lease.max_expires_at.since(lease.created_at));

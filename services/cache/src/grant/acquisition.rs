@@ -21,14 +21,14 @@ use crate::signals::Listener;
 
 /// A reading of this age may still lead to a grant, though never to a refusal.
 const READING_HOLDS: Duration = Duration::from_secs(1);
-/// When a probe takes longer than this, another pod is tried meanwhile.
+/// When a probe takes longer than this, another pod is tried meanwhile. The pause doubles with each probe
+/// in flight, so that a pool of slow pods is not all claimed by one call.
 const HEDGE_AFTER: Duration = Duration::from_millis(20);
-const MOST_PROBES_AT_ONCE: usize = 16;
+const MOST_PROBES_AT_ONCE: usize = 6;
 const POLL: Duration = Duration::from_millis(250);
-/// Beyond its wait, a call goes on trying pods that are free for this long.
+/// Beyond its wait, a call goes on for this long while there are free pods to try.
 const OVERTIME: Duration = Duration::from_secs(3);
-/// Beyond its wait, a call waits this long for pods that other calls are trying and may not need.
-const BORROWED_TIME: Duration = Duration::from_millis(100);
+
 const KEY_LOOKUP_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Acquisition<'a> {
@@ -131,7 +131,8 @@ impl<'a> Acquisition<'a> {
 
     /// `None` when a probe has failed, or it is time to try another pod beside those in flight.
     async fn next_answer(&mut self) -> Option<Claim> {
-        let Ok(Some((node, answered))) = tokio::time::timeout(HEDGE_AFTER, self.probes.next()).await else {
+        let pause = HEDGE_AFTER * (1 << (self.probes.len() - 1));
+        let Ok(Some((node, answered))) = tokio::time::timeout(pause, self.probes.next()).await else {
             self.stalling.iter().for_each(|node| self.granter.slow_nodes.mark(node));
             // A new reading puts the other nodes' pods first.
             self.not_before = Instant::now() - HEDGE_AFTER / 2;
@@ -203,19 +204,15 @@ impl<'a> Acquisition<'a> {
             return Ok(Some(repeat));
         }
         let pool = admitted?;
-        let borrowed = self.shelf.has_claims();
-        if left.is_zero() && !(borrowed && self.began.elapsed() < self.wish.wait + BORROWED_TIME) {
+        // Another call may be trying a pod that it will not need.
+        let borrowed = self.shelf.has_claims() && self.may_try(reading);
+        if left.is_zero() && !borrowed {
             return Err(self.shelf.explanation.of(pool, &self.granter.ledger.store).await);
         }
         if self.ticket.is_none() && !left.is_zero() {
             self.ticket = Some(self.granter.queue.join(pool).await?);
         }
-        let is_next = is_turn_of(
-            self.ticket.as_ref().map(|ticket| ticket.number),
-            &reading.stock.queue,
-            reading.stock.free,
-        );
-        let pause = if left.is_zero() || (borrowed && is_next) { HEDGE_AFTER } else { left.min(POLL) };
+        let pause = if borrowed { HEDGE_AFTER } else { left.min(POLL) };
         self.not_before = tokio::select! {
             raised_at = self.restocked.raised() => raised_at,
             () = tokio::time::sleep(pause) => Instant::now() - pause / 2,

@@ -1,1 +1,105 @@
+mod decisions;
+mod formats;
+mod plans;
+mod properties;
+mod values;
 
+use std::time::Duration;
+
+use crate::*;
+
+const fn seconds(count: u64) -> Duration {
+    Duration::from_secs(count)
+}
+
+const START: Time = Time(1_000_000);
+const HEALTHY: Option<NodeHealth> = Some(NodeHealth { version: 1, ready: true, cordoned: false });
+
+fn spec(warm: u32, max: u32) -> PoolSpec {
+    PoolSpec {
+        warm,
+        max,
+        revision: "new".into(),
+        probe: Probe { check: Check::Tcp, port: 80, timeout: seconds(1), period: seconds(10) },
+        ports: Ports { main: 80, named: Default::default() },
+        ttl: seconds(60),
+        max_duration: seconds(3600),
+        start_timeout: seconds(600),
+        suspect_grace: seconds(30),
+        idle_timeout: seconds(300),
+        max_age: None,
+        strict: false,
+    }
+}
+
+fn pool(spec: PoolSpec) -> Pool {
+    Pool {
+        uid: "pool-uid".into(),
+        namespace: "ns".into(),
+        name: "p".into(),
+        generation: 1,
+        spec: Some(spec),
+        invalid: None,
+        deleting: false,
+        gone: false,
+        status: PoolStatus::default(),
+    }
+}
+
+fn pending(version: u64) -> Observation {
+    Observation {
+        uid: "uid".into(),
+        version,
+        owner: Some("pool-uid".into()),
+        node: Some("a".into()),
+        ..Observation::default()
+    }
+}
+
+fn running(version: u64) -> Observation {
+    Observation {
+        phase: Phase::Running,
+        ready: true,
+        ip: Some([10, 0, 0, 1].into()),
+        containers: vec!["c".into()],
+        ..pending(version)
+    }
+}
+
+fn rejected(version: u64) -> Observation {
+    Observation {
+        phase: Phase::Failed,
+        rejected: true,
+        problem: Some(Cause::new("OutOfcpu", "no room")),
+        ..pending(version)
+    }
+}
+
+fn observed(seen: Observation) -> Fact {
+    Fact::Observed { seen: Box::new(seen), node: HEALTHY }
+}
+
+fn after(pod: &Pod, facts: &[Fact], now: Time) -> Pod {
+    facts.iter().fold(pod.clone(), |pod, fact| transition(&pod, fact, now).0)
+}
+
+fn requested(name: &str, now: Time) -> Pod {
+    Pod::requested(&pool(spec(1, 1)), &spec(1, 1), name.into(), now)
+}
+
+fn started(pod: &Pod, node: &str, now: Time) -> Pod {
+    let seen = Observation { node: Some(node.into()), ..running(2) };
+    after(pod, &[observed(seen.clone()), Fact::Answered { incarnation: seen.incarnation() }], now)
+}
+
+fn ready(name: &str, node: &str, now: Time) -> Pod {
+    started(&requested(name, now), node, now)
+}
+
+fn silent(pod: &Pod) -> Fact {
+    Fact::Silent { incarnation: pod.incarnation(), cause: Cause::new("ProbeFailed", "timeout") }
+}
+
+fn granted(pod: &Pod) -> Fact {
+    Fact::Granted { lease: format!("lease-{}", pod.name), incarnation: pod.incarnation() }
+}

@@ -1,0 +1,62 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.NOTPARALLEL:
+.PHONY: help demo down bench test test-rust test-helm test-compose test-install lint debug release
+
+LOCAL := $(CURDIR)/deploy/local
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+TOOLS = $(shell $(LOCAL)/cluster tools)
+
+# Tests and benchmarks get a cluster of their own, so they leave a running demo alone.
+WITH_CLUSTER = export CLUSTER_STATE=$${TMPDIR:-/tmp}/warmpod-tests; trap '$(LOCAL)/cluster down' EXIT; $(LOCAL)/cluster up;
+
+help: ## list these targets
+	@sed -nE 's/^([a-z-]+):.*## /\1\t/p' Makefile | expand -t 15
+
+demo: release ## start a cluster and warmpod, give a tour, and leave them up
+	@$(LOCAL)/cluster up
+	@WARMPOD_BIN_DIR=$(TARGET)/release $(LOCAL)/stack up
+	@$(LOCAL)/stack shell $(LOCAL)/demo
+
+down: ## remove what the demo left up
+	@$(LOCAL)/cluster down
+
+bench: release ## measure a release build; ONLY=latency, notice or node-loss picks one
+	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-bench $(ONLY)
+
+test: test-rust test-helm test-compose test-install ## run every test
+
+# Cargo stays outside, where it can fetch, and runs each test binary inside the cluster's network.
+test-rust: debug
+	@$(WITH_CLUSTER) cargo --config "target.'cfg(unix)'.runner = ['$(LOCAL)/cluster', 'exec']" \
+		test --locked --workspace --no-fail-fast --tests -- --test-threads 4 $(ONLY)
+
+test-helm: debug
+	@$(LOCAL)/install helm
+	@$(WITH_CLUSTER) WARMPOD_BIN_DIR=$(TARGET)/debug $(LOCAL)/cluster exec tests/helm/run
+
+test-compose: debug
+	WARMPOD_BIN_DIR=$(TARGET)/debug tests/compose/run
+
+test-install: debug
+	WARMPOD_BIN_DIR=$(TARGET)/debug tests/install/run
+
+lint: ## run the linters
+	@$(LOCAL)/install build lint conda cargo-deny
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	PATH=$$PATH:$(TOOLS) cargo deny --locked check licenses sources
+	git grep -lE --untracked '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
+	$(TOOLS)/ruff check .
+	$(TOOLS)/mypy --strict deploy/local/lib/make_image.py
+	tests/compose/run mypy
+
+debug:
+	@$(LOCAL)/install cluster build
+	cargo build --locked --workspace --all-targets
+	@ln -f $(TARGET)/debug/examples/warmpod-example $(TARGET)/debug/
+
+release:
+	@$(LOCAL)/install cluster build
+	cargo build --locked --release -p warmpod -p warmpod-example -p warmpod-tests --bins --examples
+	@ln -f $(TARGET)/release/examples/warmpod-example $(TARGET)/release/

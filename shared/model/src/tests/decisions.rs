@@ -1,0 +1,133 @@
+//! Verdicts, the guard, and the choice of a pod.
+
+use super::*;
+use crate::choice::{Standing, choose, is_turn_of};
+use crate::guard::Silence;
+use crate::verdict::{Evidence, judge};
+
+const GRACE: Duration = seconds(30);
+
+fn suspect(pod: Pod) -> Pod {
+    after(&pod, &[silent(&pod)], START)
+}
+
+fn heard(pod: &Pod, live: Option<Observation>, probe: Option<Result<(), String>>, later: u64) -> Pod {
+    let now = START + seconds(later);
+    after(pod, &judge(pod, &Evidence { live, probe }, GRACE, now), now)
+}
+
+fn heard_silent(pod: &Pod, later: u64) -> Pod {
+    heard(pod, Some(running(2)), Some(Err("timeout".into())), later)
+}
+
+#[test]
+fn the_evidence_decides_at_once_unless_the_pod_is_silent() {
+    let pod = suspect(ready("a", "a", START));
+    let state = |live, probe| heard(&pod, live, probe, 0).state;
+    assert_eq!(state(None, None), PodState::Gone);
+    assert_eq!(state(Some(Observation { uid: "other".into(), ..running(9) }), None), PodState::Gone);
+    assert_eq!(state(Some(Observation { phase: Phase::Succeeded, ..running(9) }), None), PodState::Retired);
+    assert_eq!(
+        state(Some(Observation { deleting: Some(START), ..running(9) }), Some(Ok(()))),
+        PodState::Retired
+    );
+    assert_eq!(state(Some(running(9)), Some(Ok(()))), PodState::Ready);
+    assert_eq!(state(Some(Observation { ready: false, ..running(9) }), Some(Ok(()))), PodState::Suspect);
+}
+
+#[test]
+fn the_grace_counts_from_the_evictors_first_failed_probe() {
+    let confirmed = heard_silent(&suspect(ready("a", "a", START)), 1000);
+    assert_eq!(heard_silent(&confirmed, 1029).state, PodState::Suspect);
+    assert_eq!(heard_silent(&confirmed, 1030).state, PodState::Retired);
+}
+
+#[test]
+fn a_silent_pod_stays_under_its_holder_even_if_the_verdict_took_it_for_free() {
+    let free = ready("a", "a", START);
+    let held = heard_silent(&suspect(after(&free, &[granted(&free)], START)), 0);
+    assert_eq!(heard_silent(&held, 9999), held);
+    let finding = Finding::Condemned { cause: held.cause().unwrap(), disputed: false };
+    assert_eq!(after(&held, &[Fact::Verdict { suspicion: 1, at: START, finding }], START), held);
+}
+
+#[test]
+fn an_old_word_against_its_node_does_not_condemn_a_pod_that_is_ready_and_answers() {
+    let node = Some(NodeHealth { version: 2, ready: false, cordoned: false });
+    let mut pod =
+        after(&ready("a", "a", START), &[Fact::Observed { seen: Box::new(running(2)), node }], START);
+    for later in [0, 9999] {
+        pod = heard(&pod, Some(running(2)), Some(Ok(())), later);
+        assert_eq!(pod.state, PodState::Suspect);
+    }
+    assert_eq!(heard_silent(&pod, 9999).end.unwrap().cause.reason, "NodeNotReady");
+}
+
+#[test]
+fn a_create_that_lands_after_it_was_given_up_is_retired() {
+    let given_up = after(&requested("a", START), &[Fact::CreateRefused { cause: Cause::default() }], START);
+    assert_eq!(given_up.state, PodState::Gone);
+    assert_eq!(after(&given_up, &[observed(running(5))], START).state, PodState::Retired);
+    assert_eq!(after(&given_up, &[observed(Observation { owner: None, ..running(5) })], START), given_up);
+}
+
+#[test]
+fn the_guard_limits_evictions_when_most_pods_are_or_may_be_silent() {
+    let permits = |disputed, ago| {
+        Silence { disputed, running: 4 }.permits_eviction(Some(START), &spec(1, 1), START + seconds(ago))
+    };
+    assert_eq!([permits(2, 0), permits(3, 29), permits(3, 30)], [true, false, true]);
+    let rarely_probed = PoolSpec { suspect_grace: seconds(5), ..spec(1, 1) };
+    assert!(!Silence { disputed: 1, running: 4 }.permits_eviction(
+        Some(START),
+        &rarely_probed,
+        START + seconds(4)
+    ));
+}
+
+#[test]
+fn the_choice_is_by_node_then_template_then_time_ready() {
+    let mut pods = vec![
+        ready("stalling", "slow", START),
+        ready("doubted", "shaky", START),
+        Pod { revision: "old".into(), ..ready("outdated", "a", START) },
+        ready("younger", "a", START + seconds(2)),
+        ready("older", "a", START + seconds(1)),
+        suspect(ready("suspect", "a", START)),
+    ];
+    let standing = |node: &str| match node {
+        "slow" => Standing::Stalling,
+        "shaky" => Standing::Doubted,
+        _ => Standing::Sound,
+    };
+    let mut order = Vec::new();
+    while let Some(name) = choose(pods.iter(), &spec(1, 1), standing, None, START).map(|pod| pod.name.clone())
+    {
+        pods.retain(|pod| pod.name != name);
+        order.push(name);
+    }
+    assert_eq!(order, ["older", "younger", "outdated", "doubted", "stalling"]);
+}
+
+#[test]
+fn a_caller_may_take_only_what_those_ahead_leave() {
+    let queue = [3, 5, 8];
+    assert_eq!(
+        [Some(3), Some(5), Some(8), None].map(|ticket| is_turn_of(ticket, &queue, 2)),
+        [true, true, false, false]
+    );
+    assert!(is_turn_of(None, &queue, 4));
+}
+
+#[test]
+fn probers_share_the_pods_evenly_and_one_that_leaves_moves_only_its_own() {
+    let probers = ["a", "b", "c"].map(String::from);
+    let pods: Vec<String> = (0..3000).map(|number| pod_name("p", number)).collect();
+    for prober in &probers {
+        let share = pods.iter().filter(|pod| shard::owner(&probers, pod) == Some(prober)).count();
+        assert!((850..1150).contains(&share), "{share}");
+    }
+    for pod in pods.iter().filter(|pod| shard::owner(&probers, pod) != Some("c")) {
+        assert_eq!(shard::owner(&probers[..2], pod), shard::owner(&probers, pod));
+    }
+}
