@@ -44,6 +44,8 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
 
 pub struct Ledger {
     pub store: Store,
+    /// Connections for grants alone, which so queue behind no other work and find their plans ready.
+    pub grants: Store,
     pub outbox: Outbox,
     /// By namespace and pool: it may have a pod to give.
     pub restocked: Signals,
@@ -53,10 +55,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new(store: Store) -> Ledger {
+    pub fn new(store: Store, grants: Store) -> Ledger {
         LazyLock::force(&METRICS);
         Ledger {
             store,
+            grants,
             outbox: Outbox::default(),
             restocked: Signals::default(),
             changed: Signals::default(),
@@ -74,8 +77,9 @@ impl Ledger {
         self.renewal_failed.store(true, Ordering::Relaxed);
     }
 
+    /// It goes by the connections for grants, so that no caller is the first to find them broken.
     pub async fn beat(&self) -> Result<()> {
-        self.store.beat(self.renewal_failed.swap(false, Ordering::Relaxed)).await
+        self.grants.beat(self.renewal_failed.swap(false, Ordering::Relaxed)).await
     }
 
     pub async fn expire(&self) -> Result<()> {

@@ -76,13 +76,13 @@ fn between(least_seconds: u32, most_seconds: u32) -> impl Fn(&str) -> Result<Dur
 pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     let tls =
         args.tls_cert_file.zip(args.tls_key_file).map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
-    let store = Store::open(&args.store, 16)?;
+    let (store, grants) = (Store::open(&args.store, 10)?, Store::open(&args.store, 6)?);
     let auth = Auth::new(args.auth, args.max_staleness, &service).await?;
     let bus = Bus::connect(&args.bus, &service).await?;
     service.wait_for("Postgres", || store.migrate()).await;
 
     let closing = CancellationToken::new();
-    let ledger = Arc::new(Ledger::new(store.clone()));
+    let ledger = Arc::new(Ledger::new(store.clone(), grants));
     let granter = Granter::new(ledger.clone(), args.max_staleness, args.max_waiters, closing.clone());
     let api = Arc::new(Api::new(ledger.clone(), granter, auth, closing.clone()));
     let mut news = bus.news().await?.boxed();

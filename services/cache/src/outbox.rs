@@ -12,8 +12,10 @@ use warmpod_store::Store;
 const BATCH: usize = 256;
 /// For the provisioner's events, and those that a dead replica left.
 const POLL: Duration = Duration::from_millis(500);
-/// A grant's event waits this long, so that its reply goes first and a burst makes one batch.
+/// Labelling and refill yield to a burst: a grant's event waits until no grant has come for this long,
+/// and for `LONGEST_LINGER` at most.
 const LINGER: Duration = Duration::from_millis(20);
+const LONGEST_LINGER: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Outbox {
@@ -51,7 +53,9 @@ impl Outbox {
             }
             let soon = async {
                 if tokio::time::timeout(POLL, self.soon.notified()).await.is_ok() {
-                    tokio::time::sleep(LINGER).await;
+                    let lull =
+                        async { while tokio::time::timeout(LINGER, self.soon.notified()).await.is_ok() {} };
+                    let _ = tokio::time::timeout(LONGEST_LINGER, lull).await;
                 }
             };
             tokio::select! {

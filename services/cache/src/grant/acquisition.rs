@@ -98,7 +98,7 @@ impl<'a> Acquisition<'a> {
     async fn read(&mut self, wider: Option<&Reading>) -> Result<Arc<Reading>, Error> {
         let (granter, wish) = (self.granter, &self.wish);
         let read = |limit| async move {
-            granter.ledger.store.stock(wish.namespace, wish.pool, &granter.slow_nodes.list(), limit).await
+            granter.ledger.grants.stock(wish.namespace, wish.pool, &granter.slow_nodes.list(), limit).await
         };
         self.shelf.read(self.not_before, wider, read).await.map_err(store_error)
     }
@@ -169,7 +169,7 @@ impl<'a> Acquisition<'a> {
         // A newer reading may have brought a newer spec while the probe ran.
         if spec.offers(&claim.candidate.pod, reading.now())
             && let Some(lease) = ledger
-                .store
+                .grants
                 .grant(wanted)
                 .instrument(tracing::info_span!("commit lease"))
                 .await
