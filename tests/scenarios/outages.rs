@@ -16,7 +16,8 @@ fn grants_go_on_without_the_other_services_until_the_view_is_stale() {
         stack.client.release(&released.id).await.unwrap();
 
         let age = async || stack.service("cache").metric("warmpod_view_age_seconds").await;
-        eventually("the view is stale", async || age().await > 30.0).await;
+        // The gauge is infinite until it has been updated with the first view.
+        eventually("the view is stale", async || (30.1..f64::INFINITY).contains(&age().await)).await;
         assert_eq!(stack.refusal("p").await.reason, Reason::ViewStale);
         assert_eq!(stack.client.acquire("p", at_once().key("k")).await.unwrap().id, lease.id);
         stack.client.renew(&lease.id, None).await.unwrap();
@@ -101,22 +102,21 @@ fn the_place_of_a_caller_whose_replica_died_lapses_and_one_that_stops_says_so() 
     Scenario::REPLICATED.run(async |stack| {
         stack.fill("p", json!({"max": 1})).await;
         let held = stack.acquire("p").await;
-        let caches = [&stack.services[0], &stack.services[1]];
-        let wait_on = async |replica: usize| {
-            let client = stack.client_of(replica, &stack.token);
-            let call = tokio::spawn(async move { client.acquire("p", patiently()).await });
-            stack.status("p", "has a waiter", |status| status["waiting"] == 1).await;
-            call
+        let second = stack.service("cache-1");
+        let refusal_when = async |end_replica: &dyn Fn()| {
+            let client = stack.client_of(1, &stack.token);
+            let end = async {
+                stack.status("p", "has a waiter", |status| status["waiting"] == 1).await;
+                end_replica();
+            };
+            tokio::join!(client.acquire("p", patiently()), end).0.unwrap_err().reason
         };
-        let call = wait_on(1).await;
-        caches[1].stop().await;
-        assert_eq!(call.await.unwrap().unwrap_err().reason, Reason::ShuttingDown);
+        assert_eq!(refusal_when(&|| second.signal(Signal::SIGTERM)).await, Reason::ShuttingDown);
+        second.stop().await;
         stack.status("p", "has no waiter", |status| status["waiting"] == 0).await;
 
-        caches[1].start().await;
-        let call = wait_on(1).await;
-        caches[1].kill();
-        assert_eq!(call.await.unwrap().unwrap_err().reason, Reason::Unreachable);
+        second.start().await;
+        assert_eq!(refusal_when(&|| second.kill()).await, Reason::Unreachable);
         stack.client.release(&held.id).await.unwrap();
         stack.acquire("p").await;
     });
