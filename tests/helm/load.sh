@@ -1,7 +1,8 @@
 #!/bin/sh
 # usage: load.sh NAMESPACE POOL HELD_LEASE
 # Runs in the client pod until /tmp/stop exists, or for ten minutes. Prints one line a call.
-# Only `warmpod acquire` retries, with its key: every other call has one try.
+# `warmpod acquire` retries with its key, and a renewal when the API asks it to. A refused or broken
+# connection fails a renewal, and every other call has one try.
 namespace=$1 pool=$2 held=$3
 deadline=$(($(date +%s) + 600))
 
@@ -37,7 +38,7 @@ acquire() {
 # Up to 20 a second, each on a new connection, so that each one tries the Service's present routes.
 renew_held_lease() {
   while going; do
-    api POST "leases/$held/renew#[1-40]" --rate 20/s -H 'Connection: close' -o /dev/null \
+    api POST "leases/$held/renew#[1-40]" --rate 20/s --retry 3 -H 'Connection: close' -o /tmp/renewal \
       -w '%{http_code} %{errormsg}\n' 2>/dev/null | while read -r status error; do
       if [ "$status$error" = 200 ]; then echo "ok renew"; else echo "FAILED renew at $(date +%T): $status $error"; fi
     done
