@@ -31,7 +31,7 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Connection {
-    /// The pool's namespace [default: kubectl's]. For `serve watcher`, one to watch, of any number [default: all]
+    /// The pool's namespace [default: kubectl's]. For `serve watcher` and `serve sandbox-claims`, one to serve, of any number [default: all]
     #[arg(short, long, global = true, value_name = "NAME")]
     pub namespace: Vec<String>,
     /// How to print the result
@@ -80,6 +80,12 @@ pub enum ServiceCommand {
     Evictor(warmpod_evictor::Args),
     /// Create and label pods, and keep each pool's status
     Provisioner(warmpod_provisioner::Args),
+    /// Proxy gRPC and HTTP calls to shared pools and to leases
+    Gateway(warmpod_gateway::Args),
+    /// Evaluate KRM functions for Porch, in place of its own function runner
+    FunctionRunner(warmpod_function_runner::Args),
+    /// Serve agent-sandbox's templates, warm pools and claims
+    SandboxClaims(warmpod_sandbox_claims::Args),
 }
 
 #[derive(Subcommand)]

@@ -16,6 +16,9 @@ use warmpod_runtime::{span, telemetry};
 
 use crate::args::{Cli, ClientCommand, Command, Connection};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     warmpod_runtime::install_crypto();

@@ -18,8 +18,21 @@ pub async fn serve(
         ServiceCommand::Watcher(args) => {
             run("watcher", common, |service| warmpod_watcher::run(args, namespaces, service)).await
         }
+        ServiceCommand::Gateway(args) => {
+            run("gateway", common, |service| warmpod_gateway::run(args, namespaces, service)).await
+        }
+        ServiceCommand::FunctionRunner(args) => {
+            run("function-runner", common, |service| warmpod_function_runner::run(args, namespaces, service))
+                .await
+        }
+        ServiceCommand::SandboxClaims(args) => {
+            run("sandbox-claims", common, |service| warmpod_sandbox_claims::run(args, namespaces, service))
+                .await
+        }
         _ if !namespaces.is_empty() => {
-            anyhow::bail!("only the watcher takes --namespace; the others serve what it reports")
+            anyhow::bail!(
+                "only the watcher and the adapters take --namespace; the others serve what it reports"
+            )
         }
         ServiceCommand::Prober(args) => {
             run("prober", common, |service| warmpod_prober::run(args, service)).await

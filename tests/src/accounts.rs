@@ -8,31 +8,13 @@ fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
 }
 
-/// A service's rules in its namespace, and in the cluster.
+/// A service's rules in its namespace, and in the cluster, as the chart gives them.
 fn rights(service: &str) -> (Vec<Value>, Vec<Value>) {
-    let read = &["list", "watch"];
-    match service {
-        "watcher" => (
-            vec![rule("", "pods", read), rule("warmpod.dev", "warmpools", read)],
-            vec![rule("", "nodes", read)],
-        ),
-        "cache" => {
-            let tokens = rule("authentication.k8s.io", "tokenreviews", &["create"]);
-            (vec![], vec![tokens, rule("authorization.k8s.io", "subjectaccessreviews", &["create"])])
-        }
-        "evictor" => (vec![rule("", "pods", &["get", "delete"])], vec![]),
-        "provisioner" => {
-            let pools = [
-                rule("warmpod.dev", "warmpools", &["get", "patch"]),
-                rule("warmpod.dev", "warmpools/status", &["patch"]),
-            ];
-            (
-                [[rule("", "pods", &["create", "patch"]), rule("", "events", &["create"])], pools].concat(),
-                vec![],
-            )
-        }
-        _ => (vec![], vec![]),
-    }
+    let path = format!("{}/deploy/helm/warmpod/files/rights/{service}.yaml", crate::cluster::ROOT);
+    let text = std::fs::read_to_string(path).expect("the chart has the service's rights");
+    let rights: Value = serde_saphyr::from_str(&text).expect("they are YAML");
+    let rules = |scope: &str| rights[scope].as_array().cloned().unwrap_or_default();
+    (rules("pools"), rules("cluster"))
 }
 
 impl Kubernetes {

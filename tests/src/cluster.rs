@@ -6,6 +6,7 @@ use std::sync::Once;
 use crate::binary;
 
 pub const IMAGE: &str = "local.test/warmpod-example:1";
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/local/cluster");
 
 /// Runs a program, which must succeed, and returns its output.

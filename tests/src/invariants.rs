@@ -1,5 +1,7 @@
 //! What must hold at the end of every scenario.
 
+use std::path::PathBuf;
+
 use futures::future::join_all;
 
 use crate::Stack;
@@ -38,19 +40,20 @@ pub async fn check(stack: &Stack) {
     }
     join_all(stack.services.iter().filter(|process| process.is_running()).map(|process| process.stop()))
         .await;
-    for process in &stack.services {
-        let log = process.read_log();
-        // Every JWT starts so.
-        assert!(
-            !log.contains("eyJ") && !log.contains("secret"),
-            "{} logged a token or a password",
-            process.name
-        );
+    let files = std::fs::read_dir(&stack.folder).expect("the folder can be read").flatten();
+    let is_an_adapters = |path: &PathBuf| {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with("warmpod-") && name.ends_with(".log")
+    };
+    let adapters = files.map(|file| file.path()).filter(is_an_adapters);
+    for path in stack.services.iter().map(|process| process.log.clone()).chain(adapters) {
+        let (log, name) = (std::fs::read_to_string(&path).unwrap_or_default(), path.display());
+        // Every JWT starts so, and the scenarios' passwords and payloads have that word.
+        assert!(!log.contains("eyJ") && !log.contains("secret"), "{name} has a token or a secret");
         for line in log.lines() {
             assert!(
                 serde_json::from_str::<serde_json::Value>(line).is_ok(),
-                "{} logged other than JSON: {line}",
-                process.name
+                "{name} has other than JSON: {line}"
             );
         }
     }

@@ -17,7 +17,11 @@ impl Kubernetes {
     }
 
     /// `path` is like `pods/NAME`, in the scenario's namespace if the kind has one.
+    /// One that starts with a slash is taken as it is.
     fn url(&self, path: &str) -> String {
+        if path.starts_with('/') {
+            return path.into();
+        }
         let kind = path.split(['/', '?']).next().unwrap_or_default();
         let group = match kind {
             "warmpools" => "/apis/warmpod.dev/v1",

@@ -4,6 +4,7 @@
 //! cluster. It all has to run under `deploy/local/cluster exec`, which `make test` sees to.
 
 mod accounts;
+mod adapters;
 pub mod cluster;
 pub mod faults;
 mod invariants;
@@ -16,7 +17,7 @@ mod stack;
 use std::time::{Duration, Instant};
 
 pub use kubernetes::Kubernetes;
-pub use process::{Process, binary};
+pub use process::{Process, binary, free_port};
 pub use scenario::Scenario;
 pub use stack::{SERVICES, Stack, http};
 

@@ -23,7 +23,7 @@ pub fn binary(name: &str) -> String {
 }
 
 /// Below the range that the kernel hands out, and never the same twice, so a restart finds its port free.
-pub(crate) fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(20_000);
     let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("the ports never end")
@@ -40,7 +40,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub(crate) fn new(name: String, mut command: Command, folder: &Path, admin_port: u16) -> Process {
+    pub fn new(name: String, mut command: Command, folder: &Path, admin_port: u16) -> Process {
         let log = folder.join(format!("{name}.log"));
         let file =
             || OpenOptions::new().create(true).append(true).open(&log).expect("the log can be written");
@@ -90,13 +90,16 @@ impl Process {
         std::fs::read_to_string(&self.log).unwrap_or_default()
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.lock().as_ref().expect("it runs").id()
+    }
+
     pub fn is_running(&self) -> bool {
         self.child.lock().is_some()
     }
 
     pub fn signal(&self, signal: Signal) {
-        let id = self.child.lock().as_ref().expect("it runs").id();
-        kill(Pid::from_raw(id as i32), signal).expect("it can be signalled");
+        kill(Pid::from_raw(self.id() as i32), signal).expect("it can be signalled");
     }
 
     /// Sends SIGTERM, on which it must exit with 0.

@@ -29,6 +29,7 @@ pub struct Stack {
     /// Of a caller with every right.
     pub token: String,
     pub client: Client,
+    pub(crate) log_level: &'static str,
 }
 
 /// Opens a connection for each request, as a pod's address may pass to another.
@@ -114,7 +115,8 @@ impl Stack {
         let token = kubernetes.caller("admin", &["create", "list", "manage"], &[]).await;
         let (client, nats) =
             (connect(&urls[0], &namespace, &token), Process::new("nats".into(), nats, &folder, monitor));
-        Stack { kubernetes, folder, nats, nats_url, postgres_link, services, urls, token, client }
+        let log_level = scenario.log_level;
+        Stack { kubernetes, folder, nats, nats_url, postgres_link, services, urls, token, client, log_level }
     }
 
     /// The services start first, so every scenario shows that they wait for NATS and for the schema.

@@ -1,15 +1,12 @@
 //! The cache folds facts into pod state, and grants, renews and ends leases.
 
 mod api;
-mod auth;
 mod facts;
 mod gauges;
 mod grant;
 mod ledger;
-mod listener;
 mod outbox;
 mod signals;
-mod tls;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -19,14 +16,15 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::{FutureExt, StreamExt};
 use tokio_util::sync::CancellationToken;
+use warmpod_auth::{Auth, AuthMode};
 use warmpod_bus::{Bus, BusArgs, News};
+use warmpod_listen::tls;
 use warmpod_model::{parse_duration, show_duration};
 use warmpod_runtime::Service;
 use warmpod_runtime::workers::every;
 use warmpod_store::{Store, StoreArgs};
 
 use crate::api::Api;
-use crate::auth::{Auth, AuthMode};
 use crate::grant::Granter;
 use crate::ledger::Ledger;
 
@@ -86,14 +84,14 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     let granter = Granter::new(ledger.clone(), args.max_staleness, args.max_waiters, closing.clone());
     let api = Arc::new(Api::new(ledger.clone(), granter, auth, closing.clone()));
     let mut news = bus.news().await?.boxed();
-    let socket = listener::bind(args.listen)
+    let socket = warmpod_listen::bind(args.listen)
         .with_context(|| format!("cannot listen on {} (--listen)", args.listen))?;
     tracing::info!(address = %socket.local_addr()?, "serving the lease API");
     let (health, routes) = api::routes(api.clone()).await?;
     service.set_ready();
 
     // Spawned, so that accepting a connection never waits for the work below.
-    let serve = tokio::spawn(listener::serve(socket, tls, routes, closing.clone()));
+    let serve = tokio::spawn(warmpod_listen::serve(socket, tls, routes, closing.clone()));
     let stop = service.finish(async {
         service.stopping().await;
         health.set_service_status("", tonic_health::ServingStatus::NotServing).await;

@@ -44,10 +44,12 @@ reasons! {
     PoolInvalid = "POOL_INVALID", FailedPrecondition, 409;
     PoolDeleting = "POOL_DELETING", FailedPrecondition, 409;
     LeaseEnded = "LEASE_ENDED", FailedPrecondition, 409;
+    HookFailed = "HOOK_FAILED", FailedPrecondition, 409;
     PoolAtMax = "POOL_AT_MAX", ResourceExhausted, 429;
     QueueFull = "QUEUE_FULL", ResourceExhausted, 429;
     PoolStarting = "POOL_STARTING", Unavailable, 503;
     PoolUnhealthy = "POOL_UNHEALTHY", Unavailable, 503;
+    MetadataPending = "METADATA_PENDING", Unavailable, 503;
     ViewStale = "VIEW_STALE", Unavailable, 503;
     StoreUnavailable = "STORE_UNAVAILABLE", Unavailable, 503;
     AuthUnavailable = "AUTH_UNAVAILABLE", Unavailable, 503;
@@ -94,6 +96,14 @@ impl Reason {
     /// When trying again may help.
     pub fn retry_after(self) -> Option<Duration> {
         matches!(self.code(), Code::ResourceExhausted | Code::Unavailable).then_some(Duration::from_secs(1))
+    }
+}
+
+impl Error {
+    /// The body of an HTTP refusal.
+    pub fn json(&self) -> serde_json::Value {
+        let (code, reason) = (self.reason.code_name(), self.reason.as_str());
+        serde_json::json!({"error": {"code": code, "reason": reason, "message": self.message}})
     }
 }
 

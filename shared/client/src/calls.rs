@@ -10,8 +10,8 @@ use crate::{Acquire, Client, Error, Reason};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
-/// After its wait, the server may still be probing a pod, for 30 s at most.
-const ACQUIRE_SLACK: Duration = Duration::from_secs(45);
+/// After its wait, the server may still probe a pod and call its hook, for 30 s each, and wait for its labels.
+const ACQUIRE_SLACK: Duration = Duration::from_secs(90);
 const PAGE_SIZE: u32 = 1000;
 
 /// Follows a list to its last page.
@@ -49,6 +49,10 @@ impl Client {
             key: key.clone(),
             wait: Some(wire(wait.saturating_sub(began.elapsed()))),
             ttl: options.ttl.map(wire),
+            labels: options.labels.clone(),
+            annotations: options.annotations.clone(),
+            payload: options.payload.clone(),
+            wait_for_metadata: options.wait_for_metadata,
         };
         let deadline = wait.saturating_add(ACQUIRE_SLACK);
         let lease = self.call(deadline, message, async |mut rpc, request| rpc.acquire(request).await).await?;
@@ -63,7 +67,16 @@ impl Client {
     }
 
     pub async fn release(&self, id: &str) -> Result<Lease, Error> {
-        let message = || ReleaseRequest { namespace: self.namespace().into(), id: id.into() };
+        self.end(id, false).await
+    }
+
+    /// Releases the lease, and has a shared pod replaced.
+    pub async fn discard(&self, id: &str) -> Result<Lease, Error> {
+        self.end(id, true).await
+    }
+
+    async fn end(&self, id: &str, discard: bool) -> Result<Lease, Error> {
+        let message = || ReleaseRequest { namespace: self.namespace().into(), id: id.into(), discard };
         self.call(DEADLINE, message, async |mut rpc, request| rpc.release(request).await).await
     }
 

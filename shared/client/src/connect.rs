@@ -96,6 +96,12 @@ impl Client {
         Ok(Client { rpc, config: Arc::new(config) })
     }
 
+    /// A client for another namespace, on the same connection.
+    pub fn in_namespace(&self, namespace: impl Into<String>) -> Client {
+        let config = Config { namespace: namespace.into(), ..Config::clone(&self.config) };
+        Client { rpc: self.rpc.clone(), config: Arc::new(config) }
+    }
+
     pub fn namespace(&self) -> &str {
         &self.config.namespace
     }

@@ -7,6 +7,7 @@ mod calls;
 mod connect;
 mod hold;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,13 +26,17 @@ pub struct Client {
     config: Arc<Config>,
 }
 
-/// The options of an acquire.
-#[derive(Clone, Debug, Default)]
+/// The options of an acquire. It has no `Debug`, since a payload may be a secret.
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Acquire {
     pub key: Option<String>,
     pub wait: Option<Duration>,
     pub ttl: Option<Duration>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub payload: Vec<u8>,
+    pub wait_for_metadata: bool,
 }
 
 impl Acquire {
@@ -48,5 +53,27 @@ impl Acquire {
     /// How long the lease lasts without a renewal; the pool's unless set.
     pub fn ttl(self, ttl: Duration) -> Acquire {
         Acquire { ttl: Some(ttl), ..self }
+    }
+
+    /// A label for the pod. The pool must allow its prefix.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Acquire {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// An annotation for the pod. The pool must allow its prefix.
+    pub fn annotation(mut self, key: impl Into<String>, value: impl Into<String>) -> Acquire {
+        self.annotations.insert(key.into(), value.into());
+        self
+    }
+
+    /// Posted to the pool's `onLease` hook before the lease is returned.
+    pub fn payload(self, payload: impl Into<Vec<u8>>) -> Acquire {
+        Acquire { payload: payload.into(), ..self }
+    }
+
+    /// Returns only once the pod carries the labels and annotations.
+    pub fn wait_for_metadata(self) -> Acquire {
+        Acquire { wait_for_metadata: true, ..self }
     }
 }

@@ -18,7 +18,13 @@ subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ quote .root.Release.Namespace }}}
 {{- end }}
 
-{{- range $service, $rights := .Files.Get "files/rights.yaml" | fromYaml }}
+{{- /*
+files/rights/ says what each service may do in Kubernetes. `pools` rules hold where pools may be: everywhere,
+or in the listed namespaces. `cluster` rules are about things that have no namespace.
+*/}}
+{{- range $path, $_ := .Files.Glob "files/rights/*.yaml" }}
+{{- $service := base $path | trimSuffix ".yaml" }}
+{{- $rights := $.Files.Get $path | fromYaml }}
 ---
 apiVersion: v1
 kind: ServiceAccount

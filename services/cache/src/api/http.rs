@@ -12,7 +12,7 @@ use futures::StreamExt;
 use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use warmpod_api::{Error, Reason, v1};
 
 use super::extract::{Input, Span, Target};
@@ -101,7 +101,14 @@ async fn acquire(
     Ok(Json(
         api.acquire(
             Call(headers),
-            v1::AcquireRequest { namespace: at.namespace, pool: at.pool, key, wait, ttl },
+            v1::AcquireRequest {
+                namespace: at.namespace,
+                pool: at.pool,
+                key,
+                wait,
+                ttl,
+                ..Default::default()
+            },
         )
         .await?,
     ))
@@ -118,7 +125,10 @@ async fn renew(
 }
 
 async fn release(State(api): Shared, at: Target, headers: HeaderMap) -> Reply<v1::Lease> {
-    Ok(Json(api.release(Call(headers), v1::ReleaseRequest { namespace: at.namespace, id: at.id }).await?))
+    Ok(Json(
+        api.release(Call(headers), v1::ReleaseRequest { namespace: at.namespace, id: at.id, discard: false })
+            .await?,
+    ))
 }
 
 async fn report(
@@ -140,10 +150,7 @@ async fn show(State(api): Shared, at: Target, headers: HeaderMap) -> Reply<v1::L
 async fn watch(State(api): Shared, at: Target, headers: HeaderMap) -> Result<Response, Refusal> {
     let leases = api.watch(Call(headers), v1::WatchRequest { namespace: at.namespace, id: at.id }).await?;
     let lines = leases.map(|lease| {
-        Ok::<_, Infallible>(format!(
-            "{}\n",
-            lease.map_or_else(|error| error_json(&error), |lease| json!(lease))
-        ))
+        Ok::<_, Infallible>(format!("{}\n", lease.map_or_else(|error| error.json(), |lease| json!(lease))))
     });
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
 }
@@ -197,10 +204,6 @@ async fn list_events(
     Ok(Json(api.list_events(Call(headers), request).await?))
 }
 
-fn error_json(error: &Error) -> Value {
-    json!({"error": {"code": error.reason.code_name(), "reason": error.reason.as_str(), "message": error.message}})
-}
-
 impl From<Error> for Refusal {
     fn from(error: Error) -> Refusal {
         Refusal(error)
@@ -211,7 +214,7 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let reason = self.0.reason;
         let status = StatusCode::from_u16(reason.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response = (status, Json(error_json(&self.0))).into_response();
+        let mut response = (status, Json(self.0.json())).into_response();
         if let Some(delay) = reason.retry_after() {
             response.headers_mut().insert(RETRY_AFTER, delay.as_secs().into());
         }

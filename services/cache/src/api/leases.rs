@@ -13,8 +13,8 @@ use warmpod_runtime::{span, telemetry};
 use warmpod_store::Told;
 
 use super::{Api, Call, MOST_WATCHES, check, render, store_error};
-use crate::auth::{Caller, Verb};
 use crate::grant::{self, Granted, Wish};
+use warmpod_auth::{Caller, Verb};
 
 /// For what no event announces: a renewal, WANTED, and whatever NATS lost.
 const WATCH_POLL: Duration = Duration::from_secs(2);

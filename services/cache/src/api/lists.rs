@@ -5,7 +5,7 @@ use warmpod_model::{PodKey, clip, is_name};
 use warmpod_store::Listing;
 
 use super::{Api, Call, check, pool_not_found, render, store_error};
-use crate::auth::Verb;
+use warmpod_auth::Verb;
 
 /// Cuts rows, of which one too many were asked for, down to a page and its token.
 fn page<T, R>(

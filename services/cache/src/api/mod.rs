@@ -20,9 +20,9 @@ use warmpod_api::{Error, Reason, v1};
 use warmpod_model::clip;
 use warmpod_runtime::telemetry::TRACEPARENT;
 
-use crate::auth::{Auth, Caller};
 use crate::grant::Granter;
 use crate::ledger::Ledger;
+use warmpod_auth::{Auth, Caller};
 
 const REQUEST_LIMIT: usize = 64 * 1024;
 const MOST_WATCHES: usize = 10_000;

@@ -44,6 +44,7 @@ pub fn lease(lease: Lease) -> v1::Lease {
             uid: place.uid,
             ip: place.ip.to_string(),
             node: place.node,
+            ..Default::default()
         }),
         ttl: Some(lease.ttl.into()),
         created_at: timestamp(lease.created_at),
@@ -58,6 +59,7 @@ pub fn lease(lease: Lease) -> v1::Lease {
             .into_iter()
             .map(|(key, why)| (notice(&key).as_str_name().into(), why))
             .collect(),
+        ..Default::default()
     }
 }
 
@@ -84,6 +86,7 @@ pub fn pool(pool: Pool) -> v1::Pool {
         waiting: status.waiting,
         resources: status.resources.quantities(),
         conditions: status.conditions.into_iter().map(condition).collect(),
+        slots: 0,
     }
 }
 
@@ -112,6 +115,7 @@ pub fn pod(pod: Pod) -> v1::Pod {
         name: pod.name,
         lease: pod.holder.unwrap_or_default(),
         revision: pod.revision,
+        ..Default::default()
     }
 }
 

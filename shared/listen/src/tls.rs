@@ -1,4 +1,4 @@
-//! The API's certificate, read again when its files change, as when cert-manager renews it.
+//! A server's certificate, read again when its files change, as when cert-manager renews it.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,4 +1,6 @@
-//! Accepts connections for the lease API: HTTP/1.1 and HTTP/2 on one port, with limits on slow clients.
+//! Accepts connections for HTTP/1.1 and HTTP/2 on one port, with limits on slow clients.
+
+pub mod tls;
 
 use std::io;
 use std::net::SocketAddr;

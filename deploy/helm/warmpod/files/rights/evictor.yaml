@@ -1,0 +1,2 @@
+pools:
+  - {apiGroups: [""], resources: [pods], verbs: [get, delete]}

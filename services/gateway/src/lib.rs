@@ -1,0 +1,10 @@
+//! Proxies gRPC and HTTP calls to pools and leases.
+
+use warmpod_runtime::Service;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(_: Args, _namespaces: Vec<String>, _: Service) -> anyhow::Result<()> {
+    anyhow::bail!("this service is not built yet")
+}
