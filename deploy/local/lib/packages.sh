@@ -34,7 +34,8 @@ apt_install() (
   for package; do
     case $package in
       etcd-server) systemctl -q disable etcd ;;
-      containerd | nats-server | postgresql) systemctl -q disable "$package" ;;
+      nginx-light) systemctl -q disable nginx ;;
+      containerd | docker-registry | nats-server | postgresql) systemctl -q disable "$package" ;;
     esac
   done
 )
