@@ -63,7 +63,8 @@ def test_a_container_on_the_pods_network_reaches_a_pod_directly():
 
 def test_pods_have_cluster_dns_and_services():
     client, server = acquire("example"), acquire("example")
-    kubectl("expose", "pod", server["pod"]["name"], "--name", "web", "--port", "8080")
+    kubectl("label", "pod", server["pod"]["name"], "app=web")
+    kubectl("create", "service", "clusterip", "web", "--tcp=8080")
     fetch = ("exec", client["pod"]["name"], "--", "timeout", "5", "wget", "-qO-", "http://web:8080")
     eventually(lambda: kubectl(*fetch) == f"hello from {server['pod']['name']}\n")
     kubectl("delete", "service", "web")

@@ -63,8 +63,11 @@ def follow(trace_id, *labels):
 
 
 def trace_of(pod, event_type):
-    events = warmpod("why", pod)["events"]
-    return [event["traceId"] for event in events if event["type"] == event_type][-1]
+    def traces():
+        events = warmpod("why", pod)["events"]
+        return [event["traceId"] for event in events if event["type"] == event_type]
+
+    return eventually(traces)[-1]
 
 
 def log(service):
@@ -116,7 +119,8 @@ def test_one_trace_follows_an_eviction_from_suspicion_to_deletion(evicted_pod):
 def test_an_acquire_joins_the_trace_of_its_traceparent_header():
     trace_id, parent = secrets.token_hex(16), secrets.token_hex(8)
     header = f"traceparent: 00-{trace_id}-{parent}-01"
-    release(json.loads(curl("-H", header, "-X", "POST", f"{API}/pools/example/leases")))
+    wish = '{"wait": "120s"}'
+    release(json.loads(curl("-H", header, "--json", wish, f"{API}/pools/example/leases")))
     [span] = eventually(lambda: Trace(trace_id).children(parent))
     assert span["label"] == "warmpod-cache: acquire"
 
@@ -129,9 +133,6 @@ def test_every_log_line_is_json_with_a_time_a_level_and_a_message():
 
 
 def test_log_lines_carry_the_trace_id(cold_pod, evicted_pod):
-    assert services_that_logged(trace_of(cold_pod, "Leased")) >= {"cache", "provisioner"}
-    assert services_that_logged(trace_of(evicted_pod, "Suspected")) >= {
-        "cache",
-        "evictor",
-        "prober",
-    }
+    acquire, eviction = trace_of(cold_pod, "Leased"), trace_of(evicted_pod, "Suspected")
+    eventually(lambda: services_that_logged(acquire) >= {"cache", "provisioner"})
+    eventually(lambda: services_that_logged(eviction) >= {"cache", "evictor", "prober"})

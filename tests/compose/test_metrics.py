@@ -35,23 +35,6 @@ def interpolate(expression):
 @pytest.fixture(scope="module")
 def plot(stack, evicted_pod):
     """Provokes all that the dashboard shows. Gives each line's peak for a target, by its legend."""
-    eventually(lambda: ready_pods("example"))
-    release(acquire("example"))
-
-    create_pool("single", warm=0, max=1)
-    held = acquire("single")
-    assert try_acquire("single", wait="0s")["error"]["reason"] == "POOL_AT_MAX"
-    # Long enough for a scrape to see the caller in the queue.
-    assert try_acquire("single", wait="7s")["error"]["reason"] == "POOL_AT_MAX"
-    release(held)
-
-    # Naming the node skips the scheduler, so it is the kubelet that says no.
-    container = {"name": "huge", "image": "warmpod.local/busybox:1"}
-    container["resources"] = {"requests": {"cpu": "10000"}}
-    pod = {"nodeName": "kubernetes", "containers": [container]}
-    create_pool("huge", pod, warm=1, probe={"tcpSocket": {"port": 8080}})
-    eventually(lambda: instant("warmpod_pod_rejections_total > 0"))
-    kubectl("delete", "warmpool", "single", "huge", "--wait=false")
 
     def peaks(target):
         query = interpolate(target["expr"])
@@ -64,6 +47,30 @@ def plot(stack, evicted_pod):
                 lines[legend.format_map(series["metric"])] = max(finite)
         return lines
 
+    def shows(title, line):
+        return peaks(PANELS[title]["targets"][0]).get(line, 0) > 0
+
+    def a_scrape_sees_a_caller_wait():
+        assert try_acquire("single", wait="3s")["error"]["reason"] == "POOL_AT_MAX"
+        waiting = shows("Waiting callers by pool", "default/single")
+        return waiting and shows("Pods by state", "leased") and shows("Refusals", "POOL_AT_MAX")
+
+    eventually(lambda: ready_pods("example"))
+    release(acquire("example"))
+
+    create_pool("single", warm=0, max=1)
+    held = acquire("single")
+    assert try_acquire("single", wait="0s")["error"]["reason"] == "POOL_AT_MAX"
+    eventually(a_scrape_sees_a_caller_wait)
+    release(held)
+
+    # Naming the node skips the scheduler, so it is the kubelet that says no.
+    container = {"name": "huge", "image": "warmpod.local/busybox:1"}
+    container["resources"] = {"requests": {"cpu": "10000"}}
+    pod = {"nodeName": "kubernetes", "containers": [container]}
+    create_pool("huge", pod, warm=1, probe={"tcpSocket": {"port": 8080}})
+    eventually(lambda: instant("warmpod_pod_rejections_total > 0"))
+    kubectl("delete", "warmpool", "single", "huge", "--wait=false")
     return peaks
 
 
@@ -76,7 +83,7 @@ def test_prometheus_scrapes_every_service(stack):
 def test_every_query_of_the_panel_returns_data(plot, title):
     assert PANELS[title]["targets"]
     for target in PANELS[title]["targets"]:
-        eventually(lambda target=target: plot(target), 30)
+        eventually(lambda target=target: plot(target))
 
 
 @pytest.mark.parametrize(
@@ -100,7 +107,7 @@ def test_the_dashboard_shows_what_was_provoked(plot, title, line):
         assert lines.get(line, 0) > 0, lines
         return True
 
-    eventually(check, 30)
+    eventually(check)
 
 
 def test_the_dashboards_variables_offer_the_example_pool(plot):
@@ -126,7 +133,7 @@ def test_the_alert_evaluates_and_selects_series_that_exist(plot, rule):
     selectors = re.findall(r"\b(?:warmpod_\w+|up)\b(?:\{.*?\})?", rule["expr"])
     assert selectors
     for selector in selectors:
-        assert instant(selector), f"nothing matches {selector}"
+        eventually(lambda selector=selector: instant(selector))
 
 
 def test_a_working_stack_fires_no_critical_alert(plot):

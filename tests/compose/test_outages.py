@@ -66,9 +66,16 @@ def test_a_hung_or_absent_collector_holds_up_nothing(fault, cure):
     assert max(during) < 5
 
     since = int(time.time() * 1e6)
-    release(acquire("example"))
     search = {"service": "warmpod-cache", "start": since}
-    eventually(lambda: get("http://jaeger:16686/api/traces", **search)["data"])
+    lease = acquire("example", key="traced")
+
+    # Spans are dropped until the collector listens again, so each try makes a new one.
+    def a_new_span_arrives():
+        acquire("example", key="traced")
+        return get("http://jaeger:16686/api/traces", **search)["data"]
+
+    eventually(a_new_span_arrives)
+    release(lease)
 
 
 def test_two_probers_share_the_work():
@@ -91,9 +98,11 @@ def test_a_lease_survives_a_restart_of_the_services_and_their_stores():
 
     again = eventually(lambda: acquire("example", key="survivor"))
     assert (again["id"], again["pod"]) == (lease["id"], lease["pod"])
-    assert warmpod("renew", lease["id"])["expiresAt"] > lease["expiresAt"]
+    assert eventually(lambda: warmpod("renew", lease["id"]))["expiresAt"] > lease["expiresAt"]
     assert curl(lease["address"]) == f"hello from {lease['pod']['name']}\n"
     release(lease)
+    # The key was answered from Postgres. A new grant also needs the other services to be back.
+    release(eventually(lambda: acquire("example", key="newcomer")))
     churn()
 
 
@@ -103,7 +112,7 @@ def test_kubernetes_auth_admits_the_callers_token_and_nobody_else():
     def post(account):
         token = account and kubectl("create", "token", account, "--audience", "warmpod").strip()
         header = f"Authorization: Bearer {token}" if account else ""
-        return json.loads(curl("-X", "POST", "-H", "@-", LEASES, stdin=header))
+        return json.loads(curl("--json", '{"wait": "120s"}', "-H", "@-", LEASES, stdin=header))
 
     try:
         assert post(None)["error"]["reason"] == "UNAUTHENTICATED"
@@ -131,5 +140,5 @@ def test_down_and_up_keeps_pools_and_tells_holders_that_their_pod_restarted():
 
     eventually(told)
     for pool in ("kept", "example"):
-        fresh = acquire(pool)
+        fresh = eventually(lambda pool=pool: acquire(pool, key="fresh"))
         assert curl(fresh["address"]) == f"hello from {fresh['pod']['name']}\n"

@@ -86,6 +86,7 @@ class Bed:
             "template": {"spec": restricted_pod(container)},
         }
         metadata = {"name": name, "namespace": namespace}
+        await_resource("warmpools.warmpod.dev")
         create({"apiVersion": "warmpod.dev/v1", "kind": "WarmPool", "metadata": metadata, "spec": spec})
 
     def await_pool(self, namespace, name):
@@ -96,6 +97,11 @@ class Bed:
         for pool in attempt("kubectl", "get", "warmpools", "-n", namespace, "-o", "name").stdout.split():
             attempt("kubectl", "delete", "-n", namespace, pool, "--wait=false")
             attempt("kubectl", "patch", "-n", namespace, pool, "--type=merge", "-p", patch)
+
+
+def await_resource(name):
+    """The API server serves a new resource, and lists it for kubectl, a moment after its definition."""
+    eventually(f"{name} to be served", lambda: attempt("kubectl", "get", name).returncode == 0)
 
 
 def restricted_pod(container, **more):

@@ -14,6 +14,7 @@ CA = "/var/run/warmpod/ca.crt"
 class Client:
     def __init__(self, namespace, name, url, ca_secret=None):
         self.namespace, self.name, self.url = namespace, name, url
+        self.user = f"system:serviceaccount:{namespace}:{name}"
         sources = [{"serviceAccountToken": {"audience": "warmpod", "path": "token"}}]
         env = {"WARMPOD_URL": url, "WARMPOD_TOKEN_FILE": TOKEN}
         if ca_secret:

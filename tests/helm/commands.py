@@ -63,6 +63,18 @@ def eventually(what, condition, seconds=180):
     return result
 
 
+def settled(check, seconds=180):
+    """Repeats a check until its assertions hold, and gives its result. The last failure is the one shown."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return check()
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.5)
+
+
 def expect(found, wanted):
     assert found == wanted, f"found {found!r}, wanted {wanted!r}"
 

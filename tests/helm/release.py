@@ -6,6 +6,7 @@ import os
 
 import images
 from commands import CHART, eventually, get, kubectl, names, output
+from servers import accepts
 
 SERVICES = ("watcher", "prober", "cache", "evictor", "provisioner")
 STAND_INS = (
@@ -45,13 +46,23 @@ class Release:
         return base64.b64decode(secret["data"]["password"]).decode()
 
     def address(self, server):
-        return get("-n", self.namespace, "service", f"{self.prefix}-{server}")["spec"]["clusterIP"]
+        """The address of a server's Service, once this host's kube-proxy leads it to the server."""
+        spec = get("-n", self.namespace, "service", f"{self.prefix}-{server}")["spec"]
+        eventually(f"a route to {server}", lambda: accepts(spec["clusterIP"], spec["ports"][0]["port"]))
+        return spec["clusterIP"]
 
     def allow(self, client, role):
-        """Binds one of the chart's roles to the client, in the client's own namespace."""
+        """Binds one of the chart's roles to the client, in the client's own namespace, and waits until it holds."""
         account = f"--serviceaccount={client.namespace}:{client.name}"
         bound = f"--clusterrole={self.prefix}-{role}"
         kubectl("-n", client.namespace, "create", "rolebinding", f"{client.name}-{role}", bound, account)
+        rule = get("clusterrole", f"{self.prefix}-{role}")["rules"][0]
+        resource, _, subresource = rule["resources"][0].partition("/")
+        action = {"group": "warmpod.dev", "resource": resource, "subresource": subresource, "verb": rule["verbs"][-1]}
+        spec = {"user": client.user, "resourceAttributes": {"namespace": client.namespace, **action}}
+        review = json.dumps({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec})
+        ask = ("create", "--validate=false", "-o", "jsonpath={.status.allowed}", "-f", "-")
+        eventually("the binding to take effect", lambda: kubectl(*ask, stdin=review) == "true")
 
     def crash(self, server):
         """Kills the server's container outright, and waits until the kubelet has it ready again."""

@@ -2,7 +2,7 @@
 
 import json
 
-from commands import expect, kubectl
+from commands import expect, kubectl, settled
 from release import SERVICES
 
 ON_POOLS = {
@@ -10,6 +10,7 @@ ON_POOLS = {
     "evictor": {"/pods": "get delete"},
     "provisioner": {
         "/pods": "create patch",
+        "/services": "list create patch delete",
         "/events": "create",
         "warmpod.dev/warmpools": "get patch",
         "warmpod.dev/warmpools/status": "patch",
@@ -41,5 +42,9 @@ def expect_rights(release, namespace, serves_pools):
     for service in SERVICES:
         promised = EVERYWHERE.get(service, {}) | (ON_POOLS.get(service, {}) if serves_pools else {})
         wanted = {(resource, verb) for resource, verbs in promised.items() for verb in verbs.split()}
-        found = rights_of(release.namespace, f"{release.prefix}-{service}", namespace) - everyone
-        expect((service, found), (service, wanted))
+
+        def compare(service=service, wanted=wanted):
+            found = rights_of(release.namespace, f"{release.prefix}-{service}", namespace) - everyone
+            expect((service, found), (service, wanted))
+
+        settled(compare)

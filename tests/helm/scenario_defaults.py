@@ -122,7 +122,7 @@ def check_servers(release):
 def check_callers(release, client, stranger, held):
     leases = f"{client.namespace}/pools/{POOL}/leases"
     with check("a pod leases with its own projected token, and reaches the leased pod"):
-        expect((held["state"], held["holder"]), ("ACTIVE", f"system:serviceaccount:{client.namespace}:app"))
+        expect((held["state"], held["holder"]), ("ACTIVE", client.user))
 
     with check("a call with no token, or with the pod's API server token, is refused"):
         expect(client.status("POST", leases, token=None), 401)
@@ -144,9 +144,7 @@ def check_callers(release, client, stranger, held):
 
     with check("a pool editor can scale a pool"):
         release.allow(client, "pool-editor")
-        user = f"--as=system:serviceaccount:{client.namespace}:app"
-        scale = ("kubectl", "-n", client.namespace, user, "scale", "warmpool", POOL, "--replicas=3")
-        eventually("the binding to take effect", lambda: attempt(*scale).returncode == 0, seconds=30)
+        kubectl("-n", client.namespace, f"--as={client.user}", "scale", "warmpool", POOL, "--replicas=3")
         expect(get("-n", client.namespace, "warmpool", POOL)["spec"]["warm"], 3)
 
 
@@ -161,7 +159,7 @@ def check_port_forward(bed, release, client):
             token = kubectl("-n", client.namespace, "create", "token", "app", "--audience=warmpod").strip()
             env = {"WARMPOD_URL": f"http://{address}", "WARMPOD_TOKEN": token}
             warmpod = (WARMPOD, "-n", client.namespace, "-o", "json")
-            lease = json.loads(output(*warmpod, "acquire", POOL, env=env))
+            lease = json.loads(output(*warmpod, "acquire", POOL, "--wait", "120s", env=env))
             client.reach(lease)
             expect(json.loads(output(*warmpod, "release", lease["id"], env=env))["state"], "RELEASED")
         finally:

@@ -3,13 +3,14 @@
 from bed import CRD
 from certificates import Authority
 from client import Client
-from commands import WARMPOD, eventually, expect, expect_in, get, kubectl, names, output, refusal
+from commands import WARMPOD, attempt, eventually, expect, expect_in, get, kubectl, names, output
 from release import SERVICES, SMALL, Release
 from report import check
 from rights import expect_rights
 from servers import nats_says, postgres_says
 
 POOL = "example"
+CURL_TIMEOUT = 28
 
 
 def run(bed):
@@ -50,7 +51,10 @@ def run(bed):
         expect(client.status("GET", f"{first}/leases/{lease['id']}"), 200)
 
     with check("the API serves no plain text"):
-        refusal("kubectl", *client.inside("curl", "-sS", "-m", "30", f"http://{release.host}:7070/"))
+        outcome = ("-o", "/dev/null", "-w", "%{num_connects} connection, status %{http_code}")
+        done = attempt("kubectl", *client.inside("curl", "-s", "-m", "60", *outcome, f"http://{release.host}:7070/"))
+        expect(done.stdout, "1 connection, status 000")
+        assert done.returncode != CURL_TIMEOUT
 
     with check("every connection to PostgreSQL is encrypted, and a plain one is refused"):
         ours = "select bool_and(ssl) from pg_stat_ssl join pg_stat_activity using (pid) where usename = 'warmpod'"

@@ -7,6 +7,14 @@ import ssl
 from commands import attempt
 
 
+def accepts(address, port):
+    try:
+        socket.create_connection((address, port), timeout=3).close()
+    except OSError:
+        return False
+    return True
+
+
 def postgres_says(address, password="", user="warmpod", sslmode="prefer"):
     target = f"host={address} user={user} dbname=warmpod sslmode={sslmode} connect_timeout=30"
     done = attempt("psql", "-XwAt", target, "-c", "select 'welcome'", env={"PGPASSWORD": password})

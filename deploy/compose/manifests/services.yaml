@@ -5,6 +5,7 @@ metadata:
   name: warmpod
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [services], verbs: [list, create, patch, delete]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [warmpod.dev], resources: [warmpools], verbs: [get, list, watch, patch]}
