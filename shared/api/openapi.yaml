@@ -1,0 +1,600 @@
+openapi: 3.1.0
+info:
+  title: warmpod lease API
+  version: v1
+  summary: Leases warm Kubernetes pods.
+  description: |
+    The HTTP form of the gRPC service `warmpod.v1.Leases`.
+
+    - A request with an unknown field is refused. Plain fields may go in the query instead of the body, but not in both.
+    - Replies may gain fields, and each `x-extensible-enum` may gain values. Ignore what you do not know.
+    - A W3C `traceparent` header joins a call to the caller's trace.
+  license: {name: Apache-2.0, identifier: Apache-2.0}
+servers:
+  - {url: /, description: The server of this document}
+  - {url: "http://warmpod.warmpod.svc:7070", description: The Helm chart's Service}
+security:
+  - kubernetesToken: []
+
+paths:
+  /v1/namespaces/{namespace}/pools/{pool}/leases:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/pool"
+    post:
+      operationId: acquire
+      summary: Lease a pod that has answered its probe during this call
+      description: >-
+        Give a key, so that a repeat after a lost reply finds the same lease. Without one, that lease can only expire.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/AcquireRequest"}
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/Exhausted"}
+        default: {$ref: "#/components/responses/Error"}
+    get:
+      operationId: listPoolLeases
+      summary: List a pool's leases
+      description: >-
+        A caller who may acquire but not list sees only its own.
+      parameters:
+        - $ref: "#/components/parameters/pageSize"
+        - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/all"
+      responses:
+        "200": {$ref: "#/components/responses/Leases"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/leases:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+    get:
+      operationId: listLeases
+      summary: List the namespace's leases
+      description: >-
+        A caller who may acquire but not list sees only its own.
+      parameters:
+        - $ref: "#/components/parameters/pageSize"
+        - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/all"
+      responses:
+        "200": {$ref: "#/components/responses/Leases"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/leases/{id}:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: getLease
+      summary: Show a lease, live or ended
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: release
+      summary: End a lease, and with it a single-use pod
+      description: >-
+        Repeating it changes nothing.
+      parameters:
+        - $ref: "#/components/parameters/discard"
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/leases/{id}/renew:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: renew
+      summary: Move a lease's expiry to now plus its ttl
+      description: >-
+        Renew at about a third of the ttl. An ended lease stays ended.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/RenewRequest"}
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/leases/{id}/report:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/id"
+    post:
+      operationId: report
+      summary: Say that a lease's pod did not answer
+      description: >-
+        That makes the pod a suspect, no more.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ReportRequest"}
+      responses:
+        "200": {$ref: "#/components/responses/Lease"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/leases/{id}/watch:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/id"
+    get:
+      operationId: watch
+      summary: Stream a lease until it ends
+      responses:
+        "200": {$ref: "#/components/responses/LeaseStream"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "429": {$ref: "#/components/responses/Exhausted"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/pools:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+    get:
+      operationId: listPools
+      summary: List the namespace's pools
+      parameters:
+        - $ref: "#/components/parameters/pageSize"
+        - $ref: "#/components/parameters/pageToken"
+      responses:
+        "200": {$ref: "#/components/responses/Pools"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/pods:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+    get:
+      operationId: listPods
+      summary: List the namespace's pods
+      parameters:
+        - $ref: "#/components/parameters/pageSize"
+        - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/all"
+      responses:
+        "200": {$ref: "#/components/responses/Pods"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/pools/{pool}/pods:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/pool"
+    get:
+      operationId: listPoolPods
+      summary: List a pool's pods
+      parameters:
+        - $ref: "#/components/parameters/pageSize"
+        - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/all"
+      responses:
+        "200": {$ref: "#/components/responses/Pods"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/events:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+    get:
+      operationId: listEvents
+      summary: List the history of the namespace's pods
+      parameters:
+        - $ref: "#/components/parameters/pageSize"
+        - $ref: "#/components/parameters/pageToken"
+      responses:
+        "200": {$ref: "#/components/responses/Events"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/pools/{pool}/events:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/pool"
+    get:
+      operationId: listPoolEvents
+      summary: List the history of a pool's pods
+      parameters:
+        - $ref: "#/components/parameters/pageSize"
+        - $ref: "#/components/parameters/pageToken"
+      responses:
+        "200": {$ref: "#/components/responses/Events"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/pods/{pod}/events:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/pod"
+    get:
+      operationId: listPodEvents
+      summary: List a pod's history, also after it is gone
+      parameters:
+        - $ref: "#/components/parameters/pageSize"
+        - $ref: "#/components/parameters/pageToken"
+      responses:
+        "200": {$ref: "#/components/responses/Events"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/openapi.yaml:
+    get:
+      operationId: describe
+      summary: Show this document
+      security: []
+      responses:
+        "200":
+          description: This document.
+          content:
+            application/yaml: {}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    kubernetesToken:
+      type: http
+      scheme: bearer
+      description: >-
+        A Kubernetes token for the audience `warmpod`. RBAC on `warmpools/leases` in the group `warmpod.dev` decides:
+        `create` to acquire and act on one's own leases, `list` to see everything, `manage` to act on anybody's lease.
+
+  parameters:
+    namespace: {name: namespace, in: path, required: true, schema: {type: string, maxLength: 63}}
+    pool: {name: pool, in: path, required: true, description: A WarmPool's name., schema: {type: string}}
+    pod: {name: pod, in: path, required: true, description: A pod's name., schema: {type: string}}
+    id: {name: id, in: path, required: true, description: A lease's ID., schema: {type: string}}
+    pageSize:
+      name: pageSize
+      in: query
+      description: 0 means 100, and more than 1,000 is cut to that.
+      schema: {type: integer, minimum: 0, default: 100}
+    pageToken:
+      name: pageToken
+      in: query
+      description: The previous page's `nextPageToken`. In a list of events, an event's ID also serves.
+      schema: {type: string}
+    all:
+      name: all
+      in: query
+      description: Also list the leases that have ended, or the pods that are gone.
+      schema: {type: boolean, default: false}
+    discard:
+      name: discard
+      in: query
+      description: A shared pod takes no new lease, and is replaced when its other leases have ended.
+      schema: {type: boolean, default: false}
+
+  headers:
+    RetryAfter:
+      description: With 429 and 503, the seconds after which another try may help.
+      schema: {type: integer}
+
+  responses:
+    Lease:
+      description: The lease as it now is.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Lease"}
+    LeaseStream:
+      description: >-
+        One JSON object a line, each of this schema: the lease now, and whenever it changes. The stream finishes when
+        the lease has ended, or with an error, after which the caller should watch again.
+      content:
+        application/x-ndjson:
+          schema:
+            oneOf:
+              - $ref: "#/components/schemas/Lease"
+              - $ref: "#/components/schemas/Error"
+    Leases:
+      description: A page of leases.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/ListLeasesResponse"}
+    Pools:
+      description: A page of pools.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/ListPoolsResponse"}
+    Pods:
+      description: A page of pods.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/ListPodsResponse"}
+    Events:
+      description: A page of events, oldest first.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/ListEventsResponse"}
+    NotFound:
+      description: The pool, pod or lease in the path is not known.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+    Conflict:
+      description: The state of the pool or the lease rules the call out, or the pool's hook failed.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+    Exhausted:
+      description: The pool is at its cap, or too many callers wait or watch.
+      headers:
+        Retry-After: {$ref: "#/components/headers/RetryAfter"}
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+    Error:
+      description: A refusal that any call may get, with 400, 401, 403, 405, 413, 500 or 503.
+      headers:
+        Retry-After: {$ref: "#/components/headers/RetryAfter"}
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Error"}
+
+  schemas:
+    AcquireRequest:
+      type: object
+      description: At most 256 KiB.
+      additionalProperties: false
+      properties:
+        key:
+          type: string
+          maxLength: 256
+          description: >-
+            Names one live lease per caller and pool: a repeat returns that lease unchanged. At most 256 bytes,
+            with no control characters.
+        wait:
+          $ref: "#/components/schemas/Span"
+          description: How long to wait for a pod, up to 1 h. 0 fails fast.
+          default: 30s
+        ttl:
+          $ref: "#/components/schemas/Span"
+          description: How long the lease lasts without a renewal, from 1 s to 365 days. The pool's when absent.
+        labels:
+          $ref: "#/components/schemas/Strings"
+          description: Put on a single-use pod. The pool's `lease.metadataPrefixes` must allow each key.
+          maxProperties: 32
+        annotations:
+          $ref: "#/components/schemas/Strings"
+          description: Like the labels, and at most 32 KiB in all.
+          maxProperties: 32
+        waitForMetadata:
+          type: boolean
+          default: false
+          description: Reply only once the pod carries the labels and annotations.
+        payload:
+          description: >-
+            Any JSON value, posted to the pool's `onLease` hook before the reply. At most 64 KiB; never stored, logged
+            or traced.
+        payloadBase64:
+          type: string
+          contentEncoding: base64
+          description: The payload as bytes, instead of `payload`.
+      examples:
+        - {key: session-7, wait: 2m, ttl: 5m}
+    RenewRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        ttl:
+          $ref: "#/components/schemas/Span"
+          description: Replaces the lease's ttl.
+    ReportRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        message:
+          type: string
+          description: What the caller saw. It goes into the pod's history, cut to 300 characters.
+
+    Lease:
+      type: object
+      required:
+        [id, namespace, pool, state, created, key, holder, pod, address, endpoints, ttl, createdAt, expiresAt,
+         maxExpiresAt, reason, message, notices, noticeMessages, labels, annotations, shared, repeatable]
+      properties:
+        id: {type: string}
+        namespace: {type: string}
+        pool: {type: string}
+        state:
+          type: string
+          x-extensible-enum: [ACTIVE, RELEASED, EXPIRED, LOST]
+          description: ACTIVE, RELEASED, EXPIRED or LOST. Stop using an ended lease's address, which may be reused.
+        created: {type: boolean, description: Whether this very call made the lease.}
+        key: {type: string}
+        holder: {type: string, description: The Kubernetes username that acquired it.}
+        pod: {$ref: "#/components/schemas/LeasedPod"}
+        address:
+          type: string
+          description: >-
+            host:port of the template's first container port, or else of the probe's. The host is the pod's Service if
+            it has one with a cluster IP, and else the pod.
+        endpoints: {$ref: "#/components/schemas/Strings", description: "host:port of each named container port."}
+        ttl: {type: string, pattern: '^[0-9]+(\.[0-9]+)?s$', examples: [60s]}
+        createdAt: {type: string, format: date-time}
+        expiresAt: {type: string, format: date-time}
+        maxExpiresAt: {type: string, format: date-time, description: No renewal moves the expiry past this.}
+        endedAt: {type: string, format: date-time, description: Absent while the lease is active.}
+        reason: {type: string, description: "Why it ended, as one word."}
+        message: {type: string, description: "Why it ended, as a sentence."}
+        notices:
+          type: array
+          items:
+            type: string
+            x-extensible-enum: [SILENT, RESTARTED, DRAINING, WANTED]
+            description: |
+              - SILENT: the pod is suspected of not answering.
+              - RESTARTED: a container has restarted since the grant.
+              - DRAINING: the pod takes no new lease.
+              - WANTED: others are waiting, so give the lease back if it is idle.
+        noticeMessages: {$ref: "#/components/schemas/Strings", description: The cause of each notice.}
+        labels: {$ref: "#/components/schemas/Strings"}
+        annotations: {$ref: "#/components/schemas/Strings"}
+        shared: {type: boolean, description: The pod is reused by other leases.}
+        repeatable: {type: boolean, description: The pool's owner has declared any call to the pod safe to repeat.}
+    LeasedPod:
+      type: object
+      required: [name, uid, ip, node, service]
+      properties:
+        name: {type: string}
+        uid: {type: string}
+        ip: {type: string}
+        node: {type: string}
+        service: {type: string, description: "The Service that selects only this pod, if the pool asks for one."}
+    Pool:
+      type: object
+      required:
+        [namespace, name, warm, max, ready, starting, suspect, leased, terminating, outdated, waiting, resources,
+         conditions, slots]
+      properties:
+        namespace: {type: string}
+        name: {type: string}
+        warm: {type: integer, description: How many free pods it keeps ready.}
+        max: {type: integer, description: The most pods that it may hold.}
+        ready: {type: integer, description: Free pods that can be granted now.}
+        starting: {type: integer, description: Pods that have not answered yet.}
+        suspect: {type: integer, description: Pods that are out of use until they are cleared.}
+        leased: {type: integer, description: Pods under a lease.}
+        terminating: {type: integer, description: Retired pods that still count toward max.}
+        outdated: {type: integer, description: Pods of an older revision.}
+        waiting: {type: integer, description: Callers in the queue.}
+        resources: {$ref: "#/components/schemas/Strings", description: The sum of its pods' requests.}
+        conditions: {type: array, items: {$ref: "#/components/schemas/Condition"}}
+        slots: {type: integer, description: "How many leases a pod takes at once. 0: the pool is single-use."}
+    Condition:
+      type: object
+      required: [type, status, reason, message, lastTransitionTime]
+      properties:
+        type: {type: string}
+        status: {type: string, description: True or False.}
+        reason: {type: string}
+        message: {type: string}
+        lastTransitionTime: {type: string, format: date-time}
+    Pod:
+      type: object
+      required:
+        [namespace, pool, name, uid, state, ip, node, lease, revision, draining, reason, message, createdAt, leases,
+         slots, service]
+      properties:
+        namespace: {type: string}
+        pool: {type: string}
+        name: {type: string}
+        uid: {type: string}
+        state:
+          type: string
+          x-extensible-enum: [REQUESTED, STARTING, READY, SUSPECT, RETIRED, GONE]
+          description: REQUESTED, STARTING, READY, SUSPECT, RETIRED or GONE.
+        ip: {type: string}
+        node: {type: string}
+        lease: {type: string, description: "The ID of the lease that holds a single-use pod, if one does."}
+        revision: {type: string, description: A hash of the template and probe that it was made with.}
+        draining: {type: boolean, description: It takes no new lease.}
+        reason: {type: string, description: "Why it is not simply ready, if it is not."}
+        message: {type: string}
+        createdAt: {type: string, format: date-time}
+        leases: {type: integer, description: How many leases hold it.}
+        slots: {type: integer, description: "How many it takes at once. 0: it is single-use."}
+        service: {type: string}
+    Event:
+      type: object
+      description: One step in a pod's history.
+      required: [id, time, pool, pod, type, reason, message, lease, traceId]
+      properties:
+        id: {type: string, pattern: "^[0-9]+$", description: A 64-bit number that grows with each step of a pod.}
+        time: {type: string, format: date-time}
+        pool: {type: string}
+        pod: {type: string}
+        type: {type: string, description: "Requested, Starting, Ready, Leased, Suspected, Retired and so on."}
+        reason: {type: string}
+        message: {type: string, description: The evidence.}
+        lease: {type: string}
+        traceId: {type: string}
+
+    ListLeasesResponse:
+      type: object
+      required: [leases, nextPageToken]
+      properties:
+        leases: {type: array, items: {$ref: "#/components/schemas/Lease"}}
+        nextPageToken: {type: string, description: Empty on the last page.}
+    ListPoolsResponse:
+      type: object
+      required: [pools, nextPageToken]
+      properties:
+        pools: {type: array, items: {$ref: "#/components/schemas/Pool"}}
+        nextPageToken: {type: string, description: Empty on the last page.}
+    ListPodsResponse:
+      type: object
+      required: [pods, nextPageToken]
+      properties:
+        pods: {type: array, items: {$ref: "#/components/schemas/Pod"}}
+        nextPageToken: {type: string, description: Empty on the last page.}
+    ListEventsResponse:
+      type: object
+      required: [events, nextPageToken]
+      properties:
+        events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        nextPageToken: {type: string, description: Empty on the last page.}
+
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error:
+          type: object
+          required: [code, reason, message]
+          properties:
+            code: {type: string, description: "The gRPC code, such as NOT_FOUND."}
+            reason: {$ref: "#/components/schemas/Reason"}
+            message: {type: string, description: A sentence that names the cause.}
+    Reason:
+      type: string
+      description: |
+        Why a call failed. The names are stable.
+
+        | Reason | Status | Meaning |
+        |---|---|---|
+        | INVALID_ARGUMENT | 400 | The message names the field. |
+        | UNAUTHENTICATED | 401 | No token, or not one for the audience `warmpod`. |
+        | FORBIDDEN | 403 | The message names the missing verb. |
+        | POOL_NOT_FOUND | 404 | At once, whatever the `wait`. |
+        | POD_NOT_FOUND | 404 | There is no record of that pod. |
+        | LEASE_NOT_FOUND | 404 | There is no record of that lease. |
+        | ROUTE_NOT_FOUND | 404 | There is no such path. |
+        | METHOD_NOT_ALLOWED | 405 | The path does not take that method. |
+        | POOL_INVALID | 409 | The pool has no usable spec. |
+        | POOL_DELETING | 409 | The pool grants nothing more. |
+        | LEASE_ENDED | 409 | The message says how. |
+        | HOOK_FAILED | 409 | The pool's `onLease` hook failed on three pods. |
+        | REQUEST_TOO_LARGE | 413 | The message gives the limit. |
+        | POOL_AT_MAX | 429 | The wait ended, and the pool cannot grow. |
+        | QUEUE_FULL | 429 | Too many callers wait, or watch. |
+        | INTERNAL | 500 | A bug. The cache's log has the cause. |
+        | POOL_STARTING | 503 | The wait ended before a pod was ready. |
+        | POOL_UNHEALTHY | 503 | The wait ended, and the message says what ails the pods. |
+        | METADATA_PENDING | 503 | The lease exists, but its pod lacks the metadata so far. The same key finds it. |
+        | VIEW_STALE | 503 | There has been no word from Kubernetes for too long. |
+        | STORE_UNAVAILABLE | 503 | Retry with the same key. The call may have taken effect. |
+        | AUTH_UNAVAILABLE | 503 | The token could not be checked. Retry. |
+        | SHUTTING_DOWN | 503 | This replica is stopping. Retry with the same key. |
+      x-extensible-enum:
+        [INVALID_ARGUMENT, UNAUTHENTICATED, FORBIDDEN, POOL_NOT_FOUND, POD_NOT_FOUND, LEASE_NOT_FOUND, ROUTE_NOT_FOUND,
+         METHOD_NOT_ALLOWED, POOL_INVALID, POOL_DELETING, LEASE_ENDED, HOOK_FAILED, REQUEST_TOO_LARGE, POOL_AT_MAX,
+         QUEUE_FULL, INTERNAL, POOL_STARTING, POOL_UNHEALTHY, METADATA_PENDING, VIEW_STALE, STORE_UNAVAILABLE,
+         AUTH_UNAVAILABLE, SHUTTING_DOWN]
+
+    Span:
+      description: A duration such as `90s` or `1h30m`, or a number of seconds.
+      oneOf:
+        - type: string
+        - {type: number, minimum: 0}
+    Strings:
+      type: object
+      additionalProperties: {type: string}
