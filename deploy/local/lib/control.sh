@@ -57,7 +57,7 @@ run_control() {
   kube-controller-manager "${controller[@]}" --service-account-private-key-file=sa.key \
     --root-ca-file=ca.crt >log/controller-manager 2>&1 &
   kube-scheduler "${controller[@]}" >log/scheduler 2>&1 &
-  run_proxy control &
+  run_proxy control node-1 &
   run_dns >log/dns 2>&1 &
   wait
 }

@@ -21,8 +21,12 @@ plug_in() {
     type veth peer eth0 address "02:00:00:00:00:0$n" netns "$(host_pid "$node")"
 }
 
+# usage: run_proxy HOST [NODE]   kube-proxy routes nothing for 30 s when it finds no Node of its name,
+# so a host that is no node borrows one's.
 run_proxy() {
-  kube-proxy --kubeconfig="$KUBECONFIG" --hostname-override="$1" --cluster-cidr=10.244.0.0/16 \
+  local node=${2:-$1}
+  await kubectl wait --for=jsonpath='{.status.addresses[0].address}' --timeout=0 "node/$node"
+  kube-proxy --kubeconfig="$KUBECONFIG" --hostname-override="$node" --cluster-cidr=10.244.0.0/16 \
     --proxy-mode=nftables --conntrack-max-per-core=0 --conntrack-tcp-timeout-established=0 \
     --conntrack-tcp-timeout-close-wait=0 --oom-score-adj=0 >>"$STATE/log/$1-proxy" 2>&1
 }
