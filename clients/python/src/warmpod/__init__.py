@@ -1,0 +1,91 @@
+"""Lease warm Kubernetes pods from warmpod.
+
+with warmpod.Client() as client, client.lease("sandboxes") as pod:
+    pod.http.get("/healthz")
+"""
+
+from ._async_client import AsyncClient
+from ._client import Client, Hold
+from ._config import ClientOptions
+from ._hold import AsyncHold
+from ._options import AcquireOptions, Duration
+from .errors import (
+    AuthUnavailable,
+    Forbidden,
+    HookFailed,
+    Internal,
+    InvalidArgument,
+    LeaseEnded,
+    LeaseNotFound,
+    MetadataPending,
+    MethodNotAllowed,
+    NoPod,
+    NotFound,
+    PodLost,
+    PodNotFound,
+    PoolAtMax,
+    PoolDeleting,
+    PoolInvalid,
+    PoolNotFound,
+    PoolStarting,
+    PoolUnhealthy,
+    QueueFull,
+    RequestTooLarge,
+    RouteNotFound,
+    ShuttingDown,
+    StoreUnavailable,
+    Unauthenticated,
+    Unavailable,
+    Unreachable,
+    ViewStale,
+    WarmpodError,
+)
+from .models import Condition, Event, Lease, LeasedPod, LeaseState, Notice, Pod, PodState, Pool
+
+__all__ = [
+    "AcquireOptions",
+    "AsyncClient",
+    "AsyncHold",
+    "AuthUnavailable",
+    "Client",
+    "ClientOptions",
+    "Condition",
+    "Duration",
+    "Event",
+    "Forbidden",
+    "Hold",
+    "HookFailed",
+    "Internal",
+    "InvalidArgument",
+    "Lease",
+    "LeaseEnded",
+    "LeaseNotFound",
+    "LeaseState",
+    "LeasedPod",
+    "MetadataPending",
+    "MethodNotAllowed",
+    "NoPod",
+    "NotFound",
+    "Notice",
+    "Pod",
+    "PodLost",
+    "PodNotFound",
+    "PodState",
+    "Pool",
+    "PoolAtMax",
+    "PoolDeleting",
+    "PoolInvalid",
+    "PoolNotFound",
+    "PoolStarting",
+    "PoolUnhealthy",
+    "QueueFull",
+    "RequestTooLarge",
+    "RouteNotFound",
+    "ShuttingDown",
+    "StoreUnavailable",
+    "Unauthenticated",
+    "Unavailable",
+    "Unreachable",
+    "ViewStale",
+    "WarmpodError",
+]

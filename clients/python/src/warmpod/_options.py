@@ -1,0 +1,88 @@
+"""Arguments, as the API takes them."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import TypedDict
+from urllib.parse import quote
+
+from .errors import InvalidArgument, RequestTooLarge
+
+Duration = float | timedelta | str
+"""Seconds, a timedelta, or text such as "90s" or "1h30m"."""
+
+PAYLOAD_LIMIT = 64 * 1024
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+_PART = r"(\d{1,12}(?:\.\d+)?)(ms|s|m|h|d) ?"
+
+
+class AcquireOptions(TypedDict, total=False):
+    key: str | None
+    """Names the lease. While it lives, an acquire with the same key returns it."""
+    wait: Duration | None
+    """How long to wait for a pod; 30 s unless set. 0 fails fast."""
+    ttl: Duration | None
+    """How long the lease lasts without a renewal; the pool's unless set."""
+    labels: Mapping[str, str] | None
+    """For the pod. The pool's `lease.metadataPrefixes` must allow each key."""
+    annotations: Mapping[str, str] | None
+    wait_for_metadata: bool
+    """Return only once the pod carries the labels and annotations."""
+    payload: object
+    """Posted to the pool's `onLease` hook: bytes as they are, and anything else as JSON."""
+
+
+def seconds(name: str, span: Duration) -> float:
+    if isinstance(span, timedelta):
+        span = span.total_seconds()
+    elif isinstance(span, str) and re.fullmatch(f"(?:{_PART})+", text := span.strip().lower()):
+        span = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))
+    try:
+        if 0 <= float(span) < 1e12:
+            return float(span)
+    except (OverflowError, TypeError, ValueError):
+        pass
+    raise InvalidArgument(f"{name} is not a duration: {span!r:.40}; write it like 30, '5m' or '1h30m'")
+
+
+def segment(what: str, name: str) -> str:
+    """A name as one step of a path, whatever it holds."""
+    if not isinstance(name, str) or not name.strip(".") or len(name) > 253:
+        raise InvalidArgument(f"{name!r:.40} cannot be {what}")
+    return quote(name, safe="", errors="replace")
+
+
+def acquire_fields(options: AcquireOptions) -> dict[str, object]:
+    """The fields that every attempt of an acquire shares, but for the key."""
+    if unknown := sorted(options.keys() - AcquireOptions.__optional_keys__):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    fields: dict[str, object] = {}
+    if (ttl := options.get("ttl")) is not None:
+        fields["ttl"] = seconds("ttl", ttl)
+    if labels := options.get("labels"):
+        fields["labels"] = dict(labels)
+    if annotations := options.get("annotations"):
+        fields["annotations"] = dict(annotations)
+    if options.get("wait_for_metadata"):
+        fields["waitForMetadata"] = True
+    if options.get("payload") is not None:
+        fields["payloadBase64"] = base64.b64encode(_payload(options["payload"])).decode()
+    return fields
+
+
+def _payload(payload: object) -> bytes:
+    if isinstance(payload, bytes | bytearray | memoryview):
+        data = bytes(payload)
+    else:
+        try:
+            text = json.dumps(payload, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+        except (RecursionError, TypeError, ValueError) as error:
+            raise InvalidArgument(f"payload must be bytes or fit JSON: {error}") from None
+        data = text.encode(errors="backslashreplace")
+    if len(data) > PAYLOAD_LIMIT:
+        raise RequestTooLarge(f"payload has {len(data)} bytes, and the limit is {PAYLOAD_LIMIT}")
+    return data
