@@ -11,6 +11,7 @@ mod invariants;
 mod kubernetes;
 pub mod pools;
 mod process;
+mod python;
 mod scenario;
 mod stack;
 
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 
 pub use kubernetes::Kubernetes;
 pub use process::{Process, binary, free_port};
+pub use python::{python, sandbox_image};
 pub use scenario::Scenario;
 pub use stack::{SERVICES, Stack, http};
 

@@ -1,0 +1,6 @@
+FROM python:3.13-slim
+COPY server.py /app/server.py
+USER 65532:65532
+WORKDIR /tmp
+EXPOSE 8888
+ENTRYPOINT ["python3", "/app/server.py"]
