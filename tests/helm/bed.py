@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import images
@@ -16,16 +17,19 @@ CRD = "crd/warmpools.warmpod.dev"
 class Bed:
     def __enter__(self):
         self.namespaces, self.volumes, self.releases = [], [], []
+        self.afterwards = ExitStack()
         self.failures_before = report.counts["failed"]
         self.crd_before = None
         if names(CRD):
             assert not names("warmpools", "-A"), "this test replaces the WarmPool CRD, so no pool may exist"
             self.crd_before = get(CRD)
             kubectl("delete", CRD)
+        self.definitions_before = set(names("crd"))
         self.folder = Path(tempfile.mkdtemp(prefix="helm-test.", dir=os.environ["CLUSTER_STATE"]))
         return self
 
     def __exit__(self, error, *_):
+        self.afterwards.close()
         if error or report.counts["failed"] > self.failures_before:
             self.describe()
         for release in self.releases:
@@ -36,7 +40,8 @@ class Bed:
             kubectl("delete", "namespace", *self.namespaces, "--timeout=300s")
         if self.volumes:
             kubectl("delete", "persistentvolume", *self.volumes)
-        kubectl("delete", CRD, "--ignore-not-found")
+        for definition in set(names("crd")) - self.definitions_before:
+            kubectl("delete", definition)
         if self.crd_before:
             kept = {key: self.crd_before["metadata"].get(key) for key in ("name", "labels", "annotations")}
             create({**self.crd_before, "metadata": kept})
@@ -76,7 +81,7 @@ class Bed:
         metadata = {"name": name, "namespace": namespace}
         create({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
 
-    def pool(self, namespace, name, warm=1):
+    def pool(self, namespace, name, warm=1, **more):
         container = {"name": "server", "image": images.EXAMPLE, "ports": [{"containerPort": 8080}]}
         spec = {
             "warm": warm,
@@ -84,6 +89,7 @@ class Bed:
             "probe": {"httpGet": {"port": 8080, "path": "/healthz"}, "timeoutSeconds": 5},
             "lease": {"ttl": "20m"},
             "template": {"spec": restricted_pod(container)},
+            **more,
         }
         metadata = {"name": name, "namespace": namespace}
         await_resource("warmpools.warmpod.dev")

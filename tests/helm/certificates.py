@@ -13,10 +13,10 @@ class Authority:
         output(*NEW_KEY, "-subj", "/CN=test-ca", *usage, "-keyout", self.key, "-out", self.file)
         self.certificate = self.file.read_text()
 
-    def issue(self, host):
-        """The data of a TLS Secret for this host name."""
+    def issue(self, host, kind="DNS"):
+        """The data of a TLS Secret for this host name, or this IP address."""
         key, certificate = self.folder / f"{host}.key", self.folder / f"{host}.crt"
         signed = ("-CA", self.file, "-CAkey", self.key, "-addext", "basicConstraints=CA:FALSE")
-        named = ("-subj", "/CN=server", "-addext", f"subjectAltName=DNS:{host}")
+        named = ("-subj", "/CN=server", "-addext", f"subjectAltName={kind}:{host}")
         output(*NEW_KEY, *signed, *named, "-keyout", key, "-out", certificate)
         return {"ca.crt": self.certificate, "tls.crt": certificate.read_text(), "tls.key": key.read_text()}

@@ -35,10 +35,11 @@ class Client:
             {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec},
         )
 
-    def await_api(self):
+    def await_api(self, url=None):
         """Waits for the pod, and for its node to route to the Service."""
+        dial = self.inside("curl", "-sm", "10", url or self.url)
         kubectl("-n", self.namespace, "wait", "--for=condition=Ready", "--timeout=180s", f"pod/{self.name}")
-        eventually("the API", lambda: attempt("kubectl", *self.inside("curl", "-sm", "3", self.url)).returncode == 0)
+        eventually("the API", lambda: attempt("kubectl", *dial).returncode == 0)
 
     def inside(self, *command):
         """kubectl's arguments for running a command in the pod."""
@@ -54,11 +55,17 @@ class Client:
         """Repeats a command until it is answered, for when warmpod is coming back from an outage."""
         return json.loads(eventually(f"warmpod {words[0]}", lambda: attempt("kubectl", *self.command(*words)).stdout))
 
+    def call(self, method, url, *headers, token=TOKEN):
+        """The status and body of one HTTP call. The status is 0 when nothing answers."""
+        bearer = f'-H "Authorization: Bearer $(cat {token})"' if token else ""
+        script = f'curl -s -m 120 -w "%{{http_code}}" {bearer} "$@"'
+        flags = (word for header in headers for word in ("-H", header))
+        said = attempt("kubectl", *self.inside("sh", "-c", script, "-", "-X", method, *flags, url)).stdout
+        return int(said[-3:]), said[:-3].strip()
+
     def status(self, method, path, token=TOKEN):
-        """The HTTP status of one call under /v1/namespaces/, or 0 when nothing answers."""
-        header = f'-H "Authorization: Bearer $(cat {token})"' if token else ""
-        call = f'curl -s -m 60 -o /dev/null -w "%{{http_code}}" -X {method} {header} "$WARMPOD_URL/v1/namespaces/{path}"'
-        return int(attempt("kubectl", *self.inside("sh", "-c", call)).stdout)
+        """The status of one call of the lease API, under /v1/namespaces/."""
+        return self.call(method, f"{self.url}/v1/namespaces/{path}", token=token)[0]
 
     def lease(self, pool):
         """Acquires a pod, and makes sure that this very pod answers at the lease's address."""

@@ -29,8 +29,9 @@ def main():
         sys.exit(f"the scenarios are: {', '.join(SCENARIOS)}")
     if "CLUSTER_POSTGRES" not in os.environ:
         sys.exit("run this inside the local cluster: deploy/local/cluster exec tests/helm/run")
-    if not shutil.which("helm"):
-        sys.exit("helm is missing: run deploy/local/install helm")
+    for program in ("helm", "docker-registry", "grpcurl"):
+        if not shutil.which(program):
+            sys.exit(f"{program} is missing: run deploy/local/install test helm")
     if not WARMPOD.exists():
         sys.exit(f"{WARMPOD} is missing: build it, or set WARMPOD_BIN_DIR")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))

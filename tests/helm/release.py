@@ -9,6 +9,7 @@ from commands import CHART, eventually, get, kubectl, names, output
 from servers import accepts
 
 SERVICES = ("watcher", "prober", "cache", "evictor", "provisioner")
+ADAPTERS = ("gateway", "function-runner", "sandbox-claims")
 STAND_INS = (
     f"--set=image.repository={images.REPOSITORY}",
     f"--set=postgres.image={images.POSTGRES},nats.image={images.NATS}",
@@ -40,6 +41,17 @@ class Release:
     def pods(self, *components):
         among = f"app.kubernetes.io/component in ({','.join(components)})"
         return get("pods", "-n", self.namespace, "-l", f"{self.selector},{among}")["items"]
+
+    def selected(self, selector):
+        """The components whose pods a label selector picks, in the release's namespace."""
+        terms = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
+        for term in selector.get("matchExpressions", []):
+            terms.append(f"{term['key']} {term['operator'].lower()} ({','.join(term['values'])})")
+        pods = get("pods", "-n", self.namespace, "-l", ",".join(terms))["items"]
+        return {pod["metadata"]["labels"]["app.kubernetes.io/component"] for pod in pods}
+
+    def host_of(self, component):
+        return f"{self.prefix}-{component}.{self.namespace}.svc"
 
     def password(self, server):
         secret = get("-n", self.namespace, "secret", f"{self.prefix}-{server}")

@@ -3,7 +3,6 @@
 import json
 
 from commands import expect, kubectl, settled
-from release import SERVICES
 
 ON_POOLS = {
     "watcher": {"warmpod.dev/warmpools": "list watch", "/pods": "list watch"},
@@ -15,11 +14,32 @@ ON_POOLS = {
         "warmpod.dev/warmpools": "get patch",
         "warmpod.dev/warmpools/status": "patch",
     },
+    "gateway": {"warmpod.dev/warmpools/leases": "create list"},
+    "function-runner": {
+        "warmpod.dev/warmpools": "get list create update delete",
+        "warmpod.dev/warmpools/leases": "create",
+        "/podtemplates": "get",
+        "/secrets": "create update",
+        "config.porch.kpt.dev/functionconfigs": "list patch",
+        "config.porch.kpt.dev/functionconfigs/status": "patch",
+    },
+    "sandbox-claims": {
+        "warmpod.dev/warmpools": "get list watch create update delete",
+        "warmpod.dev/warmpools/leases": "create",
+        "/pods": "get",
+        "/events": "create",
+        "networking.k8s.io/networkpolicies": "get list watch create update delete",
+        "agents.x-k8s.io/sandboxes": "get list watch create delete",
+        "agents.x-k8s.io/sandboxes/status": "patch",
+        "extensions.agents.x-k8s.io/sandboxtemplates": "get list watch",
+        "extensions.agents.x-k8s.io/sandboxwarmpools": "get list watch",
+        "extensions.agents.x-k8s.io/sandboxwarmpools/status": "patch",
+        "extensions.agents.x-k8s.io/sandboxclaims": "get list watch delete",
+        "extensions.agents.x-k8s.io/sandboxclaims/status": "patch",
+    },
 }
-EVERYWHERE = {
-    "watcher": {"/nodes": "list watch"},
-    "cache": {"authentication.k8s.io/tokenreviews": "create", "authorization.k8s.io/subjectaccessreviews": "create"},
-}
+REVIEWS = {"authentication.k8s.io/tokenreviews": "create", "authorization.k8s.io/subjectaccessreviews": "create"}
+EVERYWHERE = {"watcher": {"/nodes": "list watch"}, "cache": REVIEWS, "gateway": REVIEWS}
 
 
 def rights_of(account_namespace, account, namespace):
@@ -37,9 +57,9 @@ def rights_of(account_namespace, account, namespace):
     } | {(url, verb) for rule in status["nonResourceRules"] for url in rule["nonResourceURLs"] for verb in rule["verbs"]}
 
 
-def expect_rights(release, namespace, serves_pools):
+def expect_rights(release, namespace, services, serves_pools):
     everyone = rights_of(release.namespace, "default", namespace)
-    for service in SERVICES:
+    for service in services:
         promised = EVERYWHERE.get(service, {}) | (ON_POOLS.get(service, {}) if serves_pools else {})
         wanted = {(resource, verb) for resource, verbs in promised.items() for verb in verbs.split()}
 

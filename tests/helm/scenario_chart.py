@@ -1,6 +1,8 @@
 """What can be said of the chart without installing it."""
 
 import json
+import re
+import shutil
 
 from commands import CHART, WARMPOD, expect, expect_in, kubectl, output, refusal
 from report import check
@@ -9,13 +11,64 @@ TEMPLATE = ("helm", "template", "warmpod", CHART)
 IMAGE = "--set=image.repository=example.test/warmpod"
 
 
-def rendered(template, *flags):
+def objects(template, *flags):
     manifests = output(*TEMPLATE, IMAGE, f"--show-only=templates/{template}", *flags)
     stream = kubectl("create", "--dry-run=client", "-o", "json", "-f", "-", stdin=manifests)
-    return {item["metadata"]["name"]: item for item in json.loads(output("jq", "--slurp", ".", stdin=stream))}
+    return json.loads(output("jq", "--slurp", ".", stdin=stream))
 
 
-def run(_bed):
+def rendered(template, *flags):
+    return {item["metadata"]["name"]: item for item in objects(template, *flags)}
+
+
+def check_adapters(bed):
+    everything = "--set=gateway.enabled=true,functionRunner.enabled=true,sandboxClaims.enabled=true"
+    traces = "gateway|function-runner|sandbox|agents.x-k8s.io"
+
+    with check("nothing of an adapter is installed unless it is asked for, also with older values"):
+        older = shutil.copytree(CHART, bed.folder / "older")
+        sections = r"(?m)^(gateway|functionRunner|sandboxClaims):\n(  .*\n)+"
+        values, removed = re.subn(sections, "", (CHART / "values.yaml").read_text())
+        expect(removed, 3)
+        (older / "values.yaml").write_text(values)
+        for chart in (CHART, older):
+            expect(re.findall(traces, output("helm", "template", "warmpod", chart, IMAGE)), [])
+        expect_in("replicas", refusal("helm", "template", "warmpod", older, IMAGE, "--set=gateway.enabled=true"))
+
+    with check("agent-sandbox's definitions come only when asked for, and outlast an uninstall"):
+        expect(list(rendered("crd.yaml", everything)), ["warmpools.warmpod.dev"])
+        definitions = rendered("crd.yaml", everything, "--set=sandboxClaims.installCRDs=true").values()
+        expect([each["metadata"]["annotations"]["helm.sh/resource-policy"] for each in definitions], ["keep"] * 5)
+
+    with check("with every namespace served, the runner has rights in one, and none on Secrets without credentials"):
+        grants = objects("service-rights.yaml", everything)
+        (role,) = (each for each in grants if "rules" in each and each["metadata"]["name"] == "warmpod-function-runner")
+        expect((role["kind"], role["metadata"]["namespace"]), ("Role", "porch-fn-system"))
+        assert not any("secrets" in rule["resources"] for rule in role["rules"])
+
+    with check("adapters' values that cannot work, or would open a door, are refused by name"):
+        for setting, name in {
+            'namespaces=["a"]': "functionRunner.podNamespace",
+            'namespaces=["porch-fn-system"],gateway.defaultNamespace="a"': "gateway.defaultNamespace",
+            'functionRunner.podNamespace="default"': "release's namespace",
+            "functionRunner.callers=[]": "callers",
+            'functionRunner.allowedImagePrefixes=[""]': "allowedImagePrefixes",
+            'gateway.auth="off"': "auth",
+            "sandboxClaims.installCrds=true": "installCrds",
+        }.items():
+            expect_in(name, refusal(*TEMPLATE, IMAGE, everything, f"--set-json={setting}"))
+
+    with check("common settings and extra flags reach an adapter"):
+        tracing = {"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": "http://collector:4318"}
+        flags = (f"--set-json=env={json.dumps([tracing])}", "--set=gateway.extraArgs={--timeout=5m},gateway.auth=none")
+        (deployment,) = (each for each in objects("gateway.yaml", everything, *flags) if each["kind"] == "Deployment")
+        pod = deployment["spec"]["template"]["spec"]
+        expect(pod["containers"][0]["args"], ["serve", "gateway", "--timeout=5m"])
+        expect_in(tracing, pod["containers"][0]["env"])
+        expect(pod["automountServiceAccountToken"], False)
+
+
+def run(bed):
     with check("the chart passes helm lint"):
         output("helm", "lint", "--strict", CHART, IMAGE)
 
@@ -62,3 +115,5 @@ def run(_bed):
         expect(pod["spec"]["nodeSelector"], values["nodeSelector"])
         expect(pod["spec"]["imagePullSecrets"], values["imagePullSecrets"])
         expect(pod["metadata"]["labels"]["team"], "platform")
+
+    check_adapters(bed)

@@ -34,7 +34,7 @@ def run(bed):
     check_pods(release)
     check_servers(release)
     with check("each service's account has exactly its listed rights"):
-        expect_rights(release, team, serves_pools=True)
+        expect_rights(release, team, SERVICES, serves_pools=True)
 
     bed.await_pool(team, POOL)
     client.await_api()
@@ -104,19 +104,13 @@ def check_servers(release):
 
     # The local cluster does not enforce these policies, so ask which pods they select.
     with check("the NetworkPolicies select each server, and admit exactly the services that use it"):
-
-        def selected(selector):
-            labels = ",".join(f"{key}={value}" for key, value in selector["matchLabels"].items())
-            pods = get("pods", "-n", release.namespace, "-l", labels)["items"]
-            return {pod["metadata"]["labels"]["app.kubernetes.io/component"] for pod in pods}
-
         for server, port, users in (("postgres", 5432, set(SERVICES) - {"watcher"}), ("nats", 4222, set(SERVICES))):
             policy = get("networkpolicy", "-n", release.namespace, f"warmpod-{server}")["spec"]
             (rule,) = policy["ingress"]
-            expect(selected(policy["podSelector"]), {server})
+            expect(release.selected(policy["podSelector"]), {server})
             expect(rule["ports"], [{"port": port, "protocol": "TCP"}])
             assert all(set(peer) == {"podSelector"} for peer in rule["from"])
-            expect(set().union(*(selected(peer["podSelector"]) for peer in rule["from"])), users)
+            expect(set().union(*(release.selected(peer["podSelector"]) for peer in rule["from"])), users)
 
 
 def check_callers(release, client, stranger, held):

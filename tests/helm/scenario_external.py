@@ -21,7 +21,7 @@ def start_servers(bed, authority):
         ("postgres", "it's $@", "postgres://warmpod:{}@{}:5432/warmpod"),
         ("nats", "12k3 $@", "tls://warmpod:{}@{}:4222"),
     ):
-        host, password = f"{servers.prefix}-{server}.{servers.namespace}.svc", start + secrets.token_hex(8)
+        host, password = servers.host_of(server), start + secrets.token_hex(8)
         bed.secret(servers.namespace, server, {"password": password, **authority.issue(host)})
         values[server] = {"passwordSecretName": server, "tls": {"secretName": server}, "persistence": {"enabled": False}}
         urls[server] = url.format(quote(password, safe=""), host)

@@ -1,10 +1,11 @@
-"""A release that is limited to two namespaces, with TLS on the API, PostgreSQL and NATS."""
+"""A release that is limited to listed namespaces, with the adapters, and with TLS on every link."""
 
+from adapters import adapter_values, check_adapter_pods, check_function_runner, check_gateway, check_sandbox_claims
 from bed import CRD
 from certificates import Authority
 from client import Client
 from commands import WARMPOD, attempt, eventually, expect, expect_in, get, kubectl, names, output
-from release import SERVICES, SMALL, Release
+from release import ADAPTERS, SERVICES, SMALL, Release
 from report import check
 from rights import expect_rights
 from servers import nats_says, postgres_says
@@ -16,9 +17,10 @@ CURL_TIMEOUT = 28
 def run(bed):
     release = Release(bed, "secure", bed.namespace("helm-secure"))
     first, second, unlisted = (bed.namespace(f"helm-{name}") for name in ("first", "second", "unlisted"))
+    functions = bed.namespace("helm-functions")
     authority = Authority(bed.folder)
-    hosts = {server: f"{release.prefix}-{server}.{release.namespace}.svc" for server in ("postgres", "nats")}
-    values = SMALL | {"namespaces": [first, second]}
+    hosts = {server: release.host_of(server) for server in ("postgres", "nats")}
+    values = SMALL | {"namespaces": [first, second, functions]} | adapter_values(bed, release, authority, functions)
     for part, host in {"api": release.host, **hosts}.items():
         bed.secret(release.namespace, f"{part}-tls", authority.issue(host))
         values[part] = {"tls": {"secretName": f"{part}-tls"}}
@@ -35,9 +37,11 @@ def run(bed):
     for namespace in (unlisted, first, second):
         bed.pool(namespace, POOL)
 
-    with check("rights on pods and pools hold in the listed namespaces, and nowhere else"):
-        for namespace in (first, second, unlisted, release.namespace):
-            expect_rights(release, namespace, serves_pools=namespace in values["namespaces"])
+    with check("rights on pods and pools hold in the listed namespaces, the runner's in one, and nowhere else"):
+        for namespace in (first, functions, unlisted, release.namespace):
+            served = namespace in values["namespaces"]
+            expect_rights(release, namespace, (*SERVICES, "gateway", "sandbox-claims"), serves_pools=served)
+            expect_rights(release, namespace, ["function-runner"], serves_pools=namespace == functions)
 
     with check("pools fill in the listed namespaces; an older one elsewhere is left alone"):
         bed.await_pool(first, POOL)
@@ -49,6 +53,11 @@ def run(bed):
         client.await_api()
         lease = client.lease(POOL)
         expect(client.status("GET", f"{first}/leases/{lease['id']}"), 200)
+
+    check_adapter_pods(release, client)
+    check_gateway(bed, release, client, lease, second)
+    check_sandbox_claims(release, client)
+    check_function_runner(release, functions)
 
     with check("the API serves no plain text"):
         outcome = ("-o", "/dev/null", "-w", "%{num_connects} connection, status %{http_code}")
@@ -69,11 +78,17 @@ def run(bed):
         expect_in("Authorization Violation", nats_says(address, **tls))
         assert nats_says(address, password) != "PONG"
 
-    with check("no service is given the servers' private keys"):
-        for pod in release.pods(*SERVICES):
-            for secret in (volume["secret"] for volume in pod["spec"].get("volumes", []) if "secret" in volume):
-                if secret["secretName"] != "api-tls":
-                    expect([item["key"] for item in secret["items"]], ["ca.crt"])
+    with check("no service or adapter is given another's private key"):
+        keys = {
+            (pod["spec"]["containers"][0]["name"], volume["secret"]["secretName"], item["key"])
+            for pod in release.pods(*SERVICES, *ADAPTERS)
+            for volume in pod["spec"]["volumes"]
+            if "secret" in volume
+            for item in volume["secret"]["items"]
+            if not item["key"].endswith(".crt")
+        }
+        own = {("cache", "api-tls", "tls.key"), ("gateway", "gateway-tls", "tls.key")}
+        expect(keys, own | {("function-runner", "registry", ".dockerconfigjson")})
 
     with check("after an uninstall, a pool whose finalizer is removed by hand goes with its pods"):
         release.uninstall()

@@ -22,7 +22,7 @@ api:
     port: 7070
     annotations: {}
   tls:
-    # A Secret with tls.crt and tls.key. Empty: plain text.
+    # A Secret with tls.crt and tls.key, and ca.crt if an adapter is enabled. Empty: plain text.
     secretName: ""
 
 # The five services. Each also takes `env`, added to the common one below.
@@ -55,7 +55,74 @@ provisioner:
   resources: {requests: {cpu: 50m, memory: 64Mi}}
   env: []
 
-# For all five services. `env` is where OTEL_* and RUST_LOG go.
+# The three adapters. Each also takes `env`, and `extraArgs` for the flags that have no value here.
+gateway:
+  # Proxy gRPC and HTTP calls to shared pools and to leases.
+  enabled: false
+  replicas: 2
+  resources: {requests: {cpu: 100m, memory: 64Mi}}
+  env: []
+  extraArgs: []
+  # kubernetes: callers show a token, and RBAC decides. none: anyone who can connect may call any pod.
+  auth: kubernetes
+  # For calls that name none. An empty namespace: the first of `namespaces`, or else `default`.
+  defaultNamespace: ""
+  defaultPool: ""
+  # A stopping replica takes new calls for the first time, and lets them finish for the second.
+  shutdownDelaySeconds: 10
+  drainTimeoutSeconds: 20
+  service:
+    type: ClusterIP
+    port: 7080
+    annotations: {}
+  tls:
+    # A Secret with tls.crt and tls.key. Empty: plain text.
+    secretName: ""
+functionRunner:
+  # Evaluate KRM functions for Porch, in place of its own function runner.
+  enabled: false
+  replicas: 2
+  resources: {requests: {cpu: 100m, memory: 128Mi}}
+  env: []
+  extraArgs: []
+  # Where functions run, and the only namespace in which the runner has rights. It must exist, and be served.
+  podNamespace: porch-fn-system
+  # Who may call, as the peers of a NetworkPolicy. The protocol has no authentication.
+  callers:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: porch-system}}
+  # Put before an image name that has no slash.
+  defaultImagePrefix: ghcr.io/kptdev/krm-functions-catalog
+  # The images that may run. Empty: those under the default prefix. "*": all.
+  allowedImagePrefixes: []
+  maxPools: 100
+  # The text of Porch's pod-cache-config.yaml, with settings for each image.
+  podCacheConfig: ""
+  registry:
+    # A Secret with .dockerconfigjson. The runner copies it to podNamespace, as the pods' pull secret.
+    credentialsSecretName: ""
+    # A Secret with ca.crt. The nodes must trust that authority too.
+    caSecretName: ""
+    # The registries that have no TLS, as HOST or HOST:PORT.
+    plainHttp: []
+  shutdownDelaySeconds: 10
+sandboxClaims:
+  # Serve agent-sandbox's templates, warm pools and claims, in place of its own controller.
+  enabled: false
+  # Install compatible definitions of its four resources. Leave it off where agent-sandbox's own are installed.
+  installCRDs: false
+  replicas: 2
+  resources: {requests: {cpu: 50m, memory: 64Mi}}
+  env: []
+  extraArgs: []
+  # Where agent-sandbox's router runs, which isolated pods admit.
+  routerNamespace: agent-sandbox-system
+  # The domains of the pod labels that a claim may set.
+  labelDomains: [sandbox.users.io]
+  # The resolvers of isolated pods, which cannot reach the cluster's.
+  dnsServers: [8.8.8.8, 1.1.1.1]
+  clusterDomain: cluster.local
+
+# For every service and adapter. `env` is where OTEL_* and RUST_LOG go.
 env: []
 podLabels: {}
 podAnnotations:
@@ -71,7 +138,7 @@ affinity: {}
 priorityClassName: ""
 
 networkPolicy:
-  # Let only warmpod's services connect to the bundled servers.
+  # Let only warmpod's services connect to the bundled servers, and only its `callers` to the function runner.
   enabled: true
 
 postgres:

@@ -8,6 +8,23 @@
 watcher prober cache evictor provisioner
 {{- end }}
 
+{{/* Takes a component's name, such as function-runner. */}}
+{{- define "warmpod.valuesKey" -}}
+{{ . | replace "-" "_" | camelcase | untitle }}
+{{- end }}
+
+{{/* The services, and the adapters that are enabled. The values of an older release may lack an adapter's key. */}}
+{{- define "warmpod.components" -}}
+{{ include "warmpod.services" . }}
+{{- range list "gateway" "function-runner" "sandbox-claims" }}
+{{- if (get $.Values (include "warmpod.valuesKey" .) | default dict).enabled }} {{ . }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{- define "warmpod.url" -}}
+{{ ternary "http" "https" (empty .Values.api.tls.secretName) }}://{{ include "warmpod.name" . }}.{{ .Release.Namespace }}.svc:{{ .Values.api.service.port }}
+{{- end }}
+
 {{/* Takes (list $ COMPONENT). Free of versions, so that an upgrade restarts only what it changes. */}}
 {{- define "warmpod.selector" -}}
 app.kubernetes.io/name: warmpod
@@ -32,7 +49,7 @@ namespace: {{ $.Release.Namespace | quote }}
 labels: {{- include "warmpod.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* Takes (list $ SERVER), where SERVER is postgres or nats. */}}
+{{/* Takes (list $ COMPONENT): the name of its Service. */}}
 {{- define "warmpod.host" -}}
 {{ include "warmpod.name" (first .) }}-{{ last . }}.{{ (first .).Release.Namespace }}.svc
 {{- end }}

@@ -1,4 +1,4 @@
-{{/* The environment of the services, by subject. Each takes $. */}}
+{{/* The environment of the services and adapters, by subject. Each takes $. */}}
 
 {{- define "warmpod.postgresEnv" -}}
 {{- with .Values.postgres.external }}
@@ -54,22 +54,24 @@
 {{- end }}
 {{- end }}
 
-{{/*
-Takes (list $ SERVICE): the Secrets that it mounts, by their folder under /etc/warmpod.
-Only the named keys are mounted, so a client never sees its server's private key.
-*/}}
-{{- define "warmpod.secretFiles" -}}
-{{- $values := (first .).Values }}
-{{- if and $values.postgres.tls.secretName (ne (last .) "watcher") }}
-postgres-ca: {secret: {{ quote $values.postgres.tls.secretName }}, files: [ca.crt]}
+{{- define "warmpod.namespacesEnv" -}}
+{{- with .Values.namespaces }}
+- {name: WARMPOD_NAMESPACES, value: {{ join "," . | quote }}}
 {{- end }}
-{{- with $values.nats.tls.secretName }}
-nats-ca: {secret: {{ quote . }}, files: [ca.crt]}
 {{- end }}
-{{- if and $values.nats.external.secretName $values.nats.external.credsKey }}
-nats-creds: {secret: {{ quote $values.nats.external.secretName }}, files: [{{ quote $values.nats.external.credsKey }}]}
+
+{{/* An adapter calls the lease API as any workload does, and gets nothing of PostgreSQL or NATS. */}}
+{{- define "warmpod.clientEnv" -}}
+- {name: WARMPOD_URL, value: {{ include "warmpod.url" . | quote }}}
+- {name: WARMPOD_TOKEN_FILE, value: /etc/warmpod/token/token}
+{{- if .Values.api.tls.secretName }}
+- {name: WARMPOD_CA_FILE, value: /etc/warmpod/api-ca/ca.crt}
 {{- end }}
-{{- if and $values.api.tls.secretName (eq (last .) "cache") }}
-api-tls: {secret: {{ quote $values.api.tls.secretName }}, files: [tls.crt, tls.key]}
+{{- end }}
+
+{{- define "warmpod.clientVolumes" -}}
+token: {projected: {sources: [{serviceAccountToken: {audience: warmpod, path: token}}]}}
+{{- with .Values.api.tls.secretName }}
+api-ca: {{ include "warmpod.secretVolume" (list . "ca.crt") }}
 {{- end }}
 {{- end }}

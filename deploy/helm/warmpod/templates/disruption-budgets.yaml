@@ -1,5 +1,5 @@
 {{- if .Values.podDisruptionBudget.enabled }}
-{{- range $service := include "warmpod.services" . | splitList " " }}
+{{- range $service := include "warmpod.components" . | splitList " " }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

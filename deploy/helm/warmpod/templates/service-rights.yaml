@@ -19,23 +19,34 @@ subjects:
 {{- end }}
 
 {{- /*
-files/rights/ says what each service may do in Kubernetes. `pools` rules hold where pools may be: everywhere,
+files/rights/ says what each component may do in Kubernetes. `pools` rules hold where its pools may be: everywhere,
 or in the listed namespaces. `cluster` rules are about things that have no namespace.
 */}}
-{{- range $path, $_ := .Files.Glob "files/rights/*.yaml" }}
-{{- $service := base $path | trimSuffix ".yaml" }}
-{{- $rights := $.Files.Get $path | fromYaml }}
+{{- range $service := include "warmpod.components" . | splitList " " }}
+{{- $rights := printf "files/rights/%s.yaml" $service | $.Files.Get | fromYaml }}
+{{- $onPools := $rights.pools | default list }}
+{{- $everywhere := $rights.cluster | default list }}
+{{- $namespaces := $.Values.namespaces }}
+
+{{- if and (eq $service "gateway") (eq ($.Values.gateway).auth "none") }}
+{{- $everywhere = list }}
+{{- end }}
+{{- if eq $service "function-runner" }}
+{{- $namespaces = list $.Values.functionRunner.podNamespace }}
+{{- if not $.Values.functionRunner.registry.credentialsSecretName }}
+{{- range $onPools }}{{ if has "secrets" .resources }}{{ $onPools = without $onPools . }}{{ end }}{{ end }}
+{{- end }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "warmpod.metadata" (list $ $service) | nindent 2 }}
 automountServiceAccountToken: false
-{{- $everywhere := $rights.cluster | default list }}
-{{- if not $.Values.namespaces }}
-{{- $everywhere = concat $everywhere ($rights.pools | default list) }}
-{{- else if $rights.pools }}
-{{- range $.Values.namespaces }}
-{{- include "warmpod.grant" (dict "root" $ "service" $service "rules" $rights.pools "namespace" .) }}
+{{- if not $namespaces }}
+{{- $everywhere = concat $everywhere $onPools }}
+{{- else if $onPools }}
+{{- range $namespaces }}
+{{- include "warmpod.grant" (dict "root" $ "service" $service "rules" $onPools "namespace" .) }}
 {{- end }}
 {{- end }}
 {{- with $everywhere }}
