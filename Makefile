@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo down bench test test-rust test-helm test-compose test-install lint debug release
+.PHONY: help demo down bench chaos test test-rust test-chaos test-helm test-compose test-install lint debug release
 
 LOCAL := $(CURDIR)/deploy/local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -21,18 +21,28 @@ demo: release ## start a cluster and warmpod, give a tour, and leave them up
 down: ## remove what the demo left up
 	@$(LOCAL)/cluster down
 
-bench: release ## measure a release build; ONLY=latency, notice or node-loss picks one
-	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-bench $(ONLY)
+bench: release ## measure a release build; ONLY="latency gateway" picks parts, FLAGS=--help lists them
+	@$(LOCAL)/install test
+	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-bench $(ONLY) $(FLAGS)
 
-test: test-rust test-helm test-compose test-install ## run every test
+chaos: release ## check the promises under faults; ROUND=short, long or unguarded, SEED=N
+	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-chaos $(or $(ROUND),short) $(SEED)
+
+test: test-rust test-chaos test-helm test-compose test-install ## run every test
 
 # Cargo stays outside, where it can fetch, and runs each test binary inside the cluster's network.
 test-rust: debug
+	@$(LOCAL)/install test
+	@tests/python-env >/dev/null
 	@$(WITH_CLUSTER) cargo --config "target.'cfg(unix)'.runner = ['$(LOCAL)/cluster', 'exec']" \
 		test --locked --workspace --no-fail-fast --tests -- --test-threads 4 $(ONLY)
 
+test-chaos: debug
+	@$(WITH_CLUSTER) for round in short unguarded; do \
+		$(LOCAL)/cluster exec $(TARGET)/debug/examples/warmpod-chaos $$round; done
+
 test-helm: debug
-	@$(LOCAL)/install helm
+	@$(LOCAL)/install test helm
 	@$(WITH_CLUSTER) WARMPOD_BIN_DIR=$(TARGET)/debug $(LOCAL)/cluster exec tests/helm/run
 
 test-compose: debug
@@ -49,6 +59,7 @@ lint: ## run the linters
 	git grep -lE --untracked '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
 	$(TOOLS)/ruff check .
 	$(TOOLS)/mypy --strict deploy/local/lib/make_image.py
+	$(TOOLS)/mypy --strict --python-executable "$$(tests/python-env)/bin/python" clients/python/src/warmpod examples/sandbox
 	tests/compose/run mypy
 
 debug:
