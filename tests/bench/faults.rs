@@ -15,34 +15,33 @@ use warmpod_tests::pools::{ask, spread_template};
 use warmpod_tests::{Stack, seconds};
 
 use crate::samples::{Samples, millis};
-use crate::target;
+use crate::{default_probe, size, target};
 
 const DEAD_NODE: &str = "node-1";
-const WARM: usize = 20;
 const PERIOD: Duration = seconds(2);
 const TIMEOUT: Duration = seconds(1);
 
 pub async fn node_loss(stack: &Stack) -> bool {
-    let probe = json!({"httpGet": {"port": "http", "path": "/healthz"}});
+    let (warm, calls, probe) = (size(20, 6), size(60, 3), default_probe());
     let pods = stack
-        .fill("p", json!({"warm": WARM, "max": 3 * WARM, "probe": probe, "template": spread_template()}))
+        .fill("p", json!({"warm": warm, "max": 3 * warm, "probe": probe, "template": spread_template()}))
         .await;
     let doomed: Vec<_> = pods.iter().filter(|pod| pod.node == DEAD_NODE).collect();
     println!(
-        "A node with {} of {WARM} warm pods loses power; one acquire a second for a minute, with default timings",
+        "A node with {} of {warm} warm pods loses power; one acquire a second for {calls} s, with default timings",
         doomed.len()
     );
     // Callers should meet the dead node first, so the older pods of the other one are taken beforehand.
     for _ in pods.iter().take_while(|pod| pod.node != DEAD_NODE) {
         stack.acquire("p").await;
     }
-    stack.free_pods("p", WARM).await;
+    stack.free_pods("p", warm).await;
     sleep(seconds(3)).await;
 
     let cut = PowerCut::of(DEAD_NODE);
     let (began, mut tick) = (Instant::now(), tokio::time::interval(seconds(1)));
     let (mut acquires, mut dead, mut refused, mut ready_for) = (Samples::default(), 0, 0, Duration::ZERO);
-    for _ in 0..60 {
+    for _ in 0..calls {
         tick.tick().await;
         match acquires.time(stack.client.acquire("p", Acquire::default().wait(Duration::ZERO))).await {
             Ok(lease) => {
@@ -79,12 +78,13 @@ pub async fn node_loss(stack: &Stack) -> bool {
 }
 
 pub async fn silent_pods(stack: &Stack) -> bool {
+    let warm = size(20, 3);
     println!(
-        "{WARM} leased pods are stopped with SIGSTOP, at random times; probe period {PERIOD:?}, timeout {TIMEOUT:?}"
+        "{warm} leased pods are stopped with SIGSTOP, at random times; probe period {PERIOD:?}, timeout {TIMEOUT:?}"
     );
     let probe = json!({"httpGet": {"port": "http", "path": "/healthz"}, "periodSeconds": PERIOD.as_secs(), "timeoutSeconds": TIMEOUT.as_secs()});
-    stack.fill("p", json!({"warm": WARM, "max": WARM, "probe": probe})).await;
-    let leases = join_all((0..WARM).map(|_| stack.acquire("p"))).await;
+    stack.fill("p", json!({"warm": warm, "max": warm, "probe": probe})).await;
+    let leases = join_all((0..warm).map(|_| stack.acquire("p"))).await;
     let freeze = async |lease: &Lease| {
         let mut watch = stack.client.watch(&lease.id).await.expect("the lease can be watched");
         sleep((PERIOD * 5).mul_f64(rand::random())).await;

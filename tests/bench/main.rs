@@ -1,12 +1,31 @@
 //! `make bench`: measures a release build on the local cluster, and exits with 1 if a target is missed.
 //! Durability, authentication and the probe at grant time are all on.
 
+mod baseline;
+mod burst;
+mod callers;
+mod cold;
 mod faults;
+mod idle;
 mod latency;
+mod machine;
+mod plot;
+mod pods;
+mod profile;
 mod samples;
+mod scale;
+mod shared;
+mod simulation;
+mod sustained;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::LazyLock;
+use std::time::Instant;
 
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+use serde_json::{Value, json};
 use warmpod_tests::Scenario;
 
 /// Returns whether it met its targets.
@@ -15,21 +34,71 @@ type Benchmark = fn() -> bool;
 /// With the default log level.
 const SETUP: Scenario = Scenario { log_level: "", ..Scenario::EXCLUSIVE };
 
+/// Those that leave the cluster bloated or a node restarted come last.
+const PARTS: &[(&str, Benchmark)] = &[
+    ("idle", || SETUP.run(idle::measure)),
+    ("latency", || SETUP.run(latency::measure)),
+    ("cold", || SETUP.run(cold::measure)),
+    ("sustained", || SETUP.run(sustained::measure)),
+    ("shared", || SETUP.run(shared::measure)),
+    ("notice", || SETUP.run(faults::silent_pods)),
+    ("burst", || SETUP.run(burst::measure)),
+    ("scale", || SETUP.run(scale::measure)),
+    ("node-loss", || SETUP.run(faults::node_loss)),
+];
+
+/// Measures warmpod on the local cluster, and exits with 1 if a target is missed
+#[derive(Parser)]
+#[command(name = "warmpod-bench")]
+struct Args {
+    /// The parts to run; all unless some are named
+    #[arg(value_parser = PossibleValuesParser::new(PARTS.iter().map(|(name, _)| *name)))]
+    parts: Vec<String>,
+    /// Shrink every part, only to see that it runs: the figures mean nothing, and no target counts
+    #[arg(long)]
+    small: bool,
+    /// Draw the distributions of `latency` into this SVG file
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+}
+
+static ARGS: LazyLock<Args> = LazyLock::new(Args::parse);
+
 fn main() -> ExitCode {
-    let wanted: Vec<String> = std::env::args().skip(1).collect();
-    let benchmarks: [(&str, Benchmark); 3] = [
-        ("latency", || SETUP.run(latency::measure)),
-        ("notice", || SETUP.run(faults::silent_pods)),
-        ("node-loss", || SETUP.run(faults::node_loss)),
-    ];
-    if let Some(unknown) = wanted.iter().find(|name| benchmarks.iter().all(|(known, _)| known != name)) {
-        eprintln!("there is no benchmark {unknown}; there are latency, notice and node-loss");
-        return 2.into();
-    }
     let chosen =
-        benchmarks.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|other| other == name));
-    let missed = chosen.filter(|(_, run)| !run()).count();
-    ExitCode::from(u8::from(missed > 0))
+        PARTS.iter().filter(|(name, _)| ARGS.parts.is_empty() || ARGS.parts.iter().any(|part| part == name));
+    let mut missed = Vec::new();
+    for (index, (name, run)) in chosen.enumerate() {
+        if index > 0 {
+            machine::wait_until_no_pod_is_left();
+        }
+        println!("== {name}");
+        let began = Instant::now();
+        if !run() {
+            missed.push(*name);
+        }
+        println!("  ({name} took {} s)\n", began.elapsed().as_secs());
+    }
+    if missed.is_empty() || ARGS.small {
+        return ExitCode::SUCCESS;
+    }
+    println!("Targets were missed in: {}", missed.join(", "));
+    ExitCode::FAILURE
+}
+
+/// The full size, or the one for `--small`.
+fn size<T>(full: T, small: T) -> T {
+    if ARGS.small { small } else { full }
+}
+
+/// With the default period and timeout.
+fn default_probe() -> Value {
+    json!({"httpGet": {"port": "http", "path": "/healthz"}})
+}
+
+/// Prints a figure that has no target.
+fn figure(what: &str, figure: String) {
+    println!("  {what:<52}{figure:>10}");
 }
 
 /// Prints a figure beside its target, and returns whether it is met.

@@ -1,0 +1,92 @@
+//! Simulated nodes, for more pods than a small machine can run. The API server and its objects are real,
+//! and so is every probe's connection; no container runs.
+
+mod nodes;
+mod server;
+
+use std::thread::JoinHandle;
+
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use warmpod_tests::cluster::run;
+use warmpod_tests::pools::template;
+use warmpod_tests::{Stack, free_port};
+
+use crate::baseline::stop_warmpod;
+use crate::pods::Pods;
+
+pub const SERVER_THREAD: &str = "simulated-pods";
+/// Routed to the loopback device of the cluster's network namespace.
+const ADDRESSES: &str = "10.64.0.0/16";
+
+pub struct Simulation {
+    port: u16,
+    workers: Vec<Worker>,
+}
+
+impl Simulation {
+    pub async fn start(stack: &Stack, node_count: usize) -> Simulation {
+        run("ip", &["route", "replace", "local", ADDRESSES, "dev", "lo"]);
+        let mut simulation = Simulation { port: free_port(), workers: Vec::new() };
+        nodes::create(&stack.kubernetes, node_count).await;
+        let (port, namespace) = (simulation.port, stack.namespace().to_owned());
+        simulation.workers = vec![
+            Worker::start(SERVER_THREAD, async move || server::serve(port).await),
+            Worker::start("simulated-nodes", async move || nodes::run(namespace, node_count).await),
+        ];
+        simulation
+    }
+
+    /// Its pods are spread over all nodes, or go straight to one, which saves the API server a write for each.
+    pub fn template(&self, node: Option<usize>) -> Value {
+        let container = json!({"ports": [{"name": "http", "containerPort": self.port}]});
+        let pod = json!({
+            "schedulerName": nodes::SIMULATED,
+            "nodeName": node.map(nodes::name).unwrap_or_default(),
+            "tolerations": [{"operator": "Exists"}],
+            // No kubelet would confirm a pod's end.
+            "terminationGracePeriodSeconds": 0,
+        });
+        template(container, pod)
+    }
+
+    /// Stops warmpod, and removes the pods and the nodes.
+    pub async fn end(self, stack: &Stack) {
+        stop_warmpod(stack).await;
+        Pods::connect(stack.namespace()).await.delete_all().await;
+    }
+}
+
+impl Drop for Simulation {
+    fn drop(&mut self) {
+        for Worker { stop, thread } in self.workers.drain(..) {
+            drop(stop);
+            // A panic in it has been printed.
+            drop(thread.join());
+        }
+        nodes::delete();
+        run("ip", &["route", "delete", "local", ADDRESSES, "dev", "lo"]);
+    }
+}
+
+/// A thread of its own, so that its work neither delays the callers nor counts as theirs.
+struct Worker {
+    stop: oneshot::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Worker {
+    fn start(name: &str, work: impl AsyncFnOnce() + Send + 'static) -> Worker {
+        let (stop, stopped) = oneshot::channel();
+        let thread = std::thread::Builder::new().name(name.into()).spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.expect("a runtime can be made").block_on(async {
+                tokio::select! {
+                    () = work() => {}
+                    _ = stopped => {}
+                }
+            });
+        });
+        Worker { stop, thread: thread.expect("a thread can be started") }
+    }
+}
