@@ -7,7 +7,7 @@ CREATE FUNCTION from_unix_ms(bigint) RETURNS timestamptz LANGUAGE sql STABLE PAR
     RETURN timestamptz 'epoch' + $1 * interval '1 millisecond';
 
 CREATE TABLE pools (
-    uid              text PRIMARY KEY,
+    uid              text COLLATE "C" PRIMARY KEY,
     namespace        text COLLATE "C" NOT NULL,
     name             text COLLATE "C" NOT NULL,
     resource_version bigint NOT NULL,
@@ -32,13 +32,15 @@ CREATE INDEX pools_by_name ON pools (namespace, name);
 CREATE TABLE pods (
     namespace text COLLATE "C" NOT NULL,
     name      text COLLATE "C" NOT NULL,
-    pool_uid  text NOT NULL,
+    pool_uid  text COLLATE "C" NOT NULL,
     pool      text NOT NULL,
     revision  text NOT NULL,
+    slots     integer NOT NULL,
     version   bigint NOT NULL DEFAULT 0,
     doc       jsonb NOT NULL,
     state     text NOT NULL,
     node      text,
+    -- Whenever it has a free slot. A grant does not change the row.
     grantable boolean NOT NULL,
     disputed  boolean NOT NULL,
     proved_at timestamptz,
@@ -54,12 +56,16 @@ CREATE INDEX pods_gone ON pods (gone_at) WHERE gone_at IS NOT NULL;
 CREATE TABLE leases (
     id             text COLLATE "C" PRIMARY KEY,
     namespace      text COLLATE "C" NOT NULL,
-    pool_uid       text NOT NULL,
+    pool_uid       text COLLATE "C" NOT NULL,
     pool           text NOT NULL,
     pod            text COLLATE "C" NOT NULL,
-    holder         text NOT NULL,
-    key            text,
+    shared         boolean NOT NULL,
+    -- Which of the pod's slots it holds; null once it has ended.
+    slot           integer,
+    holder         text COLLATE "C" NOT NULL,
+    key            text COLLATE "C",
     place          jsonb NOT NULL,
+    metadata       jsonb,
     state          text NOT NULL DEFAULT 'ACTIVE',
     reason         text NOT NULL DEFAULT '',
     message        text NOT NULL DEFAULT '',
@@ -69,9 +75,29 @@ CREATE TABLE leases (
     max_expires_at timestamptz NOT NULL,
     ended_at       timestamptz
 );
+-- This is what keeps a slot from being granted twice.
+CREATE UNIQUE INDEX leases_by_slot ON leases (namespace, pod, slot) WHERE slot IS NOT NULL;
+CREATE INDEX leases_last_use ON leases (namespace, pod, ended_at) WHERE shared AND ended_at IS NOT NULL;
 CREATE UNIQUE INDEX leases_by_key ON leases (pool_uid, holder, key) WHERE ended_at IS NULL AND key IS NOT NULL;
 CREATE INDEX leases_due ON leases (expires_at) WHERE ended_at IS NULL;
 CREATE INDEX leases_ended ON leases (ended_at) WHERE ended_at IS NOT NULL;
+
+CREATE FUNCTION free_slots(uid text) RETURNS bigint LANGUAGE sql STABLE
+    RETURN (SELECT coalesce(sum(p.slots - (SELECT count(*) FROM leases l
+                                           WHERE l.namespace = p.namespace AND l.pod = p.name AND l.slot IS NOT NULL)), 0)
+            FROM pods p WHERE p.pool_uid = uid AND p.gone_at IS NULL AND p.state = 'Ready' AND p.grantable);
+
+-- The Services of shared pools, each with the pod that it was last given to.
+CREATE TABLE services (
+    pool_uid text COLLATE "C" NOT NULL REFERENCES pools ON DELETE CASCADE,
+    name     text COLLATE "C" NOT NULL,
+    headless boolean NOT NULL,
+    pod      text COLLATE "C" NOT NULL,
+    given_at timestamptz NOT NULL,
+    -- It is being deleted, and passes to no other pod.
+    doomed   boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (pool_uid, name)
+);
 
 -- The pods' history, and the outbox of what NATS has yet to be told.
 CREATE TABLE events (
@@ -94,7 +120,7 @@ CREATE INDEX events_unpublished ON events (id) WHERE NOT published;
 -- Callers who wait for a pod, in order of arrival. The replica that holds the call keeps its entry alive.
 CREATE TABLE waiters (
     ticket      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    pool_uid    text NOT NULL,
+    pool_uid    text COLLATE "C" NOT NULL,
     alive_until timestamptz NOT NULL,
     trace       text NOT NULL
 );

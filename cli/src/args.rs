@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
@@ -57,6 +58,8 @@ pub enum Command {
     Crd,
     /// Bring the database's schema up to date, as the cache does when it starts
     Migrate(StoreArgs),
+    /// Make a database that was restored from a backup safe to use; stop the caches first
+    Recover(StoreArgs),
     /// Exit with 0 if the service in this container is ready
     Health {
         /// The service's own --admin-listen
@@ -120,6 +123,18 @@ pub struct Wish {
     /// How long the lease lasts without a renewal [default: the pool's]
     #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
     pub ttl: Option<Duration>,
+    /// A label for the pod; repeat it for more
+    #[arg(short, long = "label", value_parser = pair, value_name = "KEY=VALUE")]
+    pub labels: Vec<(String, String)>,
+    /// An annotation for the pod; repeat it for more
+    #[arg(long = "annotation", value_parser = pair, value_name = "KEY=VALUE")]
+    pub annotations: Vec<(String, String)>,
+    /// Return only once the pod carries the labels and annotations
+    #[arg(long)]
+    pub wait_for_metadata: bool,
+    /// Post this file to the pool's onLease hook; - is standard input
+    #[arg(long, value_name = "FILE")]
+    pub payload_file: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -138,10 +153,13 @@ pub enum LeaseCommand {
         #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
         ttl: Option<Duration>,
     },
-    /// End leases, and with them their pods
+    /// End leases, and with them their single-use pods
     Release {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
+        /// Have a shared pod replaced, too
+        #[arg(long)]
+        discard: bool,
     },
     /// Say that a lease's pod did not answer
     Report {
@@ -193,6 +211,10 @@ pub struct Scope {
     /// Keep printing what changes
     #[arg(short, long)]
     pub watch: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.trim().into(), value.into())).ok_or("write it as KEY=VALUE")
 }
 
 /// Also takes `pod/NAME`, as `kubectl get -o name` prints it.

@@ -48,6 +48,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
         }
         Command::Crd => output::print(warmpod_crd::DEFINITION.trim_end())?,
         Command::Migrate(store) => operate::migrate(&store).await?,
+        Command::Recover(store) => operate::recover(&store).await?,
         Command::Health { admin_listen } => operate::health(admin_listen).await?,
         Command::Completion { shell } => {
             let mut script = Vec::new();

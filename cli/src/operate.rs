@@ -54,6 +54,15 @@ pub async fn migrate(args: &StoreArgs) -> anyhow::Result<()> {
     Ok(crate::output::print("the schema is up to date")?)
 }
 
+pub async fn recover(args: &StoreArgs) -> anyhow::Result<()> {
+    let store = Store::open(args, 1)?;
+    store.migrate().await?;
+    let count = store.recover().await?;
+    Ok(crate::output::print(&format!(
+        "pods taken out of use: {count}; each stays for its pool's maxDuration, as it may be held. Start the caches."
+    ))?)
+}
+
 pub async fn health(mut address: SocketAddr) -> anyhow::Result<()> {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {

@@ -47,9 +47,10 @@ impl Row for Pod {
     }
 
     fn cells(&self) -> Vec<String> {
-        let leased = self.state() == pod::State::Ready && !self.lease.is_empty();
+        let leased = self.state() == pod::State::Ready && self.leases > 0;
         let state = if leased { "Leased".into() } else { format!("{:?}", self.state()) };
         let Pod { name, pool, ip, node, lease, reason, .. } = self.clone();
+        let lease = if self.slots > 0 { format!("{} of {}", self.leases, self.slots) } else { lease };
         vec![name, pool, state, ip, node, lease, age(self.created_at), reason]
     }
 }

@@ -68,7 +68,7 @@ fn a_malformed_request_gets_an_error_that_names_its_fault() {
     Scenario::PLAIN.run(async |stack| {
         stack.fill("p", json!({"max": 1})).await;
         let (long_key, huge) =
-            (json!({"key": "k".repeat(257)}).to_string(), json!({"key": "k".repeat(70_000)}).to_string());
+            (json!({"key": "k".repeat(257)}).to_string(), json!({"key": "k".repeat(300_000)}).to_string());
         for (body, status, cause) in [
             ("{", 400, "EOF while parsing"),
             ("[]", 400, "must be a JSON object"),
@@ -83,7 +83,7 @@ fn a_malformed_request_gets_an_error_that_names_its_fault() {
             (r#"{"key": 5}"#, 400, "key: invalid type"),
             (r#"{"key": "a\u0000"}"#, 400, "control characters"),
             (&long_key, 400, "the limit is 256"),
-            (&huge, 413, "over the limit of 65536 bytes"),
+            (&huge, 413, "over the limit of 262144 bytes"),
         ] {
             let (actual, error) = call(stack, Method::POST, "/pools/p/leases", body).await;
             assert_says(error["error"]["message"].as_str().unwrap(), cause);
@@ -102,7 +102,7 @@ fn a_malformed_request_gets_an_error_that_names_its_fault() {
             assert_eq!((actual, error["error"]["reason"].as_str().unwrap()), (status, reason), "{path}");
         }
         assert_eq!(
-            stack.client.acquire("p", at_once().key("k".repeat(70_000))).await.unwrap_err().reason,
+            stack.client.acquire("p", at_once().key("k".repeat(300_000))).await.unwrap_err().reason,
             Reason::RequestTooLarge
         );
         assert_eq!(stack.client.leases(None, true).await.unwrap(), []);

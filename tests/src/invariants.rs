@@ -8,17 +8,20 @@ use crate::Stack;
 
 /// Each query finds the pods that break a promise.
 const BREACHES: [(&str, &str); 5] = [
-    ("a pod served two leases", "SELECT pod FROM leases GROUP BY pod HAVING count(*) > 1"),
     (
-        "a live lease and its pod's row disagree",
-        "SELECT coalesce(p.name, l.pod) FROM (SELECT * FROM pods WHERE doc->>'holder' IS NOT NULL) p
-         FULL JOIN (SELECT * FROM leases WHERE state = 'ACTIVE') l ON l.id = p.doc->>'holder' AND l.pod = p.name
-         WHERE p.name IS NULL OR l.id IS NULL OR p.state IN ('Retired', 'Gone')",
+        "a single-use pod served two leases",
+        "SELECT pod FROM leases WHERE NOT shared GROUP BY pod HAVING count(*) > 1",
+    ),
+    (
+        "a live lease has no slot, or no live pod",
+        "SELECT l.pod FROM leases l LEFT JOIN pods p ON p.name = l.pod
+         WHERE l.ended_at IS NULL AND (l.slot < p.slots AND p.state IN ('Ready', 'Suspect')) IS NOT TRUE",
     ),
     (
         "a pod was granted while it was not ready",
         "SELECT pod FROM events e WHERE kind = 'Leased' AND (
-             SELECT kind FROM events WHERE pod = e.pod AND id < e.id ORDER BY id DESC LIMIT 1) NOT IN ('Ready', 'Cleared')",
+             SELECT kind FROM events WHERE pod = e.pod AND id < e.id AND kind <> 'Addressed'
+             ORDER BY id DESC LIMIT 1) NOT IN ('Ready', 'Cleared')",
     ),
     (
         "a silent pod was retired under its holder",

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use warmpod_bus::News;
 use warmpod_model::{Ending, EventKind, PodKey};
 use warmpod_runtime::metrics::Counters;
 use warmpod_runtime::{span, telemetry};
@@ -47,9 +48,11 @@ pub struct Ledger {
     /// Connections for grants alone, which so queue behind no other work and find their plans ready.
     pub grants: Store,
     pub outbox: Outbox,
-    /// By namespace and pool: it may have a pod to give.
+    /// By pool UID: it may have a slot to give.
     pub restocked: Signals,
-    /// By namespace and pod: something has happened to it.
+    /// By pool UID: its queue has changed.
+    pub demanded: Signals,
+    /// By pod name: something has happened to it.
     pub changed: Signals,
     renewal_failed: AtomicBool,
 }
@@ -62,6 +65,7 @@ impl Ledger {
             grants,
             outbox: Outbox::default(),
             restocked: Signals::default(),
+            demanded: Signals::default(),
             changed: Signals::default(),
             renewal_failed: AtomicBool::new(false),
         }
@@ -70,6 +74,17 @@ impl Ledger {
     pub async fn apply(&self, facts: &[Told]) -> Result<()> {
         self.announce(&self.store.apply(facts).await?);
         Ok(())
+    }
+
+    /// For a fact that is expected to change its pod.
+    pub async fn apply_news(&self, fact: &Told) -> Result<()> {
+        self.announce(&self.store.apply_news(&[fact]).await?);
+        Ok(())
+    }
+
+    /// Those of shared leases, which change no pod.
+    pub fn count_releases(&self, count: usize) {
+        METRICS.ended.add("RELEASED", count as u64);
     }
 
     /// A renewal failed through no fault of its holder, so leases get the same grace as after an outage.
@@ -93,11 +108,24 @@ impl Ledger {
         }
     }
 
-    /// Wakes this replica's calls that an event concerns. They also poll, so a missed one only delays them.
-    pub fn wake(&self, pod: &PodKey, pool: &str, kind: &str) {
-        self.changed.raise(&pod.namespace, &pod.name);
-        if matches!(EventKind::parse(kind), Some(EventKind::Ready | EventKind::Cleared)) {
-            self.restocked.raise(&pod.namespace, pool);
+    /// Wakes this replica's calls that some news concerns. They also poll, so a missed one only delays them.
+    pub fn hear(&self, news: &News) {
+        match news {
+            News::Change(change) => {
+                self.wake(&change.pod.name, &change.pool_uid, EventKind::parse(&change.kind))
+            }
+            News::Demand { pool_uid } => {
+                self.restocked.raise(pool_uid);
+                self.demanded.raise(pool_uid);
+            }
+        }
+    }
+
+    fn wake(&self, pod: &str, pool_uid: &str, kind: Option<EventKind>) {
+        use EventKind::{Cleared, Expired, Ready, Released};
+        self.changed.raise(pod);
+        if matches!(kind, Some(Ready | Cleared | Released | Expired)) {
+            self.restocked.raise(pool_uid);
         }
     }
 
@@ -123,7 +151,7 @@ impl Ledger {
                     trace_id,
                     "a pod changed"
                 );
-                self.wake(&pod.key(), &pod.pool, kind);
+                self.wake(&pod.name, &pod.pool_uid, Some(event.kind));
                 self.outbox.flush();
             }
         }

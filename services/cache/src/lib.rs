@@ -1,6 +1,7 @@
 //! The cache folds facts into pod state, and grants, renews and ends leases.
 
 mod api;
+mod batch;
 mod facts;
 mod gauges;
 mod grant;
@@ -17,7 +18,7 @@ use anyhow::Context;
 use futures::{FutureExt, StreamExt};
 use tokio_util::sync::CancellationToken;
 use warmpod_auth::{Auth, AuthMode};
-use warmpod_bus::{Bus, BusArgs, News};
+use warmpod_bus::{Bus, BusArgs};
 use warmpod_listen::tls;
 use warmpod_model::{parse_duration, show_duration};
 use warmpod_runtime::Service;
@@ -101,9 +102,7 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     });
     let follow = async {
         while let Some(news) = news.next().await {
-            if let News::Change(change) = news {
-                ledger.wake(&change.pod, &change.pool, &change.kind);
-            }
+            ledger.hear(&news);
         }
     };
     let chores = futures::future::select_all([

@@ -15,7 +15,7 @@ const POLL: Duration = Duration::from_millis(500);
 /// Labelling and refill yield to a burst: a grant's event waits until no grant has come for this long,
 /// and for `LONGEST_LINGER` at most.
 const LINGER: Duration = Duration::from_millis(20);
-const LONGEST_LINGER: Duration = Duration::from_millis(250);
+const LONGEST_LINGER: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Outbox {

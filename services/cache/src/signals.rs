@@ -6,26 +6,24 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-type Name = (String, String);
-
 #[derive(Default)]
-pub struct Signals(Mutex<HashMap<Name, watch::Sender<Instant>>>);
+pub struct Signals(Mutex<HashMap<String, watch::Sender<Instant>>>);
 
 pub struct Listener<'a> {
     signals: &'a Signals,
-    name: Name,
+    name: String,
     receiver: watch::Receiver<Instant>,
 }
 
 impl Signals {
-    pub fn raise(&self, namespace: &str, name: &str) {
-        if let Some(sender) = self.0.lock().get(&(namespace.into(), name.into())) {
+    pub fn raise(&self, name: &str) {
+        if let Some(sender) = self.0.lock().get(name) {
             sender.send_replace(Instant::now());
         }
     }
 
-    pub fn listen(&self, namespace: &str, name: &str) -> Listener<'_> {
-        let name: Name = (namespace.into(), name.into());
+    pub fn listen(&self, name: &str) -> Listener<'_> {
+        let name = name.to_owned();
         let receiver = self
             .0
             .lock()

@@ -99,9 +99,10 @@ impl Evictor {
             .as_ref()
             .filter(|live| pod.is(live) && live.end().is_none() && live.objection(None).is_none())
         {
-            Some(Observation { ip: Some(ip), uid, .. }) => {
-                Some(warmpod_probe::probe(&pod.probe, (*ip, pod.probe.port).into(), uid).await)
-            }
+            Some(Observation { ip: Some(ip), uid, .. }) => Some(match pod.host(*ip) {
+                Some(host) => warmpod_probe::probe(&pod.probe, (host, pod.probe.port).into(), uid).await,
+                None => Err("its Service has not been made".into()),
+            }),
             _ => None,
         };
         let grace = spec.map_or(Duration::MAX, |spec| spec.suspect_grace);

@@ -1,5 +1,7 @@
-//! The provisioner plans each pool's size, creates and labels its pods, and keeps its status and finalizer.
+//! The provisioner plans each pool's size, creates and labels its pods, and keeps their Services, its status
+//! and its finalizer.
 
+mod fronts;
 mod journal;
 mod pods;
 mod resource;

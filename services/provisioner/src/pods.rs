@@ -8,17 +8,19 @@ use kube::{Api, Client};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tracing::Instrument;
-use warmpod_model::{Cause, Fact, Pod};
+use warmpod_model::{Cause, Fact, Pod, PodKey};
 use warmpod_runtime::kubernetes::{Error, call};
 use warmpod_runtime::metrics::Counters;
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::{Store, Told};
 
+use crate::resource::ignore_absence;
+
 pub const MANAGER: &str = "warmpod";
 const CALLS_AT_ONCE: usize = 16;
 /// Answers that a retry will not change: a bad template, a quota, a policy or a failing webhook.
 /// Should the pod exist all the same, the watcher finds it and it is deleted.
-const REFUSALS: [u16; 6] = [400, 403, 404, 413, 422, 500];
+pub const REFUSALS: [u16; 6] = [400, 403, 404, 413, 422, 500];
 
 static CREATES: LazyLock<Counters> = LazyLock::new(|| {
     Counters::new("pod_creates", "Attempts to create a pod", "result", &["created", "refused", "unknown"])
@@ -26,10 +28,10 @@ static CREATES: LazyLock<Counters> = LazyLock::new(|| {
 
 #[derive(Clone)]
 pub struct PodWriter {
-    store: Store,
-    client: Client,
+    pub store: Store,
+    pub client: Client,
     creates: Arc<Semaphore>,
-    patches: Arc<Semaphore>,
+    pub patches: Arc<Semaphore>,
 }
 
 impl PodWriter {
@@ -41,9 +43,15 @@ impl PodWriter {
 
     /// The row has the name, so repeating this cannot make a second pod.
     pub async fn create(self, pod: Pod, template: Arc<Value>, avoid: Vec<String>) {
+        // Thousands may wait here, so the call's state is made only once it has its turn.
+        let _permit = self.creates.acquire().await;
+        Box::pin(self.create_now(&pod, &template, &avoid)).await;
+    }
+
+    async fn create_now(&self, pod: &Pod, template: &Value, avoid: &[String]) {
         let span = span!(&pod.trace, "create pod", pod = pod.name, pool = pod.pool);
         let work = async {
-            let manifest = warmpod_crd::pod_manifest(&pod, &template, &avoid, &telemetry::current());
+            let manifest = warmpod_crd::pod_manifest(pod, template, avoid, &telemetry::current());
             let fact = match self.post(&pod.namespace, &manifest).await {
                 Ok(created) => {
                     CREATES.inc("created");
@@ -64,11 +72,7 @@ impl PodWriter {
                     return tracing::warn!(%error, "a pod may not have been created; will try again");
                 }
             };
-            if let Err(error) =
-                self.store.apply(&[Told { pod: pod.key(), fact, trace: telemetry::current() }]).await
-            {
-                tracing::warn!(%error, "cannot record a create's outcome");
-            }
+            self.record(pod, fact).await;
         };
         work.instrument(span).await;
     }
@@ -81,26 +85,42 @@ impl PodWriter {
             .header("content-type", "application/json")
             .body(manifest.to_string().into_bytes());
         let request = request.map_err(kube::Error::HttpError)?;
-        let _permit = self.creates.acquire().await;
         call(self.client.request(request)).await
     }
 
-    pub async fn label(self, pod: Pod) {
-        let (Some(uid), Some(lease)) = (pod.uid(), &pod.holder) else { return };
+    pub async fn record(&self, pod: &Pod, fact: Fact) {
+        if let Err(error) =
+            self.store.apply(&[Told { pod: pod.key(), fact, trace: telemetry::current() }]).await
+        {
+            tracing::warn!(%error, "cannot record a write's outcome");
+        }
+    }
+
+    /// Returns false if it is too early, as the lease is only reserved.
+    pub async fn label(self, pod: PodKey, uid: String, lease: String) -> bool {
+        let _permit = self.patches.acquire().await;
+        let labelled = Box::pin(async {
+            let Some(metadata) = self.store.lease_metadata(&lease).await? else { return Ok(false) };
+            match self.patch(&pod, warmpod_crd::lease_patch(&uid, &lease, &metadata)).await {
+                // The message may quote the caller's values. The pod is at least kept from the autoscaler.
+                Err(Error::Status { code, reason, .. })
+                    if !metadata.is_empty() && REFUSALS.contains(&code) =>
+                {
+                    self.patch(&pod, warmpod_crd::keep_patch(&uid)).await?;
+                    anyhow::bail!("the API server refused the lease's labels or annotations: {code} {reason}")
+                }
+                outcome => Ok(outcome.map(|()| true)?),
+            }
+        });
+        labelled.await.unwrap_or_else(|error: anyhow::Error| {
+            tracing::warn!(pod = pod.name, %error, "cannot label a leased pod; will try again");
+            true
+        })
+    }
+
+    async fn patch(&self, pod: &PodKey, patch: Value) -> Result<(), Error> {
         let api: Api<KubePod> = Api::namespaced(self.client.clone(), &pod.namespace);
         let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        let _permit = self.patches.acquire().await;
-        match call(api.patch_metadata(
-            &pod.name,
-            &params,
-            &Patch::Merge(warmpod_crd::lease_patch(uid, lease)),
-        ))
-        .await
-        {
-            Err(error) if error.code() != Some(404) => {
-                tracing::warn!(pod = pod.name, %error, "cannot label a leased pod; will try again")
-            }
-            _ => {}
-        }
+        ignore_absence(call(api.patch_metadata(&pod.name, &params, &Patch::Merge(patch))).await)
     }
 }

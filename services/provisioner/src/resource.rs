@@ -47,7 +47,7 @@ pub async fn write_status(client: &Client, pool: &Pool) -> Result<(), Error> {
     ignore_absence(call(client.request_text(request.map_err(kube::Error::HttpError)?)).await)
 }
 
-fn ignore_absence<T>(outcome: Result<T, Error>) -> Result<(), Error> {
+pub fn ignore_absence<T>(outcome: Result<T, Error>) -> Result<(), Error> {
     match outcome {
         Err(error) if error.code() != Some(404) => Err(error),
         _ => Ok(()),

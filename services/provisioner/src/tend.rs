@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use kube::Client;
 use serde_json::Value;
 use tokio::task::JoinSet;
@@ -21,6 +22,7 @@ const WHILE_BUSY: Duration = Duration::from_millis(50);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// A write that has not shown in the row by then is made again, by whichever replica notices.
 const WRITE_PATIENCE: Duration = Duration::from_secs(3);
+const LIST_FRONTS_EVERY: Duration = Duration::from_secs(60);
 const BETWEEN_STATUSES: Duration = Duration::from_millis(250);
 
 pub struct Provisioner {
@@ -35,11 +37,21 @@ pub struct Memory {
     has_finalizer: bool,
     /// The parsed template, by its revision.
     template: Option<(String, Arc<Value>)>,
-    /// Creates and patches in flight. Each returns its [`write_key`].
-    writes: JoinSet<String>,
+    /// Those in flight. Each returns whether it was attempted.
+    writes: JoinSet<(Write, bool)>,
     /// When each recent write ended; `None` while it lasts.
-    written: HashMap<String, Option<Instant>>,
+    written: HashMap<Write, Option<Instant>>,
     status_at: Option<Instant>,
+    fronts_listed_at: Option<Instant>,
+}
+
+/// With the name of the pod, or of the Service to collect.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Write {
+    Create(String),
+    Label(String),
+    Front(String),
+    Collect(String),
 }
 
 impl Job for Provisioner {
@@ -62,8 +74,11 @@ impl Provisioner {
     }
 
     async fn tend(&self, uid: &str, memory: &mut Memory) -> anyhow::Result<Option<Duration>> {
-        while let Some(key) = memory.writes.try_join_next() {
-            memory.written.insert(key?, Some(Instant::now()));
+        while let Some(ended) = memory.writes.try_join_next() {
+            match ended? {
+                (write, true) => memory.written.insert(write, Some(Instant::now())),
+                (write, false) => memory.written.remove(&write),
+            };
         }
         memory.written.retain(|_, ended| ended.is_none_or(|ended| ended.elapsed() < WRITE_PATIENCE));
 
@@ -86,6 +101,7 @@ impl Provisioner {
         }
         self.create_pods(&planned, memory).await?;
         self.label_pods(state, memory);
+        self.keep_fronts(&planned, memory).await;
         let mut pause = planned.due.map_or(REPLAN_EVERY, |due| due.since(state.now).min(REPLAN_EVERY));
         if plan::is_wound_down(state) {
             resource::set_finalizer(&self.client, pool, false).await?;
@@ -101,8 +117,8 @@ impl Provisioner {
         if !memory.writes.is_empty() {
             pause = pause.min(WHILE_BUSY);
         }
-        // However many events come, planning takes half of the time at most.
-        tokio::time::sleep(planning_took.min(AFTER_FAILURE)).await;
+        // However many events come, planning takes a third of the time at most.
+        tokio::time::sleep((2 * planning_took).min(AFTER_FAILURE)).await;
         Ok(Some(pause))
     }
 
@@ -113,25 +129,44 @@ impl Provisioner {
             pod.state == PodState::Requested && (abandoned || planned.requested.contains(&pod.name))
         };
         for pod in state.pods.iter().filter(is_due) {
-            if memory.written.contains_key(&pod.name) {
+            if memory.written.contains_key(&Write::Create(pod.name.clone())) {
                 continue;
             }
             // Without one, the pool has moved on, and the next plan retires the row.
             let Some(template) = self.template(pod, memory).await? else { continue };
-            memory.start(
-                pod,
-                self.writer.clone().create(pod.clone(), template, backoff::nodes_to_avoid(state)),
-            );
+            let create = || self.writer.clone().create(pod.clone(), template, backoff::nodes_to_avoid(state));
+            memory.start(Write::Create(pod.name.clone()), || create().map(|()| true));
         }
         Ok(())
     }
 
     fn label_pods(&self, state: &PoolState, memory: &mut Memory) {
         for pod in &state.pods {
-            let labelled = pod.seen.as_ref().is_some_and(|seen| seen.lease_label == pod.holder);
-            let busy = memory.written.contains_key(&write_key(pod));
-            if pod.holder.is_some() && !labelled && !busy {
-                memory.start(pod, self.writer.clone().label(pod.clone()));
+            let Some((lease, seen)) = pod.sole_holder().zip(pod.seen.as_ref()) else { continue };
+            if seen.lease_label.as_deref() != Some(lease) {
+                let label = || self.writer.clone().label(pod.key(), seen.uid.clone(), lease.into());
+                memory.start(Write::Label(pod.name.clone()), label);
+            }
+        }
+    }
+
+    async fn keep_fronts(&self, planned: &Planned, memory: &mut Memory) {
+        let PoolState { pool, pods, .. } = &planned.state;
+        for pod in pods.iter().filter(|pod| pod.needs_front()) {
+            memory.start(Write::Front(pod.name.clone()), || {
+                self.writer.clone().front(pod.clone()).map(|()| true)
+            });
+        }
+        for name in &planned.doomed {
+            let collect =
+                || self.writer.clone().collect(pool.namespace.clone(), pool.uid.clone(), name.clone());
+            memory.start(Write::Collect(name.clone()), || collect().map(|()| true));
+        }
+        let has_own = pool.spec.as_ref().is_some_and(|spec| spec.sharing.is_some() && spec.front.is_some());
+        if has_own && memory.fronts_listed_at.is_none_or(|at| at.elapsed() >= LIST_FRONTS_EVERY) {
+            memory.fronts_listed_at = Some(Instant::now());
+            if let Err(error) = self.writer.adopt_fronts(pool).await {
+                tracing::warn!(pool = pool.name, %error, "cannot list a pool's Services; will try again");
             }
         }
     }
@@ -147,18 +182,12 @@ impl Provisioner {
     }
 }
 
-/// A pod's name while it is to be created, and its lease's ID once it is to be labelled.
-fn write_key(pod: &Pod) -> String {
-    pod.holder.clone().unwrap_or_else(|| pod.name.clone())
-}
-
 impl Memory {
-    fn start(&mut self, pod: &Pod, write: impl Future<Output = ()> + Send + 'static) {
-        let key = write_key(pod);
-        self.written.insert(key.clone(), None);
-        self.writes.spawn(async move {
-            write.await;
-            key
-        });
+    /// Unless the same write is in flight, or has only just ended.
+    fn start<F: Future<Output = bool> + Send + 'static>(&mut self, write: Write, work: impl FnOnce() -> F) {
+        if !self.written.contains_key(&write) {
+            self.written.insert(write.clone(), None);
+            self.writes.spawn(work().map(|attempted| (write, attempted)));
+        }
     }
 }

@@ -4,6 +4,11 @@ mod error;
 
 pub use error::{Error, Reason};
 
+/// The description of the HTTP API.
+pub const OPENAPI: &str = include_str!("../openapi.yaml");
+/// The most bytes that an acquire's payload may have.
+pub const PAYLOAD_LIMIT: usize = 64 * 1024;
+
 #[allow(clippy::all, reason = "generated")]
 pub mod v1 {
     tonic::include_proto!("warmpod.v1");

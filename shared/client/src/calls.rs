@@ -10,8 +10,8 @@ use crate::{Acquire, Client, Error, Reason};
 
 const DEADLINE: Duration = Duration::from_secs(15);
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
-/// After its wait, the server may still probe a pod and call its hook, for 30 s each, and wait for its labels.
-const ACQUIRE_SLACK: Duration = Duration::from_secs(90);
+/// After its wait, the server may still be probing pods and calling their hooks, for 30 s each at most.
+const ACQUIRE_SLACK: Duration = Duration::from_secs(135);
 const PAGE_SIZE: u32 = 1000;
 
 /// Follows a list to its last page.

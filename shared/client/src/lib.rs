@@ -17,7 +17,7 @@ use warmpod_api::v1::leases_client::LeasesClient;
 pub use connect::{Config, Token};
 pub use hold::Hold;
 pub use warmpod_api::v1::Lease;
-pub use warmpod_api::{Error, Reason, v1};
+pub use warmpod_api::{Error, PAYLOAD_LIMIT, Reason, v1};
 
 /// Cheap to clone: the clones share one connection.
 #[derive(Clone)]

@@ -10,7 +10,7 @@ mod tests;
 
 use kube::api::{ApiResource, DynamicObject};
 
-pub use manifest::{lease_patch, pod_manifest};
+pub use manifest::{keep_patch, lease_patch, pod_manifest, service_manifest};
 pub use observe::{node_health, observe, version};
 pub use spec::report;
 pub use status::status_json;
@@ -22,6 +22,8 @@ pub const KIND: &str = "WarmPool";
 pub const FINALIZER: &str = "warmpod.dev/leases";
 pub const POOL_LABEL: &str = "warmpod.dev/pool";
 pub const LEASE_LABEL: &str = "warmpod.dev/lease";
+/// On a pod that has a Service, for that Service to select.
+pub const POD_LABEL: &str = "warmpod.dev/pod";
 pub const REVISION_LABEL: &str = "warmpod.dev/revision";
 pub const TRACE_ANNOTATION: &str = "warmpod.dev/traceparent";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";

@@ -7,7 +7,10 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use warmpod_model::{Check, PoolReport, PoolSpec, Ports, Probe, clip, parse_duration, show_duration};
+use warmpod_model::{
+    Check, FrontKind, Hook, MetadataPolicy, PoolReport, PoolSpec, Ports, Probe, Sharing, clip,
+    parse_duration, show_duration,
+};
 
 /// A pool's report must fit one NATS message.
 const TEMPLATE_LIMIT: usize = 256 * 1024;
@@ -27,6 +30,22 @@ struct Spec {
     max_age: Option<String>,
     update: Update,
     template: Template,
+    sharing: Option<Sharing>,
+    service: Option<ServiceSpec>,
+    on_lease: Option<HookSpec>,
+}
+
+#[derive(Deserialize)]
+struct ServiceSpec {
+    headless: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct HookSpec {
+    port: Option<Value>,
+    path: String,
+    timeout_seconds: u64,
 }
 
 #[derive(Deserialize)]
@@ -34,6 +53,8 @@ struct Spec {
 struct LeaseSpec {
     ttl: String,
     max_duration: String,
+    #[serde(default)]
+    metadata_prefixes: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -102,6 +123,16 @@ struct Port {
     container_port: u16,
 }
 
+impl Template {
+    /// Of its labels and annotations.
+    fn keys(&self) -> impl Iterator<Item = &String> {
+        self.metadata
+            .iter()
+            .flat_map(|meta| meta.labels.iter().chain(&meta.annotations))
+            .flat_map(BTreeMap::keys)
+    }
+}
+
 pub fn report(pool: &DynamicObject) -> PoolReport {
     let meta = &pool.metadata;
     PoolReport {
@@ -131,12 +162,16 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
         declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.container_port))).collect();
     let probe = read_probe(&spec.probe, &named)?;
     let ports = Ports { main: declared.first().map_or(probe.port, |port| port.container_port), named };
+    let hook = spec.on_lease.as_ref().map(|hook| read_hook(hook, &probe, &ports.named)).transpose()?;
+    if spec.sharing.is_some() && (hook.is_some() || !spec.lease.metadata_prefixes.is_empty()) {
+        return Err("spec.onLease and spec.lease.metadataPrefixes are for single-use pools, so they cannot go with spec.sharing".into());
+    }
     let ttl = duration("lease.ttl", &spec.lease.ttl, SECOND)?;
     let max_duration = duration("lease.maxDuration", &spec.lease.max_duration, SECOND)?;
     let spec = PoolSpec {
         warm: spec.warm,
         max: spec.max,
-        revision: revision(&template, &raw["probe"]),
+        revision: revision(&template, raw),
         probe,
         ports,
         ttl: ttl.min(max_duration),
@@ -147,14 +182,25 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
         idle_timeout: duration("idleTimeout", &spec.idle_timeout, SECOND)?,
         max_age: spec.max_age.map(|text| duration("maxAge", &text, 10 * SECOND)).transpose()?,
         strict: spec.update.r#type == "Strict",
+        sharing: spec.sharing,
+        front: spec
+            .service
+            .map(|service| if service.headless { FrontKind::Headless } else { FrontKind::ClusterIp }),
+        hook,
+        metadata: MetadataPolicy::new(&spec.lease.metadata_prefixes, spec.template.keys().cloned()),
     };
     Ok((spec, template))
 }
 
 /// It hashes the user's own JSON, whose keys are sorted, so a new release rolls no pool.
-fn revision(template: &str, probe: &Value) -> String {
-    let hash = Sha256::new().chain_update(template).chain_update(probe.to_string()).finalize();
-    hash[..5].iter().map(|byte| format!("{byte:02x}")).collect()
+fn revision(template: &str, spec: &Value) -> String {
+    let mut hash = Sha256::new().chain_update(template).chain_update(spec["probe"].to_string());
+    for part in ["/sharing/slots", "/service", "/onLease"] {
+        if let Some(value) = spec.pointer(part) {
+            hash.update(format!("{part}{value}"));
+        }
+    }
+    hash.finalize()[..5].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn duration(field: &str, text: &str, least: Duration) -> Result<Duration, String> {
@@ -169,8 +215,7 @@ fn check_template(template: &Template) -> Result<(), String> {
     if template.spec.containers.is_empty() {
         return Err("spec.template.spec.containers is empty".into());
     }
-    let maps = template.metadata.iter().flat_map(|meta| meta.labels.iter().chain(&meta.annotations));
-    match maps.flat_map(BTreeMap::keys).find(|key| key.starts_with("warmpod.dev/")) {
+    match template.keys().find(|key| key.starts_with("warmpod.dev/")) {
         Some(key) => {
             Err(format!("spec.template.metadata sets {key}, but warmpod.dev/ is warmpod's own prefix"))
         }
@@ -198,11 +243,25 @@ fn read_probe(spec: &ProbeSpec, named: &BTreeMap<String, u16>) -> Result<Probe, 
     Ok(Probe { check, port, timeout, period })
 }
 
-fn http_check(action: &Action) -> Result<Check, String> {
-    let path = format!("/{}", action.path.strip_prefix('/').unwrap_or(&action.path)).replace(' ', "%20");
-    if http::uri::PathAndQuery::try_from(path.as_str()).is_err() {
-        return Err(format!("spec.probe.httpGet.path: {:?} is not a URL path", action.path));
+fn read_hook(spec: &HookSpec, probe: &Probe, named: &BTreeMap<String, u16>) -> Result<Hook, String> {
+    let port = spec.port.as_ref().map_or(Ok(probe.port), |port| resolve(port, named));
+    Ok(Hook {
+        port: port.map_err(|problem| format!("spec.onLease.port: {problem}"))?,
+        path: url_path("onLease.path", &spec.path)?,
+        timeout: Duration::from_secs(spec.timeout_seconds),
+    })
+}
+
+fn url_path(field: &str, text: &str) -> Result<String, String> {
+    let path = format!("/{}", text.strip_prefix('/').unwrap_or(text)).replace(' ', "%20");
+    match http::uri::PathAndQuery::try_from(path.as_str()) {
+        Ok(_) => Ok(path),
+        Err(_) => Err(format!("spec.{field}: {text:?} is not a URL path")),
     }
+}
+
+fn http_check(action: &Action) -> Result<Check, String> {
+    let path = url_path("probe.httpGet.path", &action.path)?;
     for Header { name, value } in &action.http_headers {
         if http::HeaderName::try_from(name).is_err() || http::HeaderValue::try_from(value).is_err() {
             return Err(format!(

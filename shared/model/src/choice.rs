@@ -12,24 +12,36 @@ pub enum Standing {
     Stalling,
 }
 
-/// The best pod that the pool offers: by its node, then the current template, then the one ready longest.
+/// The best pod that the pool offers: by its node, then the current template, then the least loaded, then
+/// the one ready longest. `candidates` come in that last order, each with a label and its slots in use.
 ///
 /// Replicas that all want the best pod keep losing to each other. One that has lost passes `shuffle`,
 /// to pick among the equally good.
-pub fn choose<'a>(
-    candidates: impl Iterator<Item = &'a Pod>,
+pub fn choose<'a, Label>(
+    candidates: impl Iterator<Item = (Label, &'a Pod, usize)>,
     spec: &PoolSpec,
     standing: impl Fn(&str) -> Standing,
     shuffle: Option<u64>,
     now: Time,
-) -> Option<&'a Pod> {
-    candidates.filter(|pod| spec.offers(pod, now)).min_by_key(|pod| {
+) -> Option<Label> {
+    let mut best = None;
+    for (label, pod, load) in candidates {
+        if load >= pod.slot_count() || !spec.offers(pod, now) {
+            continue;
+        }
         let lot = shuffle.map(|seed| crate::shard::score(&seed.to_le_bytes(), &pod.name));
-        (standing(pod.node().unwrap_or_default()), pod.revision != spec.revision, lot, pod.ready_at)
-    })
+        let rank = (standing(pod.node().unwrap_or_default()), pod.revision != spec.revision, load, lot);
+        if rank == (Standing::Sound, false, 0, None) {
+            return Some(label);
+        }
+        if best.as_ref().is_none_or(|(other, _)| rank < *other) {
+            best = Some((rank, label));
+        }
+    }
+    best.map(|(_, label)| label)
 }
 
-/// First come, first served: a caller may take a pod only if one is left for everybody ahead of it.
+/// First come, first served: a caller may take a slot only if one is left for everybody ahead of it.
 /// `queue` holds the tickets in order; a caller with none stands behind them all.
 pub fn is_turn_of(ticket: Option<i64>, queue: &[i64], free: usize) -> bool {
     let ahead = ticket.map_or(queue.len(), |ticket| queue.partition_point(|other| *other < ticket));

@@ -19,7 +19,8 @@ pub fn shortage(state: &PoolState) -> Shortage {
         Some(spec) => spec,
     };
     let max = spec.max as usize;
-    let held = state.count(|pod| pod.is_held(state.now));
+    // A shared pod with a free slot is no reason to be short.
+    let held = state.count(|pod| pod.is_held(state.now) && !spec.offers(pod, state.now));
     let occupied = state.count(|pod| pod.holds_capacity(state.now));
     let at_max = || Shortage::AtMax(format!("it is at its cap of {}, with {held} leased", pods(max)));
     if held >= max {
@@ -29,7 +30,8 @@ pub fn shortage(state: &PoolState) -> Shortage {
         return Shortage::Unhealthy(cause);
     }
     let coming = occupied - held - state.count(|pod| spec.offers(pod, state.now));
-    if occupied >= max && (coming == 0 || coming < state.waiting) {
+    let slots = spec.sharing.map_or(1, |sharing| sharing.slots as usize);
+    if occupied >= max && (coming == 0 || coming * slots < state.waiting) {
         return at_max();
     }
     let starting = state.count(Pod::is_starting);

@@ -1,3 +1,5 @@
+use std::net::IpAddr;
+
 use crate::{Cause, LeaseState, NodeHealth, Observation, PodKey, Time};
 
 /// Something learnt or decided about one pod. Each names what it is about, so a stale one is ignored.
@@ -39,13 +41,24 @@ pub enum Fact {
     Drained {
         cause: Cause,
     },
-    Granted {
-        lease: String,
-        incarnation: String,
+    /// Its Service selects it. A headless one has no IP.
+    Fronted {
+        ip: Option<IpAddr>,
     },
+    /// `discard`: the holder does not trust the pod with another lease.
     LeaseEnded {
         lease: String,
         state: LeaseState,
+        discard: bool,
+    },
+    /// The pod may have the payload of this lease, which will never be active.
+    HookFailed {
+        lease: String,
+        message: String,
+    },
+    /// The database was restored, and may have lost leases that last up to `max_duration`.
+    Restored {
+        max_duration: std::time::Duration,
     },
     /// The evictor found the retired pod of this UID to be no more. Empty: it never existed.
     Vanished {
@@ -121,6 +134,21 @@ impl Event {
     pub fn new(kind: EventKind, cause: Cause) -> Event {
         Event { kind, cause, lease: None }
     }
+
+    /// The grant of a single-use pod. A shared pod's many leases are their own history.
+    pub fn leased() -> Event {
+        Event::new(EventKind::Leased, Cause::new("Granted", "it answered its probe at the grant"))
+    }
+
+    /// How its lease ends, if the event is of a kind that ends one.
+    pub fn ending(&self) -> Option<LeaseState> {
+        match self.kind {
+            EventKind::Released => Some(LeaseState::Released),
+            EventKind::Expired => Some(LeaseState::Expired),
+            EventKind::Lost => Some(LeaseState::Lost),
+            _ => None,
+        }
+    }
 }
 
 impl Fact {
@@ -136,7 +164,9 @@ impl Fact {
             Fact::CreateRefused { .. } => "refused",
             Fact::Dismissed { .. } => "dismissed",
             Fact::Drained { .. } => "drained",
-            Fact::Granted { .. } => "granted",
+            Fact::Fronted { .. } => "fronted",
+            Fact::HookFailed { .. } => "undelivered",
+            Fact::Restored { .. } => "restored",
             Fact::LeaseEnded { .. } => "ended",
             Fact::Vanished { .. } => "vanished",
         }

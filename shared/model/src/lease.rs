@@ -4,17 +4,22 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Pod, Ports, Time};
+use crate::{Cause, Metadata, Pod, PoolSpec, Ports, Time};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lease {
     pub id: String,
     pub namespace: String,
     pub pool: String,
+    pub pool_uid: String,
     pub pod: String,
+    pub shared: bool,
+    /// Which of the pod's slots it holds, until it ends.
+    pub slot: Option<usize>,
     pub holder: String,
     pub key: Option<String>,
     pub place: Place,
+    pub metadata: Metadata,
     pub state: LeaseState,
     /// Why it ended.
     pub cause: Cause,
@@ -28,6 +33,8 @@ pub struct Lease {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LeaseState {
+    /// It holds its pod while the payload is delivered. No caller sees it so.
+    Reserved,
     Active,
     Released,
     Expired,
@@ -49,26 +56,36 @@ pub struct Place {
     pub ip: IpAddr,
     pub node: String,
     pub ports: Ports,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service_ip: Option<IpAddr>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeatable: bool,
 }
 
 impl Place {
-    pub fn of(pod: &Pod) -> Option<Place> {
+    pub fn of(pod: &Pod, spec: &PoolSpec) -> Option<Place> {
         Some(Place {
             uid: pod.uid()?.into(),
             ip: pod.ip()?,
             node: pod.node()?.into(),
             ports: pod.ports.clone(),
+            service: pod.front.as_ref().map(|front| front.name.clone()),
+            service_ip: pod.front.as_ref().and_then(|front| front.ip),
+            repeatable: spec.sharing.is_some_and(|sharing| sharing.repeatable),
         })
     }
 
     pub fn address(&self, port: u16) -> String {
-        SocketAddr::new(self.ip, port).to_string()
+        SocketAddr::new(self.service_ip.unwrap_or(self.ip), port).to_string()
     }
 }
 
 impl LeaseState {
     pub fn as_str(self) -> &'static str {
         match self {
+            LeaseState::Reserved => "RESERVED",
             LeaseState::Active => "ACTIVE",
             LeaseState::Released => "RELEASED",
             LeaseState::Expired => "EXPIRED",
@@ -78,11 +95,11 @@ impl LeaseState {
 
     /// A state that a later release added is an ended one.
     pub fn parse(name: &str) -> LeaseState {
-        let known = [LeaseState::Active, LeaseState::Released, LeaseState::Expired];
+        let known = [LeaseState::Reserved, LeaseState::Active, LeaseState::Released, LeaseState::Expired];
         known.into_iter().find(|state| state.as_str() == name).unwrap_or(LeaseState::Lost)
     }
 
-    pub(crate) fn cause(self) -> Cause {
+    pub fn cause(self) -> Cause {
         match self {
             LeaseState::Expired => {
                 Cause::new("Expired", "the lease was not renewed in time, or reached its maxDuration")
@@ -93,18 +110,30 @@ impl LeaseState {
 }
 
 impl Lease {
-    /// Adds what the holder of a live lease should know of its pod. `wanted`: callers wait on a full pool.
+    /// With the times of a lease that begins `now`, and lasts for `life` at most.
+    pub fn begun(self, now: Time, life: Duration) -> Lease {
+        Lease { created_at: now, expires_at: now + self.ttl.min(life), max_expires_at: now + life, ..self }
+    }
+
+    /// Adds what the holder of a live lease should know of its pod. `wanted`: callers wait for its slot.
     pub fn inform(&mut self, pod: &Pod, wanted: bool) {
         if self.state != LeaseState::Active {
             return;
         }
         // The same pod comes back at another address when its node reboots.
         self.place.ip = pod.ip().unwrap_or(self.place.ip);
+        self.place.service_ip = pod.front.as_ref().and_then(|front| front.ip).or(self.place.service_ip);
+        let restarted = pod.restarted_at.is_none_or(|at| at >= self.created_at);
+        let why_wanted = if self.shared {
+            "others are waiting for a slot"
+        } else {
+            "the pool is at its cap, and others are waiting"
+        };
         let notices = [
             (Notice::Silent, pod.suspicion.as_ref().map(|suspicion| suspicion.cause.to_string())),
-            (Notice::Restarted, pod.restart.clone()),
+            (Notice::Restarted, pod.restart.clone().filter(|_| restarted)),
             (Notice::Draining, pod.draining.as_ref().map(Cause::to_string)),
-            (Notice::Wanted, wanted.then(|| "the pool is at its cap, and others are waiting".into())),
+            (Notice::Wanted, wanted.then(|| why_wanted.into())),
         ];
         self.notices = notices.into_iter().filter_map(|(notice, why)| Some((notice, why?))).collect();
     }

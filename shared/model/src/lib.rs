@@ -1,15 +1,17 @@
 //! warmpod's rules. Everything here is a pure function of its arguments, the time included.
 //!
-//! [`Pod`], [`PoolSpec`], [`PoolStatus`] and [`Place`] are stored as JSON: a new field needs a serde
-//! default, and a stored name never changes.
+//! [`Pod`], [`PoolSpec`], [`PoolStatus`], [`Place`] and [`Metadata`] are stored as JSON: a new field needs
+//! a serde default, and a stored name never changes.
 
 pub mod backoff;
 mod cause;
 pub mod choice;
 pub mod explain;
 mod fact;
+mod front;
 pub mod guard;
 mod lease;
+mod metadata;
 mod name;
 mod observation;
 pub mod plan;
@@ -29,12 +31,14 @@ mod tests;
 
 pub use cause::{Cause, clip};
 pub use fact::{Change, Event, EventKind, Fact, Finding};
+pub use front::{Front, FrontKind, SpareFront};
 pub use lease::{Lease, LeaseState, Notice, Place};
+pub use metadata::{Metadata, MetadataPolicy};
 pub use name::{is_name, pod_name};
 pub use observation::{NodeHealth, Observation, Phase};
 pub use pod::{End, Ending, Pod, PodKey, PodState, Suspicion};
-pub use pool::{Pool, PoolReport, PoolSpec, PoolState};
-pub use probe::{Check, Ports, Probe};
+pub use pool::{Pool, PoolReport, PoolSpec, PoolState, Sharing};
+pub use probe::{Check, Hook, Ports, Probe};
 pub use resources::Resources;
 pub use status::{Condition, PoolStatus};
 pub use time::{Time, parse_duration, show_duration};

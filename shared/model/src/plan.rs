@@ -1,8 +1,9 @@
 //! What a pool should create and give up. It counts rows, not watched pods, so it cannot overshoot.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
-use crate::{Cause, Fact, Pod, PodState, PoolSpec, PoolState, Time, backoff, show_duration};
+use crate::{Cause, Fact, FrontKind, Pod, PodState, PoolSpec, PoolState, Time, backoff, show_duration};
 
 /// At most this many creates are outstanding, so that a quota's refusal is heard before the next lot.
 const CREATE_WINDOW: usize = 32;
@@ -14,6 +15,10 @@ pub struct Plan {
     /// Pods by name, and what to tell them.
     pub facts: Vec<(String, Fact)>,
     pub create: usize,
+    /// Services that pass to the first of the new pods.
+    pub reuse: Vec<String>,
+    /// Services to delete.
+    pub collect: Vec<String>,
     /// When the plan changes by the clock alone.
     pub due: Option<Time>,
 }
@@ -22,7 +27,10 @@ pub fn plan(state: &PoolState) -> Plan {
     let mut planner = Planner { state, plan: Plan::default() };
     match &state.pool.spec {
         _ if state.pool.deleting => planner.wind_down(),
-        Some(spec) => planner.fill(spec),
+        Some(spec) => {
+            planner.fill(spec);
+            planner.pass_on_fronts(spec);
+        }
         None => {}
     }
     planner.plan
@@ -38,13 +46,23 @@ struct Planner<'a> {
     plan: Plan,
 }
 
-/// The free pods that stay for now.
+/// The pods that stay for now, and can take a lease: the free ones, and shared ones however full.
 #[derive(Default)]
 struct Supply<'a> {
     /// Up to date: ready, or expected to be.
     current: Vec<&'a Pod>,
     /// Ready, and to be replaced.
     old: Vec<&'a Pod>,
+}
+
+impl Supply<'_> {
+    /// How many pods seat every holder and every waiter, and leave `warm` pods with a free slot.
+    fn wanted(&self, spec: &PoolSpec, waiting: usize) -> usize {
+        let (warm, slots) = (spec.warm as usize, spec.sharing.map_or(1, |sharing| sharing.slots as usize));
+        let held: usize = self.current.iter().chain(&self.old).map(|pod| pod.holders.len()).sum();
+        let full = self.current.iter().filter(|pod| pod.holders.len() >= slots).count();
+        (held + waiting + warm).div_ceil(slots).max(full + warm)
+    }
 }
 
 impl<'a> Planner<'a> {
@@ -59,20 +77,23 @@ impl<'a> Planner<'a> {
 
     fn fill(&mut self, spec: &PoolSpec) {
         let (state, now) = (self.state, self.state.now);
-        let wanted = spec.warm as usize + state.waiting;
-        let Supply { mut current, mut old } = self.sort_out(spec);
+        let supply = self.sort_out(spec);
+        let wanted = supply.wanted(spec, state.waiting);
+        let Supply { mut current, mut old } = supply;
 
-        // The last in each list go first: those not ready, then the newest.
-        current.sort_by_key(|pod| (pod.state != PodState::Ready, pod.ready_at, pod.created_at));
-        old.sort_by_key(|pod| std::cmp::Reverse(pod.ready_at));
+        // The last in each list go first: those not ready, then the least used, then the newest.
+        let usage = |pod: &Pod| Reverse((pod.holders.len(), pod.used_at));
+        current.sort_by_key(|pod| (pod.state != PodState::Ready, usage(pod), pod.ready_at, pod.created_at));
+        old.sort_by_key(|pod| (usage(pod), Reverse(pod.ready_at)));
         let ready = current.iter().filter(|pod| pod.state == PodState::Ready).count();
         for pod in old.split_off(wanted.saturating_sub(ready).min(old.len())) {
             self.dismiss(pod, outdated(pod, spec));
         }
 
-        let dismissed =
-            self.plan.facts.iter().filter(|(_, fact)| matches!(fact, Fact::Dismissed { .. })).count();
-        let staying = state.count(Pod::is_live) - dismissed;
+        let is_dismissal = |fact: &Fact| matches!(fact, Fact::Dismissed { .. } | Fact::Drained { .. });
+        let dismissed = self.plan.facts.iter().filter(|(_, fact)| is_dismissal(fact)).count();
+        let draining = state.count(|pod| pod.is_live() && pod.is_shared() && is_leaving(pod, now));
+        let staying = state.count(Pod::is_live) - dismissed - draining;
         for _ in spec.max as usize..staying {
             let Some(pod) = old.pop().or_else(|| current.pop()) else { break };
             self.dismiss(
@@ -99,7 +120,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Deals with each pod that needs no regard to the others, and returns the rest of the free ones.
+    /// Deals with each pod that needs no regard to the others, and returns the rest.
     fn sort_out(&mut self, spec: &PoolSpec) -> Supply<'a> {
         let state = self.state;
         let mut supply = Supply::default();
@@ -107,7 +128,7 @@ impl<'a> Planner<'a> {
             if let Some(end) = pod.seen.as_ref().and_then(|seen| seen.deleting) {
                 self.reached(end);
             }
-            if !pod.is_live() || pod.is_held(state.now) {
+            if !pod.is_live() || is_leaving(pod, state.now) || (pod.is_held(state.now) && !pod.is_shared()) {
                 continue;
             }
             let age_limit = spec.max_age.zip(pod.ready_at);
@@ -149,16 +170,32 @@ impl<'a> Planner<'a> {
         let sound = current.iter().filter(|pod| pod.state != PodState::Suspect);
         // One that is starting on a node is let finish, or a caller who retries would never find it ready.
         for pod in sound.skip(wanted).filter(|pod| pod.ready_at.is_some() || pod.scheduled_at.is_none()) {
-            if self.reached(pod.ready_at.unwrap_or(pod.created_at) + spec.idle_timeout) {
+            let idle_since = pod.used_at.max(pod.ready_at).unwrap_or(pod.created_at);
+            if pod.holders.is_empty() && self.reached(idle_since + spec.idle_timeout) {
                 let message =
                     format!("beyond warm ({}), and idle for {}", spec.warm, show_duration(spec.idle_timeout));
-                self.dismiss(pod, Cause::new("Surplus", message));
+                self.plan
+                    .facts
+                    .push((pod.name.clone(), Fact::Dismissed { cause: Cause::new("Surplus", message) }));
             }
         }
     }
 
+    /// A single-use pod that is granted meanwhile is left to its lease. A shared one would never be found free.
     fn dismiss(&mut self, pod: &Pod, cause: Cause) {
-        self.plan.facts.push((pod.name.clone(), Fact::Dismissed { cause }));
+        let fact = if pod.is_shared() { Fact::Drained { cause } } else { Fact::Dismissed { cause } };
+        self.plan.facts.push((pod.name.clone(), fact));
+    }
+
+    fn pass_on_fronts(&mut self, spec: &PoolSpec) {
+        for spare in &self.state.spare_fronts {
+            let kind = if spare.headless { FrontKind::Headless } else { FrontKind::ClusterIp };
+            if !spare.doomed && spec.front == Some(kind) && self.plan.reuse.len() < self.plan.create {
+                self.plan.reuse.push(spare.name.clone());
+            } else if spare.doomed || self.reached(spare.since + spec.idle_timeout) {
+                self.plan.collect.push(spare.name.clone());
+            }
+        }
     }
 
     /// Whether `time` has come. If not, the plan is due again by then.
@@ -171,11 +208,16 @@ impl<'a> Planner<'a> {
     }
 }
 
+/// It retires by itself when its last lease ends.
+fn is_leaving(pod: &Pod, now: Time) -> bool {
+    pod.draining.is_some() && pod.is_held(now)
+}
+
 fn outdated(pod: &Pod, spec: &PoolSpec) -> Cause {
     match spec.max_age.filter(|_| pod.revision == spec.revision) {
         Some(limit) => {
             Cause::new("MaxAge", format!("replaced for the pool's maxAge of {}", show_duration(limit)))
         }
-        None => Cause::new("Outdated", "the pool's template or probe has changed"),
+        None => Cause::new("Outdated", "the pool's template, probe, slots, hook or Service has changed"),
     }
 }

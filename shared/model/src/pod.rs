@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, NodeHealth, Observation, Pool, PoolSpec, Ports, Probe, Time};
+use crate::{Cause, Front, Hook, NodeHealth, Observation, Pool, PoolSpec, Ports, Probe, Time};
 
 /// A pod that dies this soon after it first answered counts as one that failed to start.
 const INFANCY: Duration = Duration::from_secs(30);
@@ -18,6 +18,10 @@ pub struct Pod {
     pub revision: String,
     pub probe: Probe,
     pub ports: Ports,
+    /// How many leases it takes at once, if it is shared.
+    pub slots: Option<u32>,
+    pub hook: Option<Hook>,
+    pub front: Option<Front>,
     pub state: PodState,
     pub created_at: Time,
     pub scheduled_at: Option<Time>,
@@ -31,14 +35,19 @@ pub struct Pod {
     pub unanswered: Option<String>,
     pub suspicion: Option<Suspicion>,
     pub suspicions: u32,
-    /// The lease that holds it.
-    pub holder: Option<String>,
-    /// It has been granted, so it never will be again.
+    /// The leases that hold it. Their own rows say so, which lets a grant leave the pod's row alone.
+    #[serde(skip)]
+    pub holders: Vec<String>,
+    /// When a lease on a shared pod last ended. Only a plan reads it.
+    #[serde(skip)]
+    pub used_at: Option<Time>,
+    /// It has been granted, so unless it is shared it never will be again.
     pub used: bool,
-    /// The latest restart under its holder.
+    /// The latest restart under a holder.
     pub restart: Option<String>,
+    pub restarted_at: Option<Time>,
     pub draining: Option<Cause>,
-    /// Found without a row: somebody may hold it until then.
+    /// The database may have lost its leases: somebody may hold it until then.
     pub maybe_held_until: Option<Time>,
     pub end: Option<End>,
     /// The W3C traceparent of its current episode: its start, its suspicion or its retirement.
@@ -112,12 +121,15 @@ impl Pod {
     pub fn requested(pool: &Pool, spec: &PoolSpec, name: String, now: Time) -> Pod {
         Pod {
             namespace: pool.namespace.clone(),
+            front: spec.front.map(|kind| Front::new(&name, kind)),
             name,
             pool: pool.name.clone(),
             pool_uid: pool.uid.clone(),
             revision: spec.revision.clone(),
             probe: spec.probe.clone(),
             ports: spec.ports.clone(),
+            slots: spec.sharing.map(|sharing| sharing.slots),
+            hook: spec.hook.clone(),
             state: PodState::Requested,
             created_at: now,
             scheduled_at: None,
@@ -128,9 +140,11 @@ impl Pod {
             unanswered: None,
             suspicion: None,
             suspicions: 0,
-            holder: None,
+            holders: Vec::new(),
+            used_at: None,
             used: false,
             restart: None,
+            restarted_at: None,
             draining: None,
             maybe_held_until: None,
             end: None,
@@ -143,6 +157,7 @@ impl Pod {
     pub fn orphan(pool: &Pool, spec: &PoolSpec, name: String, seen: &Observation, now: Time) -> Pod {
         Pod {
             revision: String::new(),
+            front: None,
             used: true,
             draining: Some(Cause::new(
                 "Orphaned",
@@ -151,6 +166,11 @@ impl Pod {
             maybe_held_until: seen.ip.map(|_| now + spec.max_duration),
             ..Pod::requested(pool, spec, name, now)
         }
+    }
+
+    /// The stored pod, with what its leases' rows say.
+    pub fn held_by(self, holders: Vec<String>, used_at: Option<Time>) -> Pod {
+        Pod { used: self.used || !holders.is_empty() || used_at.is_some(), holders, used_at, ..self }
     }
 
     pub fn key(&self) -> PodKey {
@@ -167,11 +187,29 @@ impl Pod {
     }
 
     pub fn is_held(&self, now: Time) -> bool {
-        self.holder.is_some() || (self.is_live() && self.maybe_held_until.is_some_and(|until| now < until))
+        !self.holders.is_empty() || (self.is_live() && self.maybe_held_until.is_some_and(|until| now < until))
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.slots.is_some()
+    }
+
+    /// The lease of a single-use pod.
+    pub fn sole_holder(&self) -> Option<&str> {
+        self.holders.first().filter(|_| !self.is_shared()).map(String::as_str)
+    }
+
+    pub fn slot_count(&self) -> usize {
+        self.slots.unwrap_or(1) as usize
+    }
+
+    /// It takes leases, whenever it has a free slot.
+    pub fn is_in_service(&self) -> bool {
+        self.state == PodState::Ready && (self.is_shared() || !self.used) && self.draining.is_none()
     }
 
     pub fn is_grantable(&self) -> bool {
-        self.state == PodState::Ready && !self.used && self.draining.is_none()
+        self.is_in_service() && self.holders.len() < self.slot_count()
     }
 
     /// Whether it takes one of the pool's `max` places.
@@ -215,8 +253,25 @@ impl Pod {
         self.seen.as_ref()?.node.as_deref()
     }
 
+    /// Its Service is to be written: it is not made yet, or may be the reason that the pod does not answer.
+    pub fn needs_front(&self) -> bool {
+        let doubted = self.unanswered.is_some() || self.state == PodState::Suspect;
+        self.is_live()
+            && self.seen.is_some()
+            && self.front.as_ref().is_some_and(|front| !front.made || doubted)
+    }
+
+    /// Where callers reach the pod that has `own` address. `None` until its Service is made.
+    pub fn host(&self, own: IpAddr) -> Option<IpAddr> {
+        self.front.as_ref().map_or(Some(own), |front| front.made.then(|| front.ip.unwrap_or(own)))
+    }
+
+    pub fn address(&self, port: u16) -> Option<SocketAddr> {
+        Some(SocketAddr::new(self.host(self.ip()?)?, port))
+    }
+
     pub fn probe_address(&self) -> Option<SocketAddr> {
-        Some(SocketAddr::new(self.ip()?, self.probe.port))
+        self.address(self.probe.port)
     }
 
     pub fn incarnation(&self) -> String {

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Pod, PoolStatus, Ports, Probe, Time};
+use crate::{FrontKind, Hook, MetadataPolicy, Pod, PoolStatus, Ports, Probe, SpareFront, Time};
 
 /// A valid WarmPool spec, less its template.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +20,18 @@ pub struct PoolSpec {
     pub idle_timeout: Duration,
     pub max_age: Option<Duration>,
     pub strict: bool,
+    pub sharing: Option<Sharing>,
+    pub front: Option<FrontKind>,
+    pub hook: Option<Hook>,
+    #[serde(default)]
+    pub metadata: MetadataPolicy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sharing {
+    pub slots: u32,
+    /// Any call to a pod is safe to repeat.
+    pub repeatable: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,6 +74,7 @@ pub struct PoolState {
     pub failures: Vec<Pod>,
     /// When a pod of the current revision last proved to work.
     pub proved_at: Option<Time>,
+    pub spare_fronts: Vec<SpareFront>,
     pub waiting: usize,
     pub now: Time,
 }

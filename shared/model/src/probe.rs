@@ -18,6 +18,14 @@ pub enum Check {
     Tcp,
 }
 
+/// Where a lease's payload is posted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hook {
+    pub port: u16,
+    pub path: String,
+    pub timeout: Duration,
+}
+
 /// The ports that a lease names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ports {

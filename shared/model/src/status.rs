@@ -60,7 +60,9 @@ pub fn status(state: &PoolState) -> PoolStatus {
         leased: count(&|pod| pod.is_held(now)),
         terminating: count(&|pod| !pod.is_live() && pod.holds_capacity(now)),
         outdated: count(&|pod| {
-            pod.is_live() && !pod.used && spec.is_some_and(|spec| spec.revision != pod.revision)
+            pod.is_live()
+                && (pod.is_shared() || !pod.used)
+                && spec.is_some_and(|spec| spec.revision != pod.revision)
         }),
         waiting: state.waiting as u32,
         ..PoolStatus::default()
@@ -127,10 +129,7 @@ fn degraded(state: &PoolState) -> (bool, Cause) {
 fn up_to_date(status: &PoolStatus) -> (bool, Cause) {
     match status.outdated {
         0 => (true, Cause::new("Current", "")),
-        count => (
-            false,
-            Cause::new("RollingOut", format!("{} of an older template or probe", pods(count as usize))),
-        ),
+        count => (false, Cause::new("RollingOut", format!("{} of an older revision", pods(count as usize)))),
     }
 }
 

@@ -2,15 +2,15 @@ use std::net::SocketAddr;
 
 use bytes::Bytes;
 use http::header::{ACCEPT, CONNECTION, HOST, USER_AGENT};
+use http::response::Parts;
 use http::{HeaderMap, Request};
-use http_body_util::Empty;
+use http_body_util::Full;
 use hyper::client::conn::http1::Builder;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::{Failure, HEAD_LIMIT, exchange};
 
-/// Reads the status and the headers only, and follows no redirect: the pod may be hostile.
 pub async fn get(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     address: SocketAddr,
@@ -21,7 +21,20 @@ pub async fn get(
     for (name, value) in headers {
         request = request.header(name, value);
     }
-    let mut request = request.body(Empty::<Bytes>::new()).map_err(Failure::of)?;
+    let head = send(stream, address, request.body(Full::default()).map_err(Failure::of)?).await?;
+    if head.status.is_success() || head.status.is_redirection() {
+        Ok(head.headers)
+    } else {
+        Err(Failure::Other(format!("status {}", head.status)))
+    }
+}
+
+/// Reads the status and the headers only, and follows no redirect: the pod may be hostile.
+pub async fn send(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    address: SocketAddr,
+    mut request: Request<Full<Bytes>>,
+) -> Result<Parts, Failure> {
     let host = address.to_string();
     for (name, value) in
         [(HOST, host.as_str()), (USER_AGENT, crate::USER_AGENT), (ACCEPT, "*/*"), (CONNECTION, "close")]
@@ -31,11 +44,5 @@ pub async fn get(
     let handshake =
         Builder::new().max_buf_size(HEAD_LIMIT).title_case_headers(true).handshake(TokioIo::new(stream));
     let (mut sender, connection) = handshake.await.map_err(Failure::of)?;
-    let (head, _) =
-        exchange(connection, sender.send_request(request)).await.map_err(Failure::of)?.into_parts();
-    if head.status.is_success() || head.status.is_redirection() {
-        Ok(head.headers)
-    } else {
-        Err(Failure::Other(format!("status {}", head.status)))
-    }
+    Ok(exchange(connection, sender.send_request(request)).await.map_err(Failure::of)?.into_parts().0)
 }

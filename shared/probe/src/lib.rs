@@ -1,6 +1,7 @@
 //! Asks a pod whether it answers, always on a fresh connection: an old one proves nothing of a new one.
 
 mod grpc;
+mod hook;
 mod http1;
 mod tls;
 
@@ -14,6 +15,8 @@ use std::time::{Duration, Instant};
 use tokio::net::TcpStream;
 use warmpod_model::{Check, Pod, Probe, clip, show_duration};
 use warmpod_runtime::metrics::{self, Counters, Histogram};
+
+pub use hook::deliver;
 
 /// A reply that carries this header must name the pod that was asked.
 pub const UID_HEADER: &str = "warmpod-pod-uid";
@@ -73,20 +76,30 @@ pub async fn probe(probe: &Probe, address: SocketAddr, uid: &str) -> Result<(), 
 }
 
 async fn ask(check: &Check, address: SocketAddr, uid: &str) -> Result<(), Failure> {
+    let stream = connect(address).await?;
+    let headers = match check {
+        Check::Tcp => return Ok(()),
+        Check::Http { path, headers, tls: false } => http1::get(stream, address, path, headers).await?,
+        Check::Http { path, headers, tls: true } => {
+            let over_tls =
+                async { http1::get(tls::connect(stream, address).await?, address, path, headers).await };
+            Box::pin(over_tls).await?
+        }
+        Check::Grpc { service } => Box::pin(grpc::check(stream, address, service)).await?,
+    };
+    identify(&headers, uid)
+}
+
+async fn connect(address: SocketAddr) -> Result<TcpStream, Failure> {
     let stream = TcpStream::connect(address).await.map_err(|error| match error.kind() {
         std::io::ErrorKind::ConnectionRefused => Failure::Refused,
         _ => Failure::of(error),
     })?;
     stream.set_nodelay(true).map_err(Failure::of)?;
-    let headers = match check {
-        Check::Tcp => return Ok(()),
-        Check::Http { path, headers, tls: false } => http1::get(stream, address, path, headers).await?,
-        Check::Http { path, headers, tls: true } => {
-            let stream = Box::pin(tls::connect(stream, address)).await?;
-            http1::get(stream, address, path, headers).await?
-        }
-        Check::Grpc { service } => Box::pin(grpc::check(stream, address, service)).await?,
-    };
+    Ok(stream)
+}
+
+fn identify(headers: &http::HeaderMap, uid: &str) -> Result<(), Failure> {
     match headers.get(UID_HEADER) {
         Some(claimed) if claimed != uid => {
             Err(Failure::Other(format!("another pod answered: its {UID_HEADER} differs")))

@@ -61,7 +61,7 @@ impl Counters {
         self.add(value, 1);
     }
 
-    fn add(&self, value: &str, amount: u64) {
+    pub fn add(&self, value: &str, amount: u64) {
         let mut value: String =
             value.chars().filter(|c| c.is_ascii_alphanumeric() || "_-./".contains(*c)).collect();
         let mut values = self.values.lock();

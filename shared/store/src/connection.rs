@@ -29,6 +29,8 @@ pub struct StoreArgs {
 #[derive(Clone)]
 pub struct Store {
     pool: PgPool,
+    /// The connection last used. Its backend is warm, and it is spared the ping of a return to the pool.
+    latest: Arc<Mutex<Option<PoolConnection<Postgres>>>>,
     health: Arc<Mutex<Health>>,
 }
 
@@ -99,7 +101,7 @@ impl Store {
             })
             .after_connect(|db, _| Box::pin(async { sqlx::Executor::execute(db, SESSION).await.map(drop) }))
             .connect_lazy_with(options.application_name("warmpod").disable_statement_logging());
-        Ok(Store { pool, health })
+        Ok(Store { pool, latest: Arc::default(), health })
     }
 
     /// A connection outside the pool, without its time limits.
@@ -115,7 +117,10 @@ impl Store {
         if let Some(outage) = &self.health.lock().outage {
             return Err(Error::Unavailable(outage.clone()));
         }
-        match self.pool.acquire().await {
+        if let Some(connection) = self.latest.lock().take() {
+            return Ok(Checkout(Some(connection)));
+        }
+        match Box::pin(self.pool.acquire()).await {
             Ok(connection) => Ok(Checkout(Some(connection))),
             Err(sqlx::Error::PoolTimedOut) if self.pool.size() > 0 => {
                 Err(Error::Unavailable("every connection is busy".into()))
@@ -134,15 +139,23 @@ impl Store {
             {
                 Err(self.declare_outage(error.to_string()))
             }
-            Some(result) => {
+            Some(Ok(value)) => {
+                // A pool of one has nothing else for those who wait.
+                let keep = self.pool.options().get_max_connections() > 1;
+                *self.latest.lock() = checkout.0.take().filter(|_| keep);
+                Ok(value)
+            }
+            // The return to the pool rolls back what the failure left open.
+            Some(Err(error)) => {
                 drop(checkout.0.take());
-                Ok(result?)
+                Err(error.into())
             }
         }
     }
 
     /// Calls fail at once from now until a new connection succeeds.
     fn declare_outage(&self, why: String) -> Error {
+        drop(Checkout(self.latest.lock().take()));
         let mut health = self.health.lock();
         health.last_outage = Some(Instant::now());
         if health.outage.replace(why.clone()).is_none() {

@@ -39,15 +39,10 @@ impl<'a> NewEvent<'a> {
 }
 
 /// Inserts the [`NewEvent`]s of `$1`.
-macro_rules! insert_events {
-    () => {
-        "INSERT INTO events (at, namespace, pod, pool_uid, pool, kind, reason, message, lease, trace)
+const INSERT: &str = "INSERT INTO events (at, namespace, pod, pool_uid, pool, kind, reason, message, lease, trace)
          SELECT from_unix_ms(e.at), e.namespace, e.pod, e.pool_uid, e.pool, e.kind, e.reason, e.message, e.lease, e.trace
          FROM jsonb_to_recordset($1) AS e (at bigint, namespace text, pod text, pool_uid text, pool text, kind text,
-                                           reason text, message text, lease text, trace text)"
-    };
-}
-pub(crate) use insert_events;
+                                           reason text, message text, lease text, trace text)";
 
 macro_rules! select_events {
     () => {
@@ -57,7 +52,7 @@ macro_rules! select_events {
 
 pub(crate) async fn insert(db: &mut PgConnection, events: &[NewEvent<'_>]) -> sqlx::Result<()> {
     if !events.is_empty() {
-        sqlx::query(insert_events!()).bind(Json(events)).execute(db).await?;
+        sqlx::query(INSERT).bind(Json(events)).execute(db).await?;
     }
     Ok(())
 }

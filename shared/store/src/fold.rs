@@ -30,7 +30,7 @@ impl Store {
     pub async fn apply(&self, facts: &[Told]) -> Result<Vec<Applied>> {
         // Most of a full report is no news, and must cost neither a lock nor a commit.
         let keys: Vec<_> = facts.iter().map(|told| &told.pod).collect();
-        let mut known = index(call!(self, |db| pods::read(db, &keys, false).await)?);
+        let mut known = index(call!(self, |db| pods::read(db, &keys).await)?);
         for told in facts {
             if !known.contains_key(&told.pod) {
                 known.extend(index(self.adopt(told).await?));
@@ -43,18 +43,20 @@ impl Store {
             matches!(told.fact, Fact::Verdict { finding: Finding::Condemned { disputed: true, .. }, .. })
         });
 
-        let mut applied = Vec::new();
-        if !plain.is_empty() {
-            applied = call!(self, |db| {
-                let mut tx = db.begin().await?;
-                let applied = apply_locked(&mut tx, &plain).await?;
-                tx.commit().await.map(|()| applied)
-            })?;
-        }
+        let mut applied = if plain.is_empty() { Vec::new() } else { self.apply_news(&plain).await? };
         for told in disputed {
             applied.extend(self.condemn(told).await?);
         }
         Ok(applied)
+    }
+
+    /// For facts that are expected to change their pods, and need no guard.
+    pub async fn apply_news(&self, facts: &[&Told]) -> Result<Vec<Applied>> {
+        call!(self, |db| {
+            let mut tx = db.begin().await?;
+            let applied = apply_locked(&mut tx, facts).await?;
+            tx.commit().await.map(|()| applied)
+        })
     }
 
     /// Gives a row to a pod that one of our pools owns. Any other pod is none of our business.
@@ -68,7 +70,7 @@ impl Store {
         call!(self, |db| {
             let now = Time(sqlx::query_scalar("SELECT unix_ms(now())").fetch_one(&mut *db).await?);
             pods::insert(db, &[Pod::orphan(pool, spec, told.pod.name.clone(), seen, now)]).await?;
-            pods::read(db, &[&told.pod], false).await
+            pods::read(db, &[&told.pod]).await
         })
     }
 
@@ -105,18 +107,18 @@ impl Store {
 /// Within a transaction: locks the pods, and writes what the facts make of them.
 pub(crate) async fn apply_locked(db: &mut PgConnection, facts: &[&Told]) -> sqlx::Result<Vec<Applied>> {
     let keys: Vec<_> = facts.iter().map(|told| &told.pod).collect();
-    let applied = fold(index(pods::read(db, &keys, true).await?), facts.iter().copied());
+    pods::lock(db, &keys).await?;
+    let applied = fold(index(pods::read(db, &keys).await?), facts.iter().copied());
     if applied.is_empty() {
         return Ok(applied);
     }
     let latest: BTreeMap<_, _> = applied.iter().map(|applied| (applied.pod.key(), &applied.pod)).collect();
     pods::update(db, Vec::from_iter(latest.into_values())).await?;
+    leases::end(db, applied.iter().flat_map(|step| &step.events)).await?;
     let mut new_events = Vec::new();
     for step in &applied {
-        for event in &step.events {
-            leases::end(db, event).await?;
-            new_events.push(NewEvent::new(&step.pod, event, step.at, &step.trace));
-        }
+        new_events
+            .extend(step.events.iter().map(|event| NewEvent::new(&step.pod, event, step.at, &step.trace)));
     }
     events::insert(db, &new_events).await?;
     Ok(applied)

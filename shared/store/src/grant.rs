@@ -1,166 +1,114 @@
-//! The two statements of a grant: one that reads candidates, and one that commits the lease.
+//! The statement that commits a batch of one pool's grants.
+//!
+//! It leaves the pods' rows as they are. It shares their locks, which keeps a retirement out, and a unique
+//! index keeps a slot to one lease.
 
 use std::time::Duration;
 
-use sqlx::Row;
 use sqlx::types::Json;
-use warmpod_model::{Cause, Fact, Lease, LeaseState, Place, Pod, Pool, Time, transition};
+use warmpod_model::{Event, Lease, LeaseState, Time};
 
 use crate::error::has_code;
-use crate::events::{NewEvent, insert_events};
-use crate::pools::{pool_columns, read_pool};
 use crate::{Result, Store, millis};
 
-const UNIQUE_VIOLATION: &str = "23505";
+/// Two replicas' batches can each wait for a key or a slot that the other has inserted.
+const DEADLOCK: &str = "40P01";
 
-/// What a pool has to offer. It is a hint: [`Store::grant`] checks all of it again.
-#[derive(Debug)]
-pub struct Stock {
-    pub pool: Option<Pool>,
-    /// The best few of the free pods.
-    pub candidates: Vec<Candidate>,
-    pub free: usize,
-    /// The waiters' tickets, in order.
-    pub queue: Vec<i64>,
-    /// Nodes on which the pool has a suspect.
-    pub doubted_nodes: Vec<String>,
-    /// The age of the view of this namespace, or, for an unknown pool, of the latest view of any.
-    pub view_age: Option<Duration>,
-    pub now: Time,
-}
-
-#[derive(Clone, Debug, serde::Deserialize)]
-pub struct Candidate {
+/// A caller's claim to a slot of a pod that has just answered.
+pub struct Claim {
+    /// As it will be, but for its times, which count from `Time(0)`.
+    pub lease: Lease,
+    /// Of the pod's row, and of the pool, as they were read.
     pub version: i64,
-    pub pod: Pod,
-}
-
-/// A caller's claim to a pod that has just answered.
-pub struct Claim<'a> {
-    pub id: String,
-    pub pool: &'a Pool,
-    pub candidate: &'a Candidate,
-    pub holder: &'a str,
-    pub key: Option<&'a str>,
-    pub ttl: Duration,
-    pub max_duration: Duration,
+    pub generation: i64,
     /// Its place in the queue, if it has waited.
     pub ticket: Option<i64>,
-    pub max_staleness: Duration,
-    pub now: Time,
-    pub trace: &'a str,
+    pub trace: String,
 }
 
 impl Store {
-    /// Candidates on `slow_nodes`, and on nodes with a suspect, come last.
-    pub async fn stock(
-        &self,
-        namespace: &str,
-        pool: &str,
-        slow_nodes: &[String],
-        limit: usize,
-    ) -> Result<Stock> {
-        let query = sqlx::query(concat!(
-            "SELECT ",
-            pool_columns!(),
-            ", unix_ms(now()) AS now, doubted.nodes,
-               (SELECT unix_ms(max(seen_at)) FROM views WHERE scope IN ('', $1) OR p.uid IS NULL) AS view_at,
-               ARRAY(SELECT ticket FROM waiters WHERE pool_uid = p.uid AND alive_until > now() ORDER BY ticket) AS queue,
-               (SELECT count(*) FROM pods WHERE pool_uid = p.uid AND gone_at IS NULL AND state = 'Ready' AND grantable) AS free,
-               (SELECT coalesce(json_agg(best), '[]') FROM (
-                    SELECT version, doc AS pod FROM pods
-                    WHERE pool_uid = p.uid AND gone_at IS NULL AND state = 'Ready' AND grantable
-                    ORDER BY node = ANY(doubted.nodes || $3), revision <> p.spec->>'revision', proved_at LIMIT $4
-               ) AS best) AS candidates
-             FROM (SELECT) AS always
-             LEFT JOIN (SELECT * FROM pools WHERE namespace = $1 AND name = $2 AND gone_at IS NULL
-                        ORDER BY resource_version DESC LIMIT 1) AS p ON true,
-             LATERAL (SELECT ARRAY(SELECT DISTINCT node FROM pods WHERE pool_uid = p.uid AND gone_at IS NULL
-                                   AND state = 'Suspect' AND node IS NOT NULL) AS nodes OFFSET 0) AS doubted"
-        ));
-        let query = query.bind(namespace).bind(pool).bind(slow_nodes).bind(limit as i64);
-        call!(self, |db| {
-            let row = query.fetch_one(db).await?;
-            let now = Time(row.try_get("now")?);
-            Ok(Stock {
-                pool: row.try_get::<Option<&str>, _>("uid")?.map(|_| read_pool(&row)).transpose()?,
-                candidates: row.try_get::<Json<_>, _>("candidates")?.0,
-                free: row.try_get::<i64, _>("free")? as usize,
-                queue: row.try_get("queue")?,
-                doubted_nodes: row.try_get("nodes")?,
-                view_age: row.try_get::<Option<i64>, _>("view_at")?.map(|at| now.since(Time(at))),
-                now,
-            })
-        })
-    }
-
-    /// Commits the lease, or returns `None` having changed nothing: the pod or the pool has changed, the
-    /// view is stale, the key names a lease already, or the pod is due to a caller further up the queue.
-    pub async fn grant(&self, claim: Claim<'_>) -> Result<Option<Lease>> {
-        let before = &claim.candidate.pod;
-        let fact = Fact::Granted { lease: claim.id.clone(), incarnation: before.incarnation() };
-        let (pod, events) = transition(before, &fact, claim.now);
-        let Some(place) = Place::of(&pod).filter(|_| !events.is_empty()) else { return Ok(None) };
-        let events: Vec<_> =
-            events.iter().map(|event| NewEvent::new(&pod, event, claim.now, claim.trace)).collect();
-        let ttl = claim.ttl.min(claim.max_duration);
-        let query = sqlx::query_scalar(concat!(
+    /// Returns when each claim's lease began, or `None` for one that lost: the pod or the pool has changed,
+    /// the slot is held, the view is stale, the key names a lease, or the slot is due to a caller ahead.
+    pub async fn grant(&self, claims: &[&Claim], max_staleness: Duration) -> Result<Vec<Option<Time>>> {
+        let Some(newest) = claims.last() else { return Ok(Vec::new()) };
+        let pool = &newest.lease;
+        let mut batch = claims.to_vec();
+        batch.retain(|claim| claim.lease.pool_uid == pool.pool_uid && claim.generation == newest.generation);
+        let ticket = |claim: &Claim| claim.ticket.unwrap_or(i64::MAX);
+        batch.sort_by_key(|claim| ticket(claim));
+        macro_rules! column {
+            (|$claim:ident| $value:expr) => {
+                Vec::from_iter(batch.iter().map(|$claim| $value))
+            };
+        }
+        let event = Event::leased();
+        let query = sqlx::query_as(
             "WITH won AS (
-                 UPDATE pods SET version = version + 1, doc = doc || $5, grantable = $6
-                 WHERE namespace = $2 AND name = $3 AND version = $4
-                   AND EXISTS (SELECT FROM pools WHERE uid = $7 AND generation = $8 AND NOT deleting)
-                   AND EXISTS (SELECT FROM views WHERE scope IN ('', $2) AND seen_at >= now() - $9 * interval '1 millisecond')
-                   AND NOT EXISTS (SELECT FROM leases WHERE pool_uid = $7 AND holder = $11 AND key = $12 AND ended_at IS NULL)
-                   AND (SELECT count(*) = 0 OR count(*) < (SELECT count(*) FROM pods WHERE pool_uid = $7 AND gone_at IS NULL
-                                                           AND state = 'Ready' AND grantable)
-                        FROM waiters WHERE pool_uid = $7 AND ticket < $16 AND alive_until > now())
-                 RETURNING pool
+                 INSERT INTO leases (id, namespace, pool_uid, pool, pod, shared, slot, holder, key, place, metadata, state,
+                                     ttl_ms, created_at, expires_at, max_expires_at)
+                 SELECT id, $1, $2, $3, pod, $5, slot, holder, key, place, metadata, state, ttl_ms, now(),
+                        now() + least(ttl_ms, life_ms) * interval '1 millisecond', now() + life_ms * interval '1 millisecond'
+                 FROM unnest($10::text[], $11::text[], $12::bigint[], $13::int[], $14::text[], $15::text[], $16::jsonb[],
+                             $17::jsonb[], $18::text[], $19::bigint[], $20::bigint[], $21::bigint[]) WITH ORDINALITY
+                      AS c (id, pod, version, slot, holder, key, place, metadata, state, ttl_ms, life_ms, ticket, turn)
+                 WHERE EXISTS (SELECT FROM pools WHERE uid = $2 AND generation = $4 AND NOT deleting)
+                   AND EXISTS (SELECT FROM views WHERE scope IN ('', $1) AND seen_at >= now() - $6 * interval '1 millisecond')
+                   AND (SELECT count(*) = 0 OR count(*) + c.turn <= (SELECT free_slots($2)) FROM waiters w
+                        WHERE w.pool_uid = $2 AND w.ticket < c.ticket AND w.ticket <> ALL($21) AND w.alive_until > now())
+                   AND EXISTS (SELECT FROM pods p WHERE p.namespace = $1 AND p.name = c.pod AND p.version = c.version
+                               FOR SHARE SKIP LOCKED)
+                 ORDER BY c.pod COLLATE \"C\", c.slot
+                 ON CONFLICT DO NOTHING
+                 RETURNING id, pod, array_position($10, id) AS turn
              ), dequeued AS (
-                 DELETE FROM waiters USING won WHERE ticket = $16
-             ), recorded AS (",
-            insert_events!(),
-            ", won)
-             INSERT INTO leases (id, namespace, pool_uid, pool, pod, holder, key, place, ttl_ms, created_at, expires_at, max_expires_at)
-             SELECT $10, $2, $7, pool, $3, $11, $12, $13, $14, now(), now() + $14 * interval '1 millisecond',
-                    now() + $15 * interval '1 millisecond' FROM won
-             RETURNING unix_ms(created_at)"
-        ))
-        .bind(Json(events))
-        .bind(&pod.namespace)
-        .bind(&pod.name)
-        .bind(claim.candidate.version)
-        .bind(Json(&pod))
-        .bind(pod.is_grantable())
-        .bind(&claim.pool.uid)
-        .bind(claim.pool.generation)
-        .bind(millis(claim.max_staleness))
-        .bind(&claim.id)
-        .bind(claim.holder)
-        .bind(claim.key)
-        .bind(Json(&place))
-        .bind(millis(ttl))
-        .bind(millis(claim.max_duration))
-        .bind(claim.ticket.unwrap_or(i64::MAX));
-        let created_at: Option<i64> = call!(self, |db| match query.fetch_optional(db).await {
-            Err(error) if has_code(&error, &[UNIQUE_VIOLATION]) => Ok(None),
+                 DELETE FROM waiters WHERE ticket = ANY(ARRAY(SELECT ($21)[turn] FROM won))
+             ), recorded AS (
+                 INSERT INTO events (at, namespace, pod, pool_uid, pool, kind, reason, message, lease, trace)
+                 SELECT now(), $1, pod, $2, $3, $7, $8, $9, id, ($22::text[])[turn] FROM won WHERE NOT $5
+             )
+             SELECT unix_ms(now()), ARRAY(SELECT turn FROM won)",
+        )
+        .bind(&pool.namespace)
+        .bind(&pool.pool_uid)
+        .bind(&pool.pool)
+        .bind(newest.generation)
+        .bind(pool.shared)
+        .bind(millis(max_staleness))
+        .bind(event.kind.as_str())
+        .bind(&event.cause.reason)
+        .bind(&event.cause.message)
+        .bind(column!(|claim| claim.lease.id.as_str()))
+        .bind(column!(|claim| claim.lease.pod.as_str()))
+        .bind(column!(|claim| claim.version))
+        .bind(column!(|claim| claim.lease.slot.unwrap_or_default() as i32))
+        .bind(column!(|claim| claim.lease.holder.as_str()))
+        .bind(column!(|claim| claim.lease.key.as_deref()))
+        .bind(column!(|claim| Json(&claim.lease.place)))
+        .bind(column!(|claim| (!claim.lease.metadata.is_empty()).then_some(Json(&claim.lease.metadata))))
+        .bind(column!(|claim| claim.lease.state.as_str()))
+        .bind(column!(|claim| millis(claim.lease.ttl)))
+        .bind(column!(|claim| claim.lease.max_expires_at.0))
+        .bind(column!(|claim| ticket(claim)))
+        .bind(column!(|claim| claim.trace.as_str()));
+        let (now, turns): (i64, Vec<i32>) = call!(self, |db| match query.fetch_one(db).await {
+            Err(error) if has_code(&error, &[DEADLOCK]) => Ok((0, Vec::new())),
             other => other,
         })?;
-        Ok(created_at.map(Time).map(|created_at| Lease {
-            id: claim.id,
-            namespace: pod.namespace,
-            pool: pod.pool,
-            pod: pod.name,
-            holder: claim.holder.into(),
-            key: claim.key.map(String::from),
-            place,
-            state: LeaseState::Active,
-            cause: Cause::default(),
-            ttl,
-            created_at,
-            expires_at: created_at + ttl,
-            max_expires_at: created_at + claim.max_duration,
-            ended_at: None,
-            notices: Default::default(),
+        let has_won = |claim: &Claim| turns.iter().any(|turn| std::ptr::eq(batch[*turn as usize - 1], claim));
+        Ok(claims.iter().map(|claim| has_won(claim).then_some(Time(now))).collect())
+    }
+
+    /// Makes a reserved lease active, with its times counted from now. `None` if it has ended meanwhile.
+    pub async fn activate(&self, reserved: &Lease, max_duration: Duration) -> Result<Option<Lease>> {
+        let query = sqlx::query_scalar(
+            "UPDATE leases SET state = 'ACTIVE', created_at = now(), expires_at = now() + ttl_ms * interval '1 millisecond',
+                    max_expires_at = now() + $2 * interval '1 millisecond'
+             WHERE id = $1 AND state = 'RESERVED' RETURNING unix_ms(now())",
+        );
+        let now: Option<i64> =
+            call!(self, |db| query.bind(&reserved.id).bind(millis(max_duration)).fetch_optional(db).await)?;
+        Ok(now.map(|now| {
+            Lease { state: LeaseState::Active, ..reserved.clone() }.begun(Time(now), max_duration)
         }))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sqlx::postgres::PgRow;
 use sqlx::types::Json;
 use sqlx::{Connection, PgConnection, Row};
-use warmpod_model::{Cause, Event, EventKind, Fact, Lease, LeaseState, Pod, PodKey, PoolStatus, Time};
+use warmpod_model::{Cause, Event, Fact, Lease, LeaseState, Metadata, Pod, PodKey, PoolStatus, Time};
 
 use crate::fold::apply_locked;
 use crate::{Applied, Listing, Result, Store, Told, millis, pods};
@@ -13,11 +13,13 @@ use crate::{Applied, Listing, Result, Store, Told, millis, pods};
 /// Of the table `l`, with what its notices are drawn from.
 macro_rules! lease_columns {
     () => {
-        "l.id, l.namespace, l.pool, l.pod, l.holder, l.key, l.place, l.state, l.reason, l.message, l.ttl_ms,
+        "l.id, l.namespace, l.pool, l.pool_uid, l.pod, l.shared, l.slot, l.holder, l.key, l.place, l.metadata,
+         l.state, l.reason, l.message, l.ttl_ms,
          unix_ms(l.created_at) AS created_at, unix_ms(l.expires_at) AS expires_at,
          unix_ms(l.max_expires_at) AS max_expires_at, unix_ms(l.ended_at) AS ended_at,
          (SELECT doc FROM pods WHERE l.ended_at IS NULL AND namespace = l.namespace AND name = l.pod) AS doc,
-         (SELECT status FROM pools WHERE l.ended_at IS NULL AND uid = l.pool_uid) AS status"
+         (SELECT status FROM pools WHERE l.ended_at IS NULL AND uid = l.pool_uid) AS status,
+         l.shared AND EXISTS (SELECT FROM waiters WHERE pool_uid = l.pool_uid AND alive_until > now()) AS awaited"
     };
 }
 
@@ -36,7 +38,11 @@ fn read(row: PgRow) -> sqlx::Result<Lease> {
         id: row.try_get("id")?,
         namespace: row.try_get("namespace")?,
         pool: row.try_get("pool")?,
+        pool_uid: row.try_get("pool_uid")?,
         pod: row.try_get("pod")?,
+        shared: row.try_get("shared")?,
+        slot: row.try_get::<Option<i32>, _>("slot")?.map(|slot| slot as usize),
+        metadata: row.try_get::<Option<Json<_>>, _>("metadata")?.map(|json| json.0).unwrap_or_default(),
         holder: row.try_get("holder")?,
         key: row.try_get("key")?,
         place: row.try_get::<Json<_>, _>("place")?.0,
@@ -51,30 +57,31 @@ fn read(row: PgRow) -> sqlx::Result<Lease> {
     };
     if let Some(pod) = row.try_get::<Option<Json<Pod>>, _>("doc")? {
         let status: Option<Json<PoolStatus>> = row.try_get("status")?;
-        lease.inform(&pod, status.is_some_and(|status| status.is_wanted()));
+        let at_cap = !lease.shared && status.is_some_and(|status| status.is_wanted());
+        lease.inform(&pod, at_cap || row.try_get("awaited")?);
     }
     Ok(lease)
 }
 
-/// Ends the event's lease, if the event is of a kind that does.
-pub(crate) async fn end(db: &mut PgConnection, event: &Event) -> sqlx::Result<()> {
-    let state = match event.kind {
-        EventKind::Released => LeaseState::Released,
-        EventKind::Expired => LeaseState::Expired,
-        EventKind::Lost => LeaseState::Lost,
-        _ => return Ok(()),
-    };
+/// Ends the leases of those events that are of a kind that does. Their pods must be locked.
+pub(crate) async fn end<'a>(
+    db: &mut PgConnection,
+    events: impl Iterator<Item = &'a Event>,
+) -> sqlx::Result<()> {
+    let ends = Vec::from_iter(events.filter_map(|event| Some((event, event.ending()?))));
+    if ends.is_empty() {
+        return Ok(());
+    }
     let query = sqlx::query(
-        "UPDATE leases SET state = $2, reason = $3, message = $4, ended_at = now() WHERE id = $1 AND ended_at IS NULL",
-    );
-    query
-        .bind(&event.lease)
-        .bind(state.as_str())
-        .bind(&event.cause.reason)
-        .bind(&event.cause.message)
-        .execute(db)
-        .await
-        .map(drop)
+        "UPDATE leases l SET state = e.state, reason = e.reason, message = e.message, ended_at = now(), slot = NULL
+         FROM unnest($1::text[], $2::text[], $3::text[], $4::text[]) AS e (id, state, reason, message)
+         WHERE l.id = e.id AND l.state IN ('ACTIVE', 'RESERVED')",
+    )
+    .bind(Vec::from_iter(ends.iter().map(|(event, _)| event.lease.as_deref())))
+    .bind(Vec::from_iter(ends.iter().map(|(_, state)| state.as_str())))
+    .bind(Vec::from_iter(ends.iter().map(|(event, _)| event.cause.reason.as_str())))
+    .bind(Vec::from_iter(ends.iter().map(|(event, _)| event.cause.message.as_str())));
+    query.execute(db).await.map(drop)
 }
 
 impl Store {
@@ -82,11 +89,21 @@ impl Store {
         let query = sqlx::query(concat!(
             "SELECT ",
             lease_columns!(),
-            " FROM leases l WHERE id = $2 AND namespace = $1"
+            " FROM leases l WHERE id = $2 AND namespace = $1 AND state <> 'RESERVED'"
         ));
         call!(self, |db| query.bind(namespace).bind(id).try_map(read).fetch_optional(db).await)
     }
 
+    /// What an active lease puts on its pod.
+    pub async fn lease_metadata(&self, id: &str) -> Result<Option<Metadata>> {
+        let query = sqlx::query_scalar(
+            "SELECT coalesce(metadata, '{}') FROM leases WHERE id = $1 AND state = 'ACTIVE'",
+        );
+        let found: Option<Json<Metadata>> = call!(self, |db| query.bind(id).fetch_optional(db).await)?;
+        Ok(found.map(|metadata| metadata.0))
+    }
+
+    /// It may be a reserved one.
     pub async fn lease_by_key(&self, pool_uid: &str, holder: &str, key: &str) -> Result<Option<Lease>> {
         let query = sqlx::query(concat!(
             "SELECT ",
@@ -100,7 +117,7 @@ impl Store {
     pub async fn renew(&self, id: &str, ttl: Duration) -> Result<Option<Lease>> {
         let query = sqlx::query(concat!(
             "UPDATE leases l SET ttl_ms = $2, expires_at = least(now() + $2 * interval '1 millisecond', max_expires_at)
-             WHERE id = $1 AND ended_at IS NULL RETURNING ",
+             WHERE id = $1 AND state = 'ACTIVE' RETURNING ",
             lease_columns!()
         ));
         call!(self, |db| query.bind(id).bind(millis(ttl)).try_map(read).fetch_optional(db).await)
@@ -119,7 +136,7 @@ impl Store {
         let traces: Vec<String> = keys.iter().map(trace).collect();
         call!(self, |db| {
             let mut tx = db.begin().await?;
-            pods::read(&mut tx, &Vec::from_iter(&keys), true).await?;
+            pods::lock(&mut tx, &Vec::from_iter(&keys)).await?;
             // A renewal either committed before this lock, and shows here, or finds the lease ended.
             let query = sqlx::query_scalar(concat!(
                 "SELECT l.id ",
@@ -132,7 +149,11 @@ impl Store {
                 if still_due.contains(id) {
                     facts.push(Told {
                         pod,
-                        fact: Fact::LeaseEnded { lease: id.clone(), state: LeaseState::Expired },
+                        fact: Fact::LeaseEnded {
+                            lease: id.clone(),
+                            state: LeaseState::Expired,
+                            discard: false,
+                        },
                         trace,
                     });
                 }
@@ -152,7 +173,7 @@ impl Store {
             "SELECT ",
             lease_columns!(),
             " FROM leases l WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3 OR ended_at IS NULL)
-              AND ($4::text IS NULL OR holder = $4) AND id > $5 ORDER BY id LIMIT $6"
+              AND ($4::text IS NULL OR holder = $4) AND state <> 'RESERVED' AND id > $5 ORDER BY id LIMIT $6"
         ));
         let query =
             query.bind(listing.namespace).bind(listing.pool).bind(listing.all).bind(holder).bind(after);

@@ -1,26 +1,34 @@
 //! All of warmpod's SQL. The rules are the model's; this crate makes their results atomic and durable.
 //!
-//! Locks are taken in one order: a pool's advisory lock, pods by name, then leases.
+//! Locks are taken in one order: a pool's advisory lock, pods by name, then leases. A grant and the
+//! release of a shared lease skip what is locked.
 
 #[macro_use]
 mod connection;
 mod error;
 mod events;
 mod fold;
+mod fronts;
 mod grant;
 mod leases;
 mod planning;
 mod pods;
 mod pools;
 mod queue;
+mod recover;
+mod release;
 mod schema;
+mod stock;
 mod upkeep;
 
 pub use connection::{Store, StoreArgs};
 pub use error::{Error, Result};
 pub use fold::{Applied, Told};
-pub use grant::{Candidate, Claim, Stock};
+pub use fronts::FoundFront;
+pub use grant::Claim;
 pub use planning::Planned;
+pub use release::Released;
+pub use stock::{Candidate, Stock};
 pub use upkeep::Vitals;
 
 /// Which rows of a namespace to list.

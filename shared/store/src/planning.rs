@@ -8,6 +8,8 @@ use warmpod_model::{
 
 use crate::events::{self, NewEvent};
 use crate::fold::apply_locked;
+use crate::fronts::{self, spare_fronts};
+use crate::pods::holders;
 use crate::pools::{pool_columns, read_pool};
 use crate::{Result, Store, Told, millis, pods};
 
@@ -18,11 +20,15 @@ pub struct Planned {
     pub previous: PoolStatus,
     /// The names of the rows that this plan added, whose pods are now to be created.
     pub requested: Vec<String>,
-
+    /// The Services to delete.
+    pub doomed: Vec<String>,
     /// The status's version, if the resource does not have it yet.
     pub unpublished_status: Option<i64>,
     pub due: Option<Time>,
 }
+
+/// A pod, its holders, and when a lease on it last ended.
+type Held = (Pod, Vec<String>, Option<Time>);
 
 struct Loaded {
     state: PoolState,
@@ -43,7 +49,13 @@ async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> 
         "SELECT ",
         pool_columns!(),
         ", status_version, status_published, unix_ms(clock_timestamp()) AS now,
-           ARRAY(SELECT doc FROM pods WHERE pool_uid = $1 AND gone_at IS NULL) AS pods,
+           (SELECT coalesce(json_agg(json_build_array(doc, ",
+        holders!(),
+        ", (SELECT unix_ms(max(ended_at)) FROM leases WHERE p.spec->>'sharing' IS NOT NULL
+                         AND namespace = d.namespace AND pod = d.name AND shared AND ended_at IS NOT NULL))), '[]')
+                 FROM pods d WHERE pool_uid = $1 AND gone_at IS NULL) AS pods, ",
+        spare_fronts!(),
+        " AS spare_fronts,
            ARRAY(SELECT doc FROM pods WHERE pool_uid = $1 AND failed_at > now() - $2 * interval '1 millisecond'
                  ORDER BY failed_at DESC LIMIT 64) AS failures,
            (SELECT unix_ms(max(proved_at)) FROM pods WHERE pool_uid = $1 AND revision = p.spec->>'revision') AS proved_at,
@@ -54,13 +66,13 @@ async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> 
     let Some(row) = query.bind(uid).bind(millis(backoff::MEMORY)).fetch_optional(db).await? else {
         return Ok(None);
     };
-    let pods = |column| {
-        row.try_get::<Vec<Json<Pod>>, _>(column).map(|pods| pods.into_iter().map(|pod| pod.0).collect())
-    };
+    let (pods, failures): (Json<Vec<Held>>, Vec<Json<Pod>>) =
+        (row.try_get("pods")?, row.try_get("failures")?);
     let state = PoolState {
         pool: read_pool(&row)?,
-        pods: pods("pods")?,
-        failures: pods("failures")?,
+        pods: pods.0.into_iter().map(|(pod, holders, used_at)| pod.held_by(holders, used_at)).collect(),
+        failures: failures.into_iter().map(|pod| pod.0).collect(),
+        spare_fronts: row.try_get::<Json<_>, _>("spare_fronts")?.0,
         proved_at: row.try_get::<Option<i64>, _>("proved_at")?.map(Time),
         waiting: row.try_get::<i64, _>("waiting")? as usize,
         now: Time(row.try_get("now")?),
@@ -74,19 +86,24 @@ async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> 
 async fn request(
     db: &mut PgConnection,
     loaded: &Loaded,
-    count: usize,
+    plan: &plan::Plan,
     name: impl Fn(&str) -> String,
     trace: impl Fn() -> String,
 ) -> sqlx::Result<Vec<Pod>> {
     let PoolState { pool, now, waiting, .. } = &loaded.state;
-    let Some(spec) = pool.spec.as_ref().filter(|_| count > 0) else { return Ok(Vec::new()) };
+    let Some(spec) = pool.spec.as_ref().filter(|_| plan.create > 0) else { return Ok(Vec::new()) };
     let mut new = Vec::new();
-    for index in 0..count {
+    for index in 0..plan.create {
         let trace = loaded.traces.get(index).cloned().unwrap_or_else(&trace);
-        new.push(Pod { trace, ..Pod::requested(pool, spec, name(&pool.name), *now) });
+        let mut pod = Pod { trace, ..Pod::requested(pool, spec, name(&pool.name), *now) };
+        if let Some((front, spare)) = pod.front.as_mut().zip(plan.reuse.get(index)) {
+            front.name.clone_from(spare);
+        }
+        new.push(pod);
     }
     let inserted = pods::insert(db, &new).await?;
     new.retain(|pod| inserted.contains(&pod.name));
+    fronts::give(db, &new).await?;
     let reason = if *waiting > 0 { "Demand" } else { "Refill" };
     let event = Event::new(
         EventKind::Requested,
@@ -114,7 +131,8 @@ impl Store {
             lock_pool(&mut tx, uid).await?;
             let Some(loaded) = load(&mut tx, uid).await? else { return tx.commit().await.map(|()| None) };
             let plan = plan::plan(&loaded.state);
-            let requested = request(&mut tx, &loaded, plan.create, &name, &trace).await?;
+            let requested = request(&mut tx, &loaded, &plan, &name, &trace).await?;
+            fronts::doom(&mut tx, uid, &plan.collect).await?;
             let Loaded { mut state, mut status_version, status_published, .. } = loaded;
 
             let mut facts = Vec::new();
@@ -147,7 +165,14 @@ impl Store {
             }
             tx.commit().await?;
             let unpublished_status = (status_version != status_published).then_some(status_version);
-            Ok(Some(Planned { state, previous, requested: names, unpublished_status, due: plan.due }))
+            Ok(Some(Planned {
+                state,
+                previous,
+                requested: names,
+                doomed: plan.collect,
+                unpublished_status,
+                due: plan.due,
+            }))
         })
     }
 

@@ -11,6 +11,7 @@ use crate::{Listing, Result, Store};
 struct Record<'a> {
     doc: &'a Pod,
     state: &'static str,
+    slots: usize,
     node: Option<&'a str>,
     grantable: bool,
     disputed: bool,
@@ -20,16 +21,25 @@ struct Record<'a> {
 
 macro_rules! records {
     () => {
-        "jsonb_to_recordset($1) AS r (doc jsonb, state text, node text, grantable bool, disputed bool, proved_at bigint, failed_at bigint)"
+        "jsonb_to_recordset($1) AS r (doc jsonb, state text, slots int, node text, grantable bool, disputed bool, proved_at bigint, failed_at bigint)"
     };
 }
+
+/// The leases that hold the pod `d`.
+macro_rules! holders {
+    () => {
+        "ARRAY(SELECT id FROM leases WHERE namespace = d.namespace AND pod = d.name AND slot IS NOT NULL)"
+    };
+}
+pub(crate) use holders;
 
 fn records<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Json<Vec<Record<'a>>> {
     let record = |pod: &'a Pod| Record {
         doc: pod,
         state: pod.state.as_str(),
+        slots: pod.slot_count(),
         node: pod.node(),
-        grantable: pod.is_grantable(),
+        grantable: pod.is_in_service(),
         disputed: pod.is_silent_to_us_only(),
         proved_at: pod.proved_at(),
         failed_at: pod.failed_at(),
@@ -40,8 +50,8 @@ fn records<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Json<Vec<Record<'a>>>
 /// Returns the names that were new.
 pub(crate) async fn insert(db: &mut PgConnection, pods: &[Pod]) -> sqlx::Result<Vec<String>> {
     let query = sqlx::query_scalar(concat!(
-        "INSERT INTO pods (namespace, name, pool_uid, pool, revision, doc, state, grantable, disputed)
-         SELECT doc->>'namespace', doc->>'name', doc->>'pool_uid', doc->>'pool', doc->>'revision', doc, state, grantable, disputed
+        "INSERT INTO pods (namespace, name, pool_uid, pool, revision, doc, state, slots, grantable, disputed)
+         SELECT doc->>'namespace', doc->>'name', doc->>'pool_uid', doc->>'pool', doc->>'revision', doc, state, slots, grantable, disputed
          FROM ",
         records!(),
         " ON CONFLICT DO NOTHING RETURNING name"
@@ -65,34 +75,36 @@ pub(crate) async fn update<'a>(
     query.bind(records(pods)).execute(db).await.map(drop)
 }
 
+fn columns<'a>(keys: &[&'a PodKey]) -> (Vec<&'a str>, Vec<&'a str>) {
+    keys.iter().map(|key| (&*key.namespace, &*key.name)).unzip()
+}
+
+/// Only a later statement sees the leases that were granted while this one waited.
+pub(crate) async fn lock(db: &mut PgConnection, keys: &[&PodKey]) -> sqlx::Result<()> {
+    let query = sqlx::query(
+        "SELECT FROM pods WHERE (namespace, name) IN (SELECT * FROM unnest($1::text[], $2::text[]))
+         ORDER BY namespace, name FOR NO KEY UPDATE",
+    );
+    let (namespaces, names) = columns(keys);
+    query.bind(namespaces).bind(names).execute(db).await.map(drop)
+}
+
 /// Each pod comes with the time, as of when its row was read.
-pub(crate) async fn read(
-    db: &mut PgConnection,
-    keys: &[&PodKey],
-    lock: bool,
-) -> sqlx::Result<Vec<(Pod, Time)>> {
-    macro_rules! select {
-        ($lock:literal) => {
-            concat!(
-                "SELECT doc, unix_ms(clock_timestamp()) FROM (
-                     SELECT doc FROM pods WHERE (namespace, name) IN (SELECT * FROM unnest($1::text[], $2::text[]))
-                     ORDER BY namespace, name ",
-                $lock,
-                ") AS found"
-            )
-        };
-    }
-    let (namespaces, names): (Vec<&str>, Vec<&str>) =
-        keys.iter().map(|key| (&*key.namespace, &*key.name)).unzip();
-    let query = sqlx::query_as(if lock { select!("FOR NO KEY UPDATE") } else { select!("") });
-    let rows: Vec<(Json<Pod>, i64)> = query.bind(namespaces).bind(names).fetch_all(db).await?;
-    Ok(rows.into_iter().map(|(pod, now)| (pod.0, Time(now))).collect())
+pub(crate) async fn read(db: &mut PgConnection, keys: &[&PodKey]) -> sqlx::Result<Vec<(Pod, Time)>> {
+    let query = sqlx::query_as(concat!(
+        "SELECT doc, ",
+        holders!(),
+        ", unix_ms(clock_timestamp()) FROM pods d WHERE (namespace, name) IN (SELECT * FROM unnest($1::text[], $2::text[]))"
+    ));
+    let (namespaces, names) = columns(keys);
+    let rows: Vec<(Json<Pod>, Vec<String>, i64)> = query.bind(namespaces).bind(names).fetch_all(db).await?;
+    Ok(rows.into_iter().map(|(pod, holders, now)| (pod.0.held_by(holders, None), Time(now))).collect())
 }
 
 impl Store {
     /// The pod, and the time now.
     pub async fn pod(&self, key: &PodKey) -> Result<Option<(Pod, Time)>> {
-        Ok(call!(self, |db| read(db, &[key], false).await)?.pop())
+        Ok(call!(self, |db| read(db, &[key]).await)?.pop())
     }
 
     /// Every pod in these states, with a number that changes whenever its row does.
@@ -117,17 +129,20 @@ impl Store {
     }
 
     pub async fn list_pods(&self, listing: &Listing<'_>, after: &str) -> Result<Vec<Pod>> {
-        let query = sqlx::query_scalar(
-            "SELECT doc FROM pods WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3 OR gone_at IS NULL)
-             AND name > $4 ORDER BY name LIMIT $5",
-        );
+        let query = sqlx::query_as(concat!(
+            "SELECT doc, ",
+            holders!(),
+            " FROM pods d
+             WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3 OR gone_at IS NULL)
+             AND name > $4 ORDER BY name LIMIT $5"
+        ));
         let query = query
             .bind(listing.namespace)
             .bind(listing.pool)
             .bind(listing.all)
             .bind(after)
             .bind(listing.limit as i64);
-        let rows: Vec<Json<Pod>> = fetch_filtered!(self, query)?;
-        Ok(rows.into_iter().map(|pod| pod.0).collect())
+        let rows: Vec<(Json<Pod>, Vec<String>)> = fetch_filtered!(self, query)?;
+        Ok(rows.into_iter().map(|(pod, holders)| pod.0.held_by(holders, None)).collect())
     }
 }

@@ -9,14 +9,26 @@ macro_rules! lapse {
 }
 
 impl Store {
-    /// Returns a ticket, or `None` when `limit` callers wait already.
+    /// Returns a ticket, or `None` when `limit` callers wait already. It need not be durable: the calls
+    /// that a crash of Postgres finds waiting fail anyway.
     pub async fn enqueue(&self, pool_uid: &str, limit: usize, trace: &str) -> Result<Option<i64>> {
         let query = sqlx::query_scalar(concat!(
             "INSERT INTO waiters (pool_uid, alive_until, trace) SELECT $1, ",
             lapse!(),
-            ", $3 WHERE (SELECT count(*) FROM waiters WHERE pool_uid = $1 AND alive_until > now()) < $2 RETURNING ticket"
+            ", $3 FROM set_config('synchronous_commit', 'off', true)
+             WHERE (SELECT count(*) FROM waiters WHERE pool_uid = $1 AND alive_until > now()) < $2 RETURNING ticket"
         ));
         call!(self, |db| query.bind(pool_uid).bind(limit as i64).bind(trace).fetch_optional(db).await)
+    }
+
+    /// Puts a caller back in its old place, after a grant that came to nothing.
+    pub async fn requeue(&self, ticket: i64, pool_uid: &str, trace: &str) -> Result<()> {
+        let query = sqlx::query(concat!(
+            "INSERT INTO waiters (ticket, pool_uid, alive_until, trace) OVERRIDING SYSTEM VALUE VALUES ($1, $2, ",
+            lapse!(),
+            ", $3) ON CONFLICT DO NOTHING"
+        ));
+        call!(self, |db| query.bind(ticket).bind(pool_uid).bind(trace).execute(db).await.map(drop))
     }
 
     /// To be called every second.

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use warmpod_api::{Error, Reason};
+use bytes::Bytes;
+use warmpod_api::{Error, PAYLOAD_LIMIT, Reason};
 use warmpod_model::{clip, is_name};
 
 const KEY_LIMIT: usize = 256;
@@ -40,6 +41,14 @@ pub fn key(key: &str) -> Result<Option<&str>, Error> {
         Err(invalid("key must not contain control characters"))
     } else {
         Ok(Some(key).filter(|key| !key.is_empty()))
+    }
+}
+
+pub fn payload(payload: Vec<u8>) -> Result<Bytes, Error> {
+    match payload.len() {
+        0..=PAYLOAD_LIMIT => Ok(payload.into()),
+        size => Err(Reason::RequestTooLarge
+            .because(format!("payload has {size} bytes, and the limit is {PAYLOAD_LIMIT}"))),
     }
 }
 

@@ -3,11 +3,14 @@
 use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
 use futures::TryStreamExt;
 use http::request::Parts;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use warmpod_api::{Error, Reason};
 use warmpod_model::{clip, parse_duration};
 
@@ -83,6 +86,23 @@ fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, String> {
     let fields = serde_path_to_error::deserialize(&mut reader).map_err(|error| error.to_string())?;
     reader.end().map_err(|error| error.to_string())?;
     Ok(fields)
+}
+
+/// Takes either alphabet of base64, padded or not, and across lines. No error quotes the payload.
+pub fn payload(json: Option<Box<RawValue>>, base64: Option<Value>) -> Result<Vec<u8>, Error> {
+    let standard = |letter: u8| match letter {
+        b'-' => Some(b'+'),
+        b'_' => Some(b'/'),
+        b'=' | b'\r' | b'\n' => None,
+        other => Some(other),
+    };
+    match (json, base64) {
+        (json, None) => Ok(json.map(|json| json.get().into()).unwrap_or_default()),
+        (None, Some(text)) => (text.as_str())
+            .and_then(|text| STANDARD_NO_PAD.decode(Vec::from_iter(text.bytes().filter_map(standard))).ok())
+            .ok_or_else(|| invalid("payloadBase64 must be a string in base64")),
+        _ => Err(invalid("give payload or payloadBase64, not both")),
+    }
 }
 
 impl<'de> Deserialize<'de> for Span {

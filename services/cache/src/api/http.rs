@@ -1,5 +1,6 @@
 //! The HTTP routes. Replies are the protobuf messages' JSON form.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -12,10 +13,11 @@ use futures::StreamExt;
 use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
 use warmpod_api::{Error, Reason, v1};
 
-use super::extract::{Input, Span, Target};
+use super::extract::{self, Input, Span, Target};
 use super::{Api, Call};
 
 type Shared = State<Arc<Api>>;
@@ -44,6 +46,7 @@ pub fn routes(api: Arc<Api>) -> Router {
         router = router.route(&format!("/v1/namespaces/{{namespace}}{path}/"), methods);
     }
     router
+        .route("/v1/openapi.yaml", get(([(CONTENT_TYPE, "application/yaml")], warmpod_api::OPENAPI)))
         .fallback(unknown_route)
         .method_not_allowed_fallback(async || {
             Refusal(Reason::MethodNotAllowed.because("this route does not take that method"))
@@ -61,11 +64,25 @@ async fn unknown_route(headers: HeaderMap) -> Response {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Acquire {
     key: Option<String>,
     wait: Option<Span>,
     ttl: Option<Span>,
+    labels: Option<BTreeMap<String, String>>,
+    annotations: Option<BTreeMap<String, String>>,
+    /// Any JSON, passed on as it was written.
+    payload: Option<Box<RawValue>>,
+    #[serde(alias = "payload_base64")]
+    payload_base64: Option<Value>,
+    #[serde(alias = "wait_for_metadata")]
+    wait_for_metadata: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Release {
+    discard: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -96,22 +113,18 @@ async fn acquire(
     headers: HeaderMap,
     Input(input): Input<Acquire>,
 ) -> Reply<v1::Lease> {
-    let (key, wait, ttl) =
-        (input.key.unwrap_or_default(), input.wait.map(Into::into), input.ttl.map(Into::into));
-    Ok(Json(
-        api.acquire(
-            Call(headers),
-            v1::AcquireRequest {
-                namespace: at.namespace,
-                pool: at.pool,
-                key,
-                wait,
-                ttl,
-                ..Default::default()
-            },
-        )
-        .await?,
-    ))
+    let request = v1::AcquireRequest {
+        namespace: at.namespace,
+        pool: at.pool,
+        key: input.key.unwrap_or_default(),
+        wait: input.wait.map(Into::into),
+        ttl: input.ttl.map(Into::into),
+        labels: input.labels.unwrap_or_default(),
+        annotations: input.annotations.unwrap_or_default(),
+        payload: extract::payload(input.payload, input.payload_base64)?,
+        wait_for_metadata: input.wait_for_metadata.unwrap_or_default(),
+    };
+    Ok(Json(api.acquire(Call(headers), request).await?))
 }
 
 async fn renew(
@@ -124,11 +137,15 @@ async fn renew(
     Ok(Json(api.renew(Call(headers), request).await?))
 }
 
-async fn release(State(api): Shared, at: Target, headers: HeaderMap) -> Reply<v1::Lease> {
-    Ok(Json(
-        api.release(Call(headers), v1::ReleaseRequest { namespace: at.namespace, id: at.id, discard: false })
-            .await?,
-    ))
+async fn release(
+    State(api): Shared,
+    at: Target,
+    headers: HeaderMap,
+    Input(input): Input<Release>,
+) -> Reply<v1::Lease> {
+    let request =
+        v1::ReleaseRequest { namespace: at.namespace, id: at.id, discard: input.discard.unwrap_or_default() };
+    Ok(Json(api.release(Call(headers), request).await?))
 }
 
 async fn report(

@@ -1,5 +1,6 @@
 //! The lease API: one implementation, behind gRPC and HTTP.
 
+mod acquire;
 mod check;
 mod extract;
 mod grpc;
@@ -7,6 +8,7 @@ mod http;
 mod leases;
 mod lists;
 mod render;
+mod watch;
 
 use std::sync::Arc;
 
@@ -24,7 +26,7 @@ use crate::grant::Granter;
 use crate::ledger::Ledger;
 use warmpod_auth::{Auth, Caller};
 
-const REQUEST_LIMIT: usize = 64 * 1024;
+const REQUEST_LIMIT: usize = 256 * 1024;
 const MOST_WATCHES: usize = 10_000;
 
 pub struct Api {

@@ -12,6 +12,7 @@ fn timestamp(time: Time) -> Option<Timestamp> {
 pub fn lease(lease: Lease) -> v1::Lease {
     use v1::lease::{Notice as WireNotice, State};
     let state = match lease.state {
+        LeaseState::Reserved => State::Unspecified,
         LeaseState::Active => State::Active,
         LeaseState::Released => State::Released,
         LeaseState::Expired => State::Expired,
@@ -44,7 +45,7 @@ pub fn lease(lease: Lease) -> v1::Lease {
             uid: place.uid,
             ip: place.ip.to_string(),
             node: place.node,
-            ..Default::default()
+            service: place.service.unwrap_or_default(),
         }),
         ttl: Some(lease.ttl.into()),
         created_at: timestamp(lease.created_at),
@@ -59,7 +60,10 @@ pub fn lease(lease: Lease) -> v1::Lease {
             .into_iter()
             .map(|(key, why)| (notice(&key).as_str_name().into(), why))
             .collect(),
-        ..Default::default()
+        labels: lease.metadata.labels,
+        annotations: lease.metadata.annotations,
+        shared: lease.shared,
+        repeatable: place.repeatable,
     }
 }
 
@@ -71,6 +75,7 @@ pub fn pool(pool: Pool) -> v1::Pool {
         message: condition.cause.message,
         last_transition_time: timestamp(condition.since),
     };
+    let slots = pool.spec.as_ref().and_then(|spec| spec.sharing).map_or(0, |sharing| sharing.slots);
     let (status, (warm, max)) = (pool.status, pool.spec.map_or((0, 0), |spec| (spec.warm, spec.max)));
     v1::Pool {
         namespace: pool.namespace,
@@ -86,7 +91,7 @@ pub fn pool(pool: Pool) -> v1::Pool {
         waiting: status.waiting,
         resources: status.resources.quantities(),
         conditions: status.conditions.into_iter().map(condition).collect(),
-        slots: 0,
+        slots,
     }
 }
 
@@ -107,15 +112,17 @@ pub fn pod(pod: Pod) -> v1::Pod {
         ip: pod.ip().map(|ip| ip.to_string()).unwrap_or_default(),
         node: pod.node().unwrap_or_default().into(),
         draining: pod.draining.is_some(),
+        lease: pod.sole_holder().unwrap_or_default().into(),
+        leases: pod.holders.len() as u32,
+        slots: pod.slots.unwrap_or_default(),
         reason: cause.reason,
         message: cause.message,
         created_at: timestamp(pod.created_at),
         namespace: pod.namespace,
         pool: pod.pool,
         name: pod.name,
-        lease: pod.holder.unwrap_or_default(),
         revision: pod.revision,
-        ..Default::default()
+        service: pod.front.map(|front| front.name).unwrap_or_default(),
     }
 }
 

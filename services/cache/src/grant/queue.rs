@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use warmpod_api::{Error, Reason};
 use warmpod_model::Pool;
 use warmpod_runtime::telemetry;
@@ -12,11 +13,14 @@ use crate::api::store_error;
 use crate::ledger::Ledger;
 
 const MOST_PER_REPLICA: usize = 10_000;
+const WRITERS: usize = 3;
 
 pub struct Queue {
     ledger: Arc<Ledger>,
     most_per_pool: usize,
     tickets: Mutex<HashSet<i64>>,
+    /// A flood of callers waits here, and leaves the connections to the other calls.
+    writers: Arc<Semaphore>,
 }
 
 /// Gives its place up when dropped, as when the caller hangs up.
@@ -30,10 +34,11 @@ pub struct Ticket<'a> {
 
 impl Queue {
     pub fn new(ledger: Arc<Ledger>, most_per_pool: usize) -> Queue {
-        Queue { ledger, most_per_pool, tickets: Mutex::default() }
+        Queue { ledger, most_per_pool, tickets: Mutex::default(), writers: Arc::new(Semaphore::new(WRITERS)) }
     }
 
     pub async fn join(&self, pool: &Pool) -> Result<Ticket<'_>, Error> {
+        let _turn = self.writers.acquire().await;
         if self.tickets.lock().len() >= MOST_PER_REPLICA {
             return Err(
                 Reason::QueueFull.because(format!("{MOST_PER_REPLICA} callers already wait on this replica"))
@@ -54,7 +59,20 @@ impl Queue {
         };
         self.tickets.lock().insert(number);
         self.ledger.outbox.demand(&pool.uid);
+        self.ledger.demanded.raise(&pool.uid);
         Ok(Ticket { queue: self, pool_uid: pool.uid.clone(), number, served: false })
+    }
+
+    /// Takes the caller's old place again.
+    pub async fn rejoin(&self, ticket: &mut Ticket<'_>) -> Result<(), Error> {
+        ticket.served = false;
+        self.ledger
+            .store
+            .requeue(ticket.number, &ticket.pool_uid, &telemetry::current())
+            .await
+            .map_err(store_error)?;
+        self.ledger.outbox.demand(&ticket.pool_uid);
+        Ok(())
     }
 
     pub async fn keep_alive(&self) -> warmpod_store::Result<()> {
@@ -69,7 +87,9 @@ impl Drop for Ticket<'_> {
         if !self.served {
             let (ledger, number, pool_uid) =
                 (self.queue.ledger.clone(), self.number, std::mem::take(&mut self.pool_uid));
+            let writers = self.queue.writers.clone();
             tokio::spawn(async move {
+                let _turn = writers.acquire().await;
                 // Should this fail, the entry lapses.
                 if ledger.store.dequeue(number).await.is_ok() {
                     ledger.outbox.demand(&pool_uid);

@@ -34,7 +34,19 @@ pub fn admit<'a>(
     match &pool.spec {
         _ if pool.deleting => Err(refuse(pool, Shortage::Deleting)),
         None => Err(refuse(pool, Shortage::Invalid(pool.invalid.clone().unwrap_or_default()))),
-        Some(spec) => Ok((pool, spec)),
+        Some(spec) => {
+            check_wish(wish, spec).map(|()| (pool, spec)).map_err(|why| Reason::InvalidArgument.because(why))
+        }
+    }
+}
+
+fn check_wish(wish: &Wish<'_>, spec: &PoolSpec) -> Result<(), String> {
+    if !wish.payload.is_empty() && spec.hook.is_none() {
+        Err(format!("pool {} has no spec.onLease, so it takes no payload", wish.pool))
+    } else if !wish.metadata.is_empty() && spec.sharing.is_some() {
+        Err(format!("pool {} is shared, so a lease cannot label or annotate its pod", wish.pool))
+    } else {
+        spec.metadata.permit(wish.metadata)
     }
 }
 

@@ -15,18 +15,37 @@ use crate::ledger::Ledger;
 
 /// By then, the pods of a dead node are suspects, and that speaks against it in every replica.
 const SLOW_FOR: Duration = Duration::from_secs(30);
+const HEDGE_AFTER: Duration = Duration::from_millis(20);
+const LATEST_HEDGE: Duration = Duration::from_millis(100);
 
-/// Nodes whose latest grant probe, in any pool, was slow to answer.
+/// How grant probes have lately fared, in any pool.
 #[derive(Default)]
-pub struct SlowNodes(Mutex<HashMap<String, Instant>>);
+pub struct Pace {
+    /// Nodes whose latest probe was slow to answer.
+    slow_nodes: Mutex<HashMap<String, Instant>>,
+    /// A moving average.
+    usual: Mutex<Duration>,
+}
 
-impl SlowNodes {
-    pub fn mark(&self, node: &str) {
-        self.0.lock().insert(node.into(), Instant::now());
+impl Pace {
+    /// When a probe takes longer than this, another pod is tried meanwhile. In a burst they all take longer,
+    /// and more probes would only add to it.
+    pub fn patience(&self) -> Duration {
+        (*self.usual.lock() * 4).clamp(HEDGE_AFTER, LATEST_HEDGE)
     }
 
-    pub fn list(&self) -> Vec<String> {
-        let mut nodes = self.0.lock();
+    pub fn mark_slow(&self, node: &str) {
+        self.slow_nodes.lock().insert(node.into(), Instant::now());
+    }
+
+    fn note_answer(&self, node: &str, took: Duration) {
+        self.slow_nodes.lock().remove(node);
+        let mut usual = self.usual.lock();
+        *usual = (*usual * 7 + took.min(LATEST_HEDGE)) / 8;
+    }
+
+    pub fn slow_nodes(&self) -> Vec<String> {
+        let mut nodes = self.slow_nodes.lock();
         nodes.retain(|_, at| at.elapsed() < SLOW_FOR);
         nodes.keys().cloned().collect()
     }
@@ -37,23 +56,23 @@ impl SlowNodes {
 pub fn start(
     claim: Claim,
     ledger: Arc<Ledger>,
-    slow_nodes: Arc<SlowNodes>,
+    pace: Arc<Pace>,
 ) -> impl Future<Output = Option<Claim>> + use<> {
     let span = tracing::info_span!("grant probe", pod = claim.candidate.pod.name);
     let probe = async move {
-        let pod = &claim.candidate.pod;
+        let (pod, began) = (&claim.candidate.pod, Instant::now());
         let Err(error) = warmpod_probe::probe_pod(pod).await else {
-            slow_nodes.0.lock().remove(pod.node().unwrap_or_default());
+            pace.note_answer(pod.node().unwrap_or_default(), began.elapsed());
             return Some(claim);
         };
-        claim.spend();
+        claim.bar();
         telemetry::fail(&error);
         let fact =
             Fact::Silent { incarnation: pod.incarnation(), cause: Cause::new("GrantProbeFailed", error) };
         let told = Told { pod: pod.key(), fact, trace: telemetry::current() };
         // The caller goes on to the next pod meanwhile.
         tokio::spawn(async move {
-            if let Err(error) = ledger.apply(&[told]).await {
+            if let Err(error) = Box::pin(ledger.apply(&[told])).await {
                 tracing::warn!(%error, "cannot record a failed grant probe");
             }
             drop(claim);

@@ -45,7 +45,7 @@ fn the_grace_counts_from_the_evictors_first_failed_probe() {
 #[test]
 fn a_silent_pod_stays_under_its_holder_even_if_the_verdict_took_it_for_free() {
     let free = ready("a", "a", START);
-    let held = heard_silent(&suspect(after(&free, &[granted(&free)], START)), 0);
+    let held = heard_silent(&suspect(granted(&free)), 0);
     assert_eq!(heard_silent(&held, 9999), held);
     let finding = Finding::Condemned { cause: held.cause().unwrap(), disputed: false };
     assert_eq!(after(&held, &[Fact::Verdict { suspicion: 1, at: START, finding }], START), held);
@@ -86,14 +86,16 @@ fn the_guard_limits_evictions_when_most_pods_are_or_may_be_silent() {
 }
 
 #[test]
-fn the_choice_is_by_node_then_template_then_time_ready() {
+fn the_choice_is_by_node_then_template_then_load_then_time_ready() {
     let mut pods = vec![
         ready("stalling", "slow", START),
         ready("doubted", "shaky", START),
         Pod { revision: "old".into(), ..ready("outdated", "a", START) },
-        ready("younger", "a", START + seconds(2)),
-        ready("older", "a", START + seconds(1)),
         suspect(ready("suspect", "a", START)),
+        Pod { slots: Some(1), ..ready("full", "a", START) },
+        Pod { slots: Some(2), ..ready("loaded", "a", START) },
+        ready("older", "a", START + seconds(1)),
+        ready("younger", "a", START + seconds(2)),
     ];
     let standing = |node: &str| match node {
         "slow" => Standing::Stalling,
@@ -101,12 +103,14 @@ fn the_choice_is_by_node_then_template_then_time_ready() {
         _ => Standing::Sound,
     };
     let mut order = Vec::new();
-    while let Some(name) = choose(pods.iter(), &spec(1, 1), standing, None, START).map(|pod| pod.name.clone())
+    let load = |pod: &Pod| usize::from(pod.is_shared());
+    while let Some(name) =
+        choose(pods.iter().map(|pod| (pod.name.clone(), pod, load(pod))), &spec(1, 1), standing, None, START)
     {
         pods.retain(|pod| pod.name != name);
         order.push(name);
     }
-    assert_eq!(order, ["older", "younger", "outdated", "doubted", "stalling"]);
+    assert_eq!(order, ["older", "younger", "loaded", "outdated", "doubted", "stalling"]);
 }
 
 #[test]

@@ -20,7 +20,8 @@ fn contains(read: &Value, stored: &Value) -> bool {
 #[test]
 fn what_the_first_release_stored_opens_whole() {
     let stored: Value = serde_json::from_str(include_str!("stored.json")).unwrap();
-    let read: (Vec<Pod>, PoolSpec, PoolStatus, Place) = serde_json::from_value(stored.clone()).unwrap();
+    let read: (Vec<Pod>, PoolSpec, PoolStatus, Place, Metadata) =
+        serde_json::from_value(stored.clone()).unwrap();
     assert!(contains(&json!(read), &stored));
     assert_eq!(Vec::from_iter(read.0.iter().map(|pod| pod.state)), [PodState::Suspect, PodState::Retired]);
 }

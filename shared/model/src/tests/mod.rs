@@ -1,7 +1,10 @@
 mod decisions;
 mod formats;
+mod metadata;
 mod plans;
 mod properties;
+mod rows;
+mod sharing;
 mod values;
 
 use std::time::Duration;
@@ -29,6 +32,10 @@ fn spec(warm: u32, max: u32) -> PoolSpec {
         idle_timeout: seconds(300),
         max_age: None,
         strict: false,
+        sharing: None,
+        front: None,
+        hook: None,
+        metadata: MetadataPolicy::default(),
     }
 }
 
@@ -100,6 +107,16 @@ fn silent(pod: &Pod) -> Fact {
     Fact::Silent { incarnation: pod.incarnation(), cause: Cause::new("ProbeFailed", "timeout") }
 }
 
-fn granted(pod: &Pod) -> Fact {
-    Fact::Granted { lease: format!("lease-{}", pod.name), incarnation: pod.incarnation() }
+/// As the pod is read after a grant, which wins only if the pod is on offer.
+fn grant(pod: &Pod, lease: &str) -> Pod {
+    let new = pod.is_grantable().then(|| lease.to_owned());
+    pod.clone().held_by(pod.holders.iter().cloned().chain(new).collect(), pod.used_at)
+}
+
+fn granted(pod: &Pod) -> Pod {
+    grant(pod, &format!("lease-{}", pod.name))
+}
+
+fn lease_ended(lease: &str, state: LeaseState) -> Fact {
+    Fact::LeaseEnded { lease: lease.into(), state, discard: false }
 }

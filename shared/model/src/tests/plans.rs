@@ -1,93 +1,16 @@
 use proptest::prelude::*;
 use proptest::sample::Index;
 
+use super::rows::Model;
 use super::*;
 use crate::explain::{Shortage, shortage};
-
-/// A pool whose plans are carried out on rows in memory.
-struct Model {
-    pool: Pool,
-    pods: Vec<Pod>,
-    waiting: usize,
-    now: Time,
-}
-
-impl Model {
-    fn new(spec: PoolSpec, pods: Vec<Pod>) -> Model {
-        Model { pool: pool(spec), pods, waiting: 0, now: START }
-    }
-
-    fn spec(&mut self) -> &mut PoolSpec {
-        self.pool.spec.as_mut().unwrap()
-    }
-
-    fn state(&self) -> PoolState {
-        let revision = &self.pool.spec.as_ref().unwrap().revision;
-        PoolState {
-            pool: self.pool.clone(),
-            pods: self.pods.iter().filter(|pod| pod.state != PodState::Gone).cloned().collect(),
-            failures: self
-                .pods
-                .iter()
-                .filter(|pod| pod.failed_at().is_some_and(|at| self.now < at + backoff::MEMORY))
-                .cloned()
-                .collect(),
-            proved_at: self
-                .pods
-                .iter()
-                .filter(|pod| pod.revision == *revision)
-                .filter_map(Pod::proved_at)
-                .max(),
-            waiting: self.waiting,
-            now: self.now,
-        }
-    }
-
-    /// Returns how many pods it created, and the names of those that it retired.
-    fn plan(&mut self) -> (usize, Vec<String>) {
-        let (plan, mut retired) = (plan::plan(&self.state()), Vec::new());
-        for (name, fact) in plan.facts {
-            let pod = self.pods.iter_mut().find(|pod| pod.name == name).unwrap();
-            *pod = after(pod, &[fact], self.now);
-            retired.extend((!pod.is_live()).then_some(name));
-        }
-        for _ in 0..plan.create {
-            let spec = self.pool.spec.as_ref().unwrap();
-            self.pods.push(Pod::requested(&self.pool, spec, format!("n{}", self.pods.len()), self.now));
-        }
-        (plan.create, retired)
-    }
-
-    fn change(&mut self, state: PodState, change: impl Fn(&Pod, Time) -> Pod) {
-        self.pods.iter_mut().filter(|pod| pod.state == state).for_each(|pod| *pod = change(pod, self.now));
-    }
-
-    fn start_all(&mut self) {
-        self.change(PodState::Requested, |pod, now| started(pod, "a", now));
-    }
-
-    fn reject_all(&mut self) {
-        self.change(PodState::Requested, |pod, now| after(pod, &[observed(rejected(2))], now));
-    }
-
-    fn delete_all(&mut self) {
-        self.change(PodState::Retired, |pod, now| {
-            after(pod, &[Fact::Vanished { uid: pod.uid().unwrap_or_default().into() }], now)
-        });
-    }
-
-    fn pass(&mut self, span: Duration) {
-        self.now = self.now + span;
-    }
-}
 
 fn old(name: &str) -> Pod {
     Pod { revision: "old".into(), ..ready(name, "a", START) }
 }
 
 fn leased(name: &str) -> Pod {
-    let pod = ready(name, "a", START);
-    after(&pod, &[granted(&pod)], START)
+    granted(&ready(name, "a", START))
 }
 
 #[test]
@@ -247,26 +170,20 @@ fn whatever_befalls_a_pool_it_keeps_to_max_spares_its_leases_and_converges() {
                 (5, Some(pod)) if pod.state == PodState::Requested => {
                     *pod = after(pod, &[observed(rejected(2))], now)
                 }
-                (6, Some(pod)) => *pod = after(pod, &[granted(pod)], now),
+                (6, Some(pod)) => *pod = granted(pod),
                 (7, Some(pod)) => {
-                    *pod = after(
-                        pod,
-                        &[Fact::LeaseEnded {
-                            lease: format!("lease-{}", pod.name),
-                            state: LeaseState::Expired,
-                        }],
-                        now,
-                    )
+                    *pod =
+                        after(pod, &[lease_ended(&format!("lease-{}", pod.name), LeaseState::Expired)], now)
                 }
                 _ => model.pass(seconds(u64::from(number).pow(3))),
             }
-            let held = model.state().count(|pod| pod.holder.is_some());
+            let held = model.state().count(|pod| !pod.holders.is_empty());
             let created = model.plan().0;
             let state = model.state();
             assert!(
                 created == 0 || state.count(|pod| pod.holds_capacity(state.now)) <= model.spec().max as usize
             );
-            assert_eq!(state.count(|pod| pod.holder.is_some()), held);
+            assert_eq!(state.count(|pod| !pod.holders.is_empty()), held);
         }
         model.waiting = 0;
         for _ in 0..30 {

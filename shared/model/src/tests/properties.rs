@@ -66,7 +66,6 @@ fn fact(history: &[Observation], (kind, which, number): &(u8, Index, u8), now: T
             node: node([0, 1, 1, 1, 1, 1, 1, 1, 1, 2, 3, 4][*number as usize]),
         },
         12..20 => Fact::Answered { incarnation },
-        20..28 => Fact::Granted { lease, incarnation },
         28..31 => Fact::Silent { incarnation, cause },
         31..35 => verdict(Finding::Healthy { incarnation }),
         35 => verdict(Finding::Silent { cause }),
@@ -74,7 +73,7 @@ fn fact(history: &[Observation], (kind, which, number): &(u8, Index, u8), now: T
         39 => verdict(Finding::Gone),
         40 => Fact::Missing { version: seen.version },
         41 => Fact::Overdue { limit: seconds(1) },
-        42 => Fact::LeaseEnded { lease, state: LeaseState::Released },
+        42 => lease_ended(&lease, LeaseState::Released),
         43 => Fact::Vanished { uid: "uid".into() },
         44 => Fact::Observed {
             seen: Box::new(Observation { uid: "foreign".into(), owner: None, ..running(99) }),
@@ -133,25 +132,17 @@ fn check_step(before: &Pod, fact: &Fact, now: Time, truth: &mut Truth) -> (Pod, 
     let (pod, events) = transition(before, fact, now);
     truth.learn(fact);
     let count = |kinds: &[EventKind]| events.iter().filter(|event| kinds.contains(&event.kind)).count();
-    truth.grants += count(&[EventKind::Leased]);
     truth.lease_ends += count(&[EventKind::Released, EventKind::Expired, EventKind::Lost]);
 
-    assert!(!pod.is_grantable() || (truth.is_fit() && truth.grants == 0), "an unfit pod is on offer");
     assert!(
-        count(&[EventKind::Leased]) == 0 || before.is_grantable(),
-        "a pod that was not on offer is granted"
+        !pod.is_grantable() || (truth.is_fit() && (pod.is_shared() || truth.grants == 0)),
+        "an unfit pod is on offer"
     );
-    assert!(truth.grants <= 1, "a pod serves a second lease");
-    assert_eq!(
-        usize::from(pod.holder.is_some()),
-        truth.grants - truth.lease_ends,
-        "a lease ends twice, or silently"
-    );
-    assert!(
-        before.holder.is_none() || pod.holder.is_none() || pod.holder == before.holder,
-        "a pod changes hands"
-    );
-    assert!(pod.is_live() || pod.holder.is_none(), "a retired pod has a holder");
+    assert!(pod.is_shared() || truth.grants <= 1, "a single-use pod serves a second lease");
+    assert!(pod.holders.len() <= pod.slot_count(), "a slot is granted twice");
+    assert_eq!(pod.holders.len(), truth.grants - truth.lease_ends, "a lease ends twice, or silently");
+    assert!(pod.holders.iter().all(|lease| before.holders.contains(lease)), "a pod changes hands");
+    assert!(pod.is_live() || pod.holders.is_empty(), "a retired pod has a holder");
     assert!(before.is_live() || !pod.is_live(), "a retired pod comes back");
     assert!(!truth.has_ended() || !pod.is_live(), "a pod that has ended is live");
     assert_ne!(pod.uid(), Some("foreign"), "a foreign pod is taken for ours");
@@ -161,7 +152,7 @@ fn check_step(before: &Pod, fact: &Fact, now: Time, truth: &mut Truth) -> (Pod, 
     }
     if before.is_live() && !pod.is_live() {
         let (free, current) =
-            (before.holder.is_none(), before.suspicion.as_ref().map(|suspicion| suspicion.number));
+            (before.holders.is_empty(), before.suspicion.as_ref().map(|suspicion| suspicion.number));
         let has_grounds = match fact {
             Fact::Observed { .. } => {
                 truth.has_ended() || (free && truth.node.is_some_and(|node| node.cordoned))
@@ -169,7 +160,9 @@ fn check_step(before: &Pod, fact: &Fact, now: Time, truth: &mut Truth) -> (Pod, 
             Fact::Verdict { suspicion, at, .. } if Some(*suspicion) != current || *at != now => false,
             Fact::Verdict { finding: Finding::Gone, .. } => true,
             Fact::Verdict { finding: Finding::Condemned { .. }, .. } => free,
-            Fact::LeaseEnded { lease, .. } => before.holder.as_ref() == Some(lease),
+            Fact::LeaseEnded { lease, .. } => {
+                before.holders == [lease.as_str()] && (!pod.is_shared() || before.draining.is_some())
+            }
             Fact::Dismissed { .. } | Fact::Drained { .. } | Fact::CreateRefused { .. } => free,
             _ => false,
         };
@@ -182,12 +175,21 @@ fn check_step(before: &Pod, fact: &Fact, now: Time, truth: &mut Truth) -> (Pod, 
 #[test]
 fn facts_in_any_order_repeated_or_dropped_break_no_promise() {
     use EventKind::*;
-    let reached = [Leased, Lost, Released, Cleared, Restarted, Confirmed, Draining, Gone]
-        .map(|kind| (kind, Cell::new(0)));
+    let reached =
+        [Lost, Released, Cleared, Restarted, Confirmed, Draining, Gone].map(|kind| (kind, Cell::new(0)));
     let deliveries = prop::collection::vec((0..46u8, any::<Index>(), 0..12u8), 1..60);
-    check(5000, (history(), deliveries), |(history, deliveries)| {
-        let (mut pod, mut truth, mut now) = (requested("a", START), Truth::default(), START);
+    check(8000, (history(), deliveries, any::<bool>()), |(history, deliveries, shared)| {
+        let mut pod = Pod { slots: shared.then_some(2), ..requested("a", START) };
+        let (mut truth, mut now) = (Truth::default(), START);
         for delivery in &deliveries {
+            if (20..28).contains(&delivery.0) {
+                let lease = format!("lease-{}", delivery.2 % 2);
+                if !pod.holders.contains(&lease) {
+                    truth.grants += usize::from(pod.is_grantable());
+                    pod = grant(&pod, &lease);
+                }
+                continue;
+            }
             now = now + seconds(1);
             let events;
             (pod, events) = check_step(&pod, &fact(&history, delivery, now), now, &mut truth);
@@ -197,7 +199,10 @@ fn facts_in_any_order_repeated_or_dropped_break_no_promise() {
                 times.set(times.get() + 1);
             }
         }
-        assert_eq!(serde_json::from_value::<Pod>(serde_json::json!(pod)).unwrap(), pod);
+        assert_eq!(
+            serde_json::from_value::<Pod>(serde_json::json!(pod)).unwrap().held_by(pod.holders.clone(), None),
+            pod
+        );
     });
     assert!(reached.iter().all(|(_, times)| times.get() >= 20), "the cases are too tame: {reached:?}");
 }

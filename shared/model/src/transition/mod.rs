@@ -1,10 +1,13 @@
 //! Every change of a pod's state.
 
+mod leasing;
+mod observing;
+
+use std::net::IpAddr;
 use std::time::Duration;
 
 use crate::{
-    Cause, End, Ending, Event, EventKind, Fact, Finding, LeaseState, NodeHealth, Observation, Pod, PodState,
-    Suspicion, Time, show_duration,
+    Cause, End, Ending, Event, EventKind, Fact, Finding, Pod, PodState, Suspicion, Time, show_duration,
 };
 
 /// Older evidence of silence or health is void: the pod may have changed while the verdict was queued.
@@ -68,20 +71,14 @@ impl Step {
                 self.retire(Ending::Routine, cause.clone())
             }
             Fact::Drained { cause } => self.drain(cause.clone()),
-            Fact::Granted { lease, incarnation }
-                if pod.is_grantable() && *incarnation == pod.incarnation() =>
-            {
-                self.pod.holder = Some(lease.clone());
-                self.pod.used = true;
-                self.emit(EventKind::Leased, Cause::new("Granted", "it answered its probe at the grant"));
+            Fact::Fronted { ip } => self.front(*ip),
+            Fact::LeaseEnded { lease, state, discard } if pod.holders.contains(lease) => {
+                self.end_lease(lease, *state, *discard)
             }
-            Fact::LeaseEnded { lease, state } if pod.holder.as_ref() == Some(lease) => {
-                let kind =
-                    if *state == LeaseState::Expired { EventKind::Expired } else { EventKind::Released };
-                self.emit(kind, state.cause());
-                self.pod.holder = None;
-                self.retire(Ending::Routine, Cause::new("Used", "a pod serves one lease only"));
+            Fact::HookFailed { lease, message } if pod.holders.contains(lease) => {
+                self.retire(Ending::Fault, Cause::new("HookFailed", message))
             }
+            Fact::Restored { max_duration } => self.distrust(*max_duration),
             _ => {}
         }
     }
@@ -96,126 +93,14 @@ impl Step {
         }
     }
 
-    fn observe(&mut self, seen: &Observation, node: Option<NodeHealth>) {
-        let newer = self.pod.seen.as_ref().is_none_or(|old| old.version < seen.version);
-        if !self.pod.is(seen) {
-            return self.observe_namesake(seen, newer);
-        }
-        let unseen = self.pod.seen.is_none();
-        if self.pod.state == PodState::Gone {
-            return self.observe_namesake(seen, unseen);
-        }
-        if newer {
-            let old = self.pod.seen.replace(seen.clone());
-            if self.pod.is_live() && seen.end().is_none() {
-                self.note_changes(old.as_ref(), seen);
-            }
-        }
-        let first_word_of_node = self.pod.node_health.is_none();
-        if self.pod.is_live() && node.map(|node| node.version) > self.pod.node_health.map(|node| node.version)
-        {
-            self.pod.node_health = node;
-        }
-        self.draw_conclusions(first_word_of_node);
-    }
-
-    /// A create that was given up on, or retried, can land late. That pod is ours to delete.
-    fn observe_namesake(&mut self, seen: &Observation, newer: bool) {
-        if !newer {
+    fn front(&mut self, ip: Option<IpAddr>) {
+        let Some(front) = self.pod.front.as_mut().filter(|front| !front.made || front.ip != ip) else {
             return;
-        }
-        if self.pod.is_live() {
-            if self.pod.seen.is_some() {
-                self.suspect(Cause::new("Replaced", "another pod has taken its name"));
-            }
-        } else if self.pod.state == PodState::Gone
-            && seen.owner.as_ref() == Some(&self.pod.pool_uid)
-            && !seen.deleted
-        {
-            self.pod.seen = Some(seen.clone());
-            self.pod.state = PodState::Retired;
-            self.emit(EventKind::Retired, Cause::new("LateCreate", "the pod appeared after it was given up"));
-        }
-    }
-
-    fn note_changes(&mut self, old: Option<&Observation>, seen: &Observation) {
-        if self.pod.state == PodState::Requested {
-            self.pod.state = PodState::Starting;
-            self.emit(EventKind::Starting, Cause::new("Created", "the API server has the pod"));
-        }
-        if seen.node.is_some() {
-            self.pod.scheduled_at.get_or_insert(self.now);
-        }
-        let reincarnated = old.is_none_or(|old| old.incarnation() != seen.incarnation());
-        if reincarnated {
-            self.pod.answered = false;
-        }
-        if self.pod.ready_at.is_some() {
-            if let Some(old) = old.filter(|_| reincarnated) {
-                self.note_restart(old, seen);
-            }
-            return;
-        }
-        if let (true, Some(ip), Some(node)) = (reincarnated, seen.ip, &seen.node) {
-            self.emit(EventKind::Addressed, Cause::new("HasAddress", format!("{ip} on node {node}")));
-        }
-        let old_reason = old.and_then(|old| old.problem.as_ref()).map(|problem| &problem.reason);
-        if let Some(problem) = seen.problem.as_ref().filter(|problem| Some(&problem.reason) != old_reason) {
-            self.emit(EventKind::Stalled, problem.clone());
-        }
-    }
-
-    fn note_restart(&mut self, old: &Observation, seen: &Observation) {
-        let cause = match (&seen.last_exit, seen.ip) {
-            (_, Some(ip)) if seen.ip != old.ip => {
-                Cause::new("AddressChanged", format!("it restarted at {ip}"))
-            }
-            (Some(exit), _) => exit.clone(),
-            (None, _) => Cause::new("Restarted", "a container was replaced"),
         };
-        if self.pod.holder.is_some() {
-            self.pod.restart = Some(cause.to_string());
-        }
-        self.emit(EventKind::Restarted, cause.clone());
-        self.suspect(Cause::new("Restarted", format!("not verified since it restarted ({cause})")));
-    }
-
-    fn draw_conclusions(&mut self, first_word_of_node: bool) {
-        let Some(seen) = self.pod.seen.clone() else { return };
-        if let Some(cause) = seen.end().filter(|_| self.pod.is_live()) {
-            self.retire(if seen.rejected { Ending::Rejected } else { Ending::Fault }, cause);
-        }
-        if seen.deleted {
-            self.vanish();
-        }
-        if !self.pod.is_live() {
-            return;
-        }
-        let node = self.pod.node_health;
-        if node.is_some_and(|node| node.cordoned) {
-            let name = seen.node.as_deref().unwrap_or_default();
-            let cause = Cause::new("NodeCordoned", format!("node {name} is cordoned"));
-            // A template that pins its pods to a cordoned node must back off like any that fails.
-            if first_word_of_node && self.pod.is_starting() {
-                return self.retire(Ending::Fault, cause);
-            }
-            self.drain(cause);
-        }
-        let blamed_on_node =
-            self.pod.suspicion.as_ref().is_some_and(|suspicion| suspicion.cause.reason == "NodeNotReady");
-        if blamed_on_node && self.pod.ready_at.is_none() && node.is_some_and(|node| node.ready) {
-            (self.pod.state, self.pod.suspicion) = (PodState::Starting, None);
-            self.emit(
-                EventKind::Starting,
-                Cause::new("NodeRecovered", "it has the rest of its startTimeout"),
-            );
-        }
-        // A starting pod is expected to be unready, but not to be on a dead node.
-        if (self.pod.state == PodState::Ready || node.is_some_and(|node| !node.ready))
-            && let Some(cause) = seen.objection(node)
-        {
-            self.suspect(cause);
-        }
+        (front.made, front.ip) = (true, ip);
+        let place = ip.map(|ip| format!(" at {ip}")).unwrap_or_default();
+        let cause = Cause::new("HasService", format!("Service {}{place} selects it", front.name));
+        self.emit(EventKind::Addressed, cause);
     }
 
     fn hear_silence(&mut self, cause: &Cause) {
@@ -285,9 +170,8 @@ impl Step {
     }
 
     fn retire(&mut self, how: Ending, cause: Cause) {
-        if self.pod.holder.is_some() {
-            self.emit(EventKind::Lost, cause.clone());
-            self.pod.holder = None;
+        for lease in std::mem::take(&mut self.pod.holders) {
+            self.events.push(Event { kind: EventKind::Lost, cause: cause.clone(), lease: Some(lease) });
         }
         self.pod.state = PodState::Retired;
         self.pod.suspicion = None;
@@ -301,6 +185,6 @@ impl Step {
     }
 
     fn emit(&mut self, kind: EventKind, cause: Cause) {
-        self.events.push(Event { kind, cause, lease: self.pod.holder.clone() });
+        self.events.push(Event { kind, cause, lease: self.pod.sole_holder().map(String::from) });
     }
 }

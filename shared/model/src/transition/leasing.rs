@@ -1,0 +1,35 @@
+//! What follows from the end of a lease, or from the loss of its record.
+
+use std::time::Duration;
+
+use super::Step;
+use crate::{Cause, Ending, Event, EventKind, LeaseState};
+
+impl Step {
+    pub(super) fn end_lease(&mut self, lease: &str, state: LeaseState, discard: bool) {
+        let expired = state == LeaseState::Expired;
+        let kind = if expired { EventKind::Expired } else { EventKind::Released };
+        self.events.push(Event { kind, cause: state.cause(), lease: Some(lease.into()) });
+        self.pod.holders.retain(|holder| holder != lease);
+        match self.pod.slots {
+            None => self.retire(Ending::Routine, Cause::new("Used", "a pod serves one lease only")),
+            Some(_) if discard => self.drain(Cause::new("Discarded", "a holder asked for it to be replaced")),
+            // Its holder may still be at work, and the next expects the pod to itself.
+            Some(1) if expired => self.drain(Cause::new("Abandoned", "the lease on its only slot expired")),
+            Some(_) => {}
+        }
+    }
+
+    pub(super) fn distrust(&mut self, max_duration: Duration) {
+        // A single-use pod whose lease is on record can have no other.
+        if self.pod.sole_holder().is_some() {
+            return;
+        }
+        self.pod.used = true;
+        self.pod.maybe_held_until = Some(self.now + max_duration);
+        self.drain(Cause::new(
+            "Restored",
+            "the database was restored, and may have lost a lease on this pod",
+        ));
+    }
+}

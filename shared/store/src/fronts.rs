@@ -1,0 +1,72 @@
+//! Which pod each of a shared pool's Services belongs to. A plan changes it, under the pool's lock.
+
+use sqlx::PgConnection;
+use warmpod_model::{FrontKind, Pod};
+
+use crate::{Result, Store};
+
+/// A Service as Kubernetes has it.
+pub struct FoundFront {
+    pub name: String,
+    pub headless: bool,
+    /// The pod that it selects.
+    pub pod: String,
+}
+
+/// The `SpareFront`s of the pool `p`. A pod without a row may yet be reported, and found to be in use.
+macro_rules! spare_fronts {
+    () => {
+        "(SELECT coalesce(json_agg(spare), '[]') FROM (
+             SELECT s.name, s.headless, s.doomed, greatest(unix_ms(s.given_at), (d.doc->'end'->>'at')::bigint) AS since
+             FROM services s LEFT JOIN pods d ON d.namespace = p.namespace AND d.name = s.pod
+             WHERE s.pool_uid = p.uid AND (d.state IN ('Retired', 'Gone') OR d.name IS NULL AND s.given_at < now() - interval '1 minute')
+             ORDER BY since DESC) AS spare)"
+    };
+}
+pub(crate) use spare_fronts;
+
+/// Records the Services of new pods.
+pub(crate) async fn give(db: &mut PgConnection, pods: &[Pod]) -> sqlx::Result<()> {
+    for (pod, front) in
+        pods.iter().filter(|pod| pod.is_shared()).filter_map(|pod| Some((pod, pod.front.as_ref()?)))
+    {
+        let query = sqlx::query(
+            "INSERT INTO services (pool_uid, name, headless, pod, given_at) VALUES ($1, $2, $3, $4, now())
+             ON CONFLICT (pool_uid, name) DO UPDATE SET pod = $4, given_at = now()",
+        );
+        let query = query.bind(&pod.pool_uid).bind(&front.name).bind(front.kind == FrontKind::Headless);
+        query.bind(&pod.name).execute(&mut *db).await?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn doom(db: &mut PgConnection, pool_uid: &str, names: &[String]) -> sqlx::Result<()> {
+    if !names.is_empty() {
+        let query = sqlx::query(
+            "UPDATE services SET doomed = true WHERE pool_uid = $1 AND name = ANY($2) AND NOT doomed",
+        );
+        query.bind(pool_uid).bind(names).execute(db).await?;
+    }
+    Ok(())
+}
+
+impl Store {
+    /// To be called once a doomed Service is deleted.
+    pub async fn forget_front(&self, pool_uid: &str, name: &str) -> Result<()> {
+        let query = sqlx::query("DELETE FROM services WHERE pool_uid = $1 AND name = $2 AND doomed");
+        call!(self, |db| query.bind(pool_uid).bind(name).execute(db).await.map(drop))
+    }
+
+    /// Gives a row to each Service that has none, as after a loss of data.
+    pub async fn adopt_fronts(&self, pool_uid: &str, found: &[FoundFront]) -> Result<()> {
+        let query = sqlx::query(
+            "INSERT INTO services (pool_uid, name, headless, pod, given_at)
+             SELECT $1, *, now() FROM unnest($2::text[], $3::boolean[], $4::text[]) ON CONFLICT DO NOTHING",
+        )
+        .bind(pool_uid)
+        .bind(Vec::from_iter(found.iter().map(|front| front.name.as_str())))
+        .bind(Vec::from_iter(found.iter().map(|front| front.headless)))
+        .bind(Vec::from_iter(found.iter().map(|front| front.pod.as_str())));
+        call!(self, |db| query.execute(db).await.map(drop))
+    }
+}
