@@ -1,1 +1,162 @@
 //! Sends calls to a shared pool's pods, holding leases as a pool holds connections.
+//!
+//! A lease is one slot and carries one call at a time, so `slots` holds however many proxies there are.
+//! Connections belong to their lease, never to an address, which may pass to another pod.
+
+mod attempt;
+mod budget;
+mod call;
+mod connection;
+mod error;
+pub mod grpc;
+mod leased;
+mod pool;
+mod reply;
+mod rules;
+mod settings;
+mod supply;
+mod tenancy;
+mod upload;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderMap, Request, Response};
+use hyper::body::Incoming;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use warmpod_client::Client;
+
+pub use error::Error;
+pub use leased::Leased;
+pub use reply::Reply;
+pub use settings::{Limits, Settings, between};
+
+use crate::attempt::Hold;
+use crate::call::Journey;
+use crate::pool::Pool;
+use crate::upload::Upload;
+
+/// Watches share one connection to the cache with the renewals, and must leave streams for them.
+const MOST_WATCHES: usize = 768;
+const CLOSE_LIMIT: Duration = Duration::from_secs(4);
+
+/// Cheap to clone: the clones share their leases.
+#[derive(Clone)]
+pub struct Proxy(Arc<Shared>);
+
+struct Shared {
+    client: Client,
+    settings: Settings,
+    /// By namespace and name.
+    pools: RwLock<HashMap<String, HashMap<String, Arc<Pool>>>>,
+    /// Other people's leases, by ID.
+    followed: Mutex<HashMap<String, Leased>>,
+    watches: Semaphore,
+    /// Starts the key of each lease that this proxy acquires.
+    key_prefix: String,
+    closing: CancellationToken,
+    /// Those that hold a lease, or may come to.
+    tasks: TaskTracker,
+}
+
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub namespace: &'a str,
+    pub pool: &'a str,
+    /// A named container port, instead of the lease's address.
+    pub port: Option<&'a str>,
+    pub deadline: Instant,
+    pub retry: Retry,
+}
+
+#[derive(Clone, Copy)]
+pub enum Retry {
+    /// What cannot have reached the pod; anything else only if the pool's owner declared it safe.
+    AsDeclared,
+    /// What cannot have reached the pod, and this many more tries after a broken connection, a pod that
+    /// turned silent, or the gRPC status UNAVAILABLE.
+    Repeat(u32),
+}
+
+/// A response that has been read to its end.
+pub struct Whole {
+    pub head: http::response::Parts,
+    pub body: Bytes,
+    pub trailers: HeaderMap,
+    /// The name of the pod that gave it.
+    pub pod: String,
+}
+
+impl Whole {
+    pub fn grpc_status(&self) -> Option<tonic::Status> {
+        [&self.trailers, &self.head.headers].into_iter().find_map(tonic::Status::from_header_map)
+    }
+}
+
+impl Proxy {
+    /// The client's identity needs `create` and `list` on the pools' leases.
+    pub fn new(client: Client, settings: Settings) -> Proxy {
+        call::register_metrics();
+        Proxy(Arc::new(Shared {
+            client,
+            settings,
+            pools: RwLock::default(),
+            followed: Mutex::default(),
+            watches: Semaphore::new(MOST_WATCHES),
+            key_prefix: format!("proxy-{:016x}-", rand::random::<u64>()),
+            closing: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        }))
+    }
+
+    /// Streams a call, as HTTP/2 if that is the request's version and else as HTTP/1.1. The deadline is for
+    /// the response's head, and the lease is busy until the response's end. With `to`, the call goes to that
+    /// lease's pod and no other.
+    pub async fn send(
+        &self,
+        call: Call<'_>,
+        to: Option<&Leased>,
+        request: Request<Incoming>,
+        limits: Limits,
+    ) -> Result<Response<Reply>, Error> {
+        let (head, body) = request.into_parts();
+        let upload = Upload::streamed(body, limits.request)?;
+        Journey { shared: &self.0, call, to, head, upload, hold: Hold::Briefly(limits.replay) }.run().await
+    }
+
+    /// Sends a call and reads a response of at most `limit` bytes, all by the deadline.
+    pub async fn exchange(
+        &self,
+        call: Call<'_>,
+        request: Request<Bytes>,
+        limit: usize,
+    ) -> Result<Whole, Error> {
+        let (head, body) = request.into_parts();
+        let (upload, hold) = (Upload::Whole(body), Hold::Whole(limit));
+        let response = Journey { shared: &self.0, call, to: None, head, upload, hold }.run().await?;
+        let (head, reply) = response.into_parts();
+        Ok(reply.into_whole(head))
+    }
+
+    /// Gives back the pool's leases: the idle ones now, the others as their calls end.
+    pub fn forget(&self, namespace: &str, pool: &str) {
+        if let Some(pool) = self.0.pools.read().get(namespace).and_then(|pools| pools.get(pool)) {
+            pool.spend(|_| true);
+        }
+    }
+
+    /// Releases every lease, busy or not.
+    pub async fn close(&self) {
+        self.0.closing.cancel();
+        self.0.tasks.close();
+        if tokio::time::timeout(CLOSE_LIMIT, self.0.tasks.wait()).await.is_err() {
+            tracing::warn!("leaving to expire the leases that could not be released in time");
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The leases that the proxy holds on one pool, and the calls that wait for one.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::{Instant, timeout_at};
+use warmpod_client::{Client, Reason};
+use warmpod_runtime::{metrics, telemetry};
+
+use crate::rules::Shape;
+use crate::tenancy::Tenancy;
+use crate::{Call, Error, Shared, supply};
+
+const MOST_WAITERS: usize = 10_000;
+
+pub static WAITS: LazyLock<metrics::Histogram> = LazyLock::new(|| {
+    let help = "How long the calls that found no idle lease waited for one";
+    metrics::register("proxy_lease_wait_seconds", help, metrics::histogram())
+});
+
+type Turn = oneshot::Receiver<Result<Slot, Error>>;
+
+pub struct Pool {
+    /// For the pool's namespace.
+    pub client: Client,
+    pub name: String,
+    pub stock: Mutex<Stock>,
+    /// Wakes the task that acquires and gives back.
+    pub wake: Notify,
+    idle_limit: Duration,
+}
+
+#[derive(Default)]
+pub struct Stock {
+    /// Busy, idle, or on their way back.
+    pub held: Vec<Arc<Tenancy>>,
+    /// The last one serves next, so that those beyond the need grow old and go.
+    pub idle: Vec<(Arc<Tenancy>, Instant)>,
+    pub waiters: VecDeque<(oneshot::Sender<Result<Slot, Error>>, Instant)>,
+    pub acquiring: usize,
+    pub shape: Shape,
+    /// Why the callers wait, as last heard.
+    pub shortage: Option<warmpod_client::Error>,
+    /// The traceparent of the latest caller to wait.
+    pub trace: String,
+}
+
+/// A lease with a call on it. Dropping it frees the lease for the next.
+pub struct Slot {
+    pub tenancy: Arc<Tenancy>,
+    /// Absent for a lease that the caller holds itself.
+    pub pool: Option<Arc<Pool>>,
+}
+
+impl Shared {
+    pub async fn take(self: &Arc<Self>, call: &Call<'_>) -> Result<Slot, Error> {
+        let (pool, turn) = loop {
+            if self.closing.is_cancelled() {
+                return Err(stopping());
+            }
+            // The lock keeps the pool listed until this call shows in its stock.
+            if let Some(pool) = self.pools.read().get(call.namespace).and_then(|pools| pools.get(call.pool)) {
+                match pool.take_or_queue()? {
+                    Ok(slot) => return Ok(slot),
+                    Err(turn) => break (pool.clone(), turn),
+                }
+            }
+            self.open(call.namespace, call.pool);
+        };
+        let began = Instant::now();
+        let outcome = timeout_at(call.deadline, turn).await;
+        WAITS.observe(began.elapsed().as_secs_f64());
+        match outcome {
+            Ok(answer) => answer.unwrap_or_else(|_| Err(stopping())),
+            Err(_) => Err(pool.stock.lock().shortage.clone().map(Error::Refused).unwrap_or_else(|| {
+                Error::Deadline(format!("the deadline passed while waiting for a pod of pool {}", pool.name))
+            })),
+        }
+    }
+
+    fn open(self: &Arc<Self>, namespace: &str, name: &str) {
+        let mut pools = self.pools.write();
+        pools.entry(namespace.into()).or_default().entry(name.into()).or_insert_with(|| {
+            let pool = Arc::new(Pool {
+                client: self.client.in_namespace(namespace),
+                name: name.into(),
+                stock: Mutex::default(),
+                wake: Notify::new(),
+                idle_limit: self.settings.lease_idle,
+            });
+            self.tasks.spawn(supply::tend(self.clone(), pool.clone()));
+            pool
+        });
+    }
+}
+
+pub fn stopping() -> Error {
+    Reason::ShuttingDown.because("this replica is stopping").into()
+}
+
+impl Pool {
+    fn take_or_queue(self: &Arc<Self>) -> Result<Result<Slot, Turn>, Error> {
+        let (now, mut stock) = (Instant::now(), self.stock.lock());
+        while let Some((tenancy, since)) = stock.idle.pop() {
+            if self.keeps(&tenancy, now, since) {
+                return Ok(Ok(Slot { tenancy, pool: Some(self.clone()) }));
+            }
+        }
+        if stock.waiters.len() >= MOST_WAITERS {
+            let message = format!("{MOST_WAITERS} calls already wait for pool {} on this replica", self.name);
+            return Err(Reason::QueueFull.because(message).into());
+        }
+        let (sender, turn) = oneshot::channel();
+        stock.waiters.push_back((sender, now));
+        let missing = stock.shape.missing(stock.waiters.len(), stock.held.len(), stock.acquiring);
+        if missing > 0 || stock.waiters.len() == 1 {
+            stock.trace = telemetry::current();
+            self.wake.notify_one();
+        }
+        Ok(Err(turn))
+    }
+
+    /// Whether a lease that has been idle `since` stays. If not, it is on its way back.
+    pub fn keeps(&self, tenancy: &Tenancy, now: Instant, since: Instant) -> bool {
+        let stays = tenancy.standing().is_worth_keeping(now, now - since, self.idle_limit);
+        if !stays {
+            tenancy.given_back.notify_one();
+        }
+        stays
+    }
+
+    /// Hands a lease to the caller who has waited longest, or else lays it by.
+    pub fn offer(self: &Arc<Self>, tenancy: Arc<Tenancy>, now: Instant) {
+        let mut stock = self.stock.lock();
+        match std::iter::from_fn(|| stock.waiters.pop_front()).find(|(waiter, _)| !waiter.is_closed()) {
+            Some((waiter, _)) => {
+                drop(stock);
+                // If the caller has just left, the slot is dropped, and so comes back here.
+                let _ = waiter.send(Ok(Slot { tenancy, pool: Some(self.clone()) }));
+            }
+            None => stock.idle.push((tenancy, now)),
+        }
+    }
+
+    pub fn refuse_all(&self, error: &Error) {
+        let waiters = std::mem::take(&mut self.stock.lock().waiters);
+        for (waiter, _) in waiters {
+            // The caller may have left.
+            let _ = waiter.send(Err(error.clone()));
+        }
+    }
+
+    /// The chosen leases take no new call.
+    pub fn spend(&self, chosen: impl Fn(&Tenancy) -> bool) {
+        let stock = self.stock.lock();
+        stock
+            .held
+            .iter()
+            .filter(|tenancy| chosen(tenancy))
+            .for_each(|tenancy| tenancy.change(|it| it.spent = true));
+        self.wake.notify_one();
+    }
+}
+
+impl Slot {
+    /// Takes the pod out of use here, and reports it unless another call has done so.
+    pub fn blame(&self, what_happened: &str) {
+        let is_first = self.tenancy.standing().doubted.is_none();
+        let now = Instant::now();
+        let doubt = |tenancy: &Tenancy| tenancy.change(|it| it.doubted = Some(now));
+        let Some(pool) = &self.pool else { return doubt(&self.tenancy) };
+        if is_first {
+            tracing::warn!(pool = pool.name, pod = self.tenancy.pod(), what_happened, "reporting a pod");
+            self.tenancy.complaint.send_replace(Some(what_happened.into()));
+        }
+        let stock = pool.stock.lock();
+        stock.held.iter().filter(|other| other.pod_uid() == self.tenancy.pod_uid()).for_each(|it| doubt(it));
+        pool.wake.notify_one();
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let now = Instant::now();
+        if let Some(pool) = self.pool.as_ref().filter(|pool| pool.keeps(&self.tenancy, now, now)) {
+            pool.offer(self.tenancy.clone(), now);
+        }
+    }
+}
