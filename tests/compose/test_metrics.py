@@ -110,6 +110,13 @@ def test_the_dashboard_shows_what_was_provoked(plot, title, line):
     eventually(check)
 
 
+def test_prometheus_accepts_the_queries_of_the_adapters_dashboard(stack):
+    """No adapter runs here. tests/helm checks that they serve these metrics."""
+    panels = json.loads((REPO / "deploy/dashboards/adapters.json").read_text())["panels"]
+    queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]
+    assert {prometheus("query", query=interpolate(query))["resultType"] for query in queries} == {"vector"}
+
+
 def test_the_dashboards_variables_offer_the_example_pool(plot):
     offered = {}
     for variable in DASHBOARD["templating"]["list"]:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 
 import images
 from bed import await_resource, restricted_pod
@@ -11,6 +12,7 @@ from release import ADAPTERS
 from report import check
 
 PROTO = REPO / "services/function-runner/proto/evaluator.proto"
+DASHBOARD = REPO / "deploy/dashboards/adapters.json"
 FUNCTION = "finish:v1"
 RESOURCES = "apiVersion: config.kubernetes.io/v1\nkind: ResourceList\nitems: [{metadata: {name: draft}}]\n"
 SANDBOX_API = "extensions.agents.x-k8s.io/v1beta1"
@@ -38,11 +40,18 @@ def adapter_values(bed, release, authority, pod_namespace):
 
 
 def check_adapter_pods(release, client):
-    with check("the adapters serve metrics, and hold no credentials of PostgreSQL or NATS"):
+    def served():
+        urls = [f"{pod['status']['podIP']}:9090/metrics" for pod in release.pods(*ADAPTERS)]
+        return set(re.findall(r"(?m)^warmpod_\w+", kubectl(*client.inside("curl", "-fsS", "-m", "60", *urls))))
+
+    with check("the adapters serve every metric that their dashboard shows"):
+        shown = set(re.findall(r"warmpod_\w+", DASHBOARD.read_text()))
+        assert shown
+        settled(lambda: expect(shown - served(), set()))
+
+    with check("each adapter has its own account, and no credentials of PostgreSQL or NATS"):
         for adapter in ADAPTERS:
             (pod,) = release.pods(adapter)
-            metrics = kubectl(*client.inside("curl", "-fsS", "-m", "60", f"{pod['status']['podIP']}:9090/metrics"))
-            expect_in("\nwarmpod_ready{", metrics)
             expect(pod["spec"]["serviceAccountName"], f"{release.prefix}-{adapter}")
             for server in ("postgres", "nats"):
                 assert server not in json.dumps(pod["spec"]).lower(), f"the {adapter} knows of {server}"

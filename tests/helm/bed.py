@@ -54,9 +54,9 @@ class Bed:
             ours = ["-l", "app.kubernetes.io/name=warmpod"]
             report.note(attempt("kubectl", "logs", "-n", namespace, *ours, "--prefix", "--tail=8").stdout)
 
-    def namespace(self, name):
-        """A namespace that admits only pods which meet the 'restricted' Pod Security Standard."""
-        labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    def namespace(self, name, standard="restricted"):
+        """A namespace that admits only pods which meet this Pod Security Standard."""
+        labels = {"pod-security.kubernetes.io/enforce": standard}
         create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
         self.namespaces.append(name)
         eventually("the default account", lambda: names("-n", name, "serviceaccount/default"))

@@ -17,7 +17,7 @@ CURL_TIMEOUT = 28
 def run(bed):
     release = Release(bed, "secure", bed.namespace("helm-secure"))
     first, second, unlisted = (bed.namespace(f"helm-{name}") for name in ("first", "second", "unlisted"))
-    functions = bed.namespace("helm-functions")
+    functions = bed.namespace("helm-functions", standard="baseline")
     authority = Authority(bed.folder)
     hosts = {server: release.host_of(server) for server in ("postgres", "nats")}
     values = SMALL | {"namespaces": [first, second, functions]} | adapter_values(bed, release, authority, functions)
@@ -54,10 +54,10 @@ def run(bed):
         lease = client.lease(POOL)
         expect(client.status("GET", f"{first}/leases/{lease['id']}"), 200)
 
-    check_adapter_pods(release, client)
     check_gateway(bed, release, client, lease, second)
     check_sandbox_claims(release, client)
     check_function_runner(release, functions)
+    check_adapter_pods(release, client)
 
     with check("the API serves no plain text"):
         outcome = ("-o", "/dev/null", "-w", "%{num_connects} connection, status %{http_code}")

@@ -8,13 +8,10 @@
 kubernetes: {{ eq $values.auth "kubernetes" }}
 ports: {gateway: 7080}
 stopSeconds: {{ add $values.drainTimeoutSeconds 10 }}
-{{- if $served }}
-# The first is the default.
 args:
-  {{- range prepend $served $default | uniq }}
+  {{- range $served }}
   - --namespace={{ . }}
   {{- end }}
-{{- end }}
 env:
   {{- include "warmpod.clientEnv" . | nindent 2 }}
   - {name: WARMPOD_NAMESPACE, value: {{ quote $default }}}
