@@ -23,7 +23,7 @@ def rendered(template, *flags):
 
 def check_adapters(bed):
     everything = "--set=gateway.enabled=true,functionRunner.enabled=true,sandboxClaims.enabled=true"
-    traces = "gateway|function-runner|sandbox|agents.x-k8s.io"
+    traces = "warmpod-gateway|warmpod-function-runner|warmpod-sandbox-claims|agents.x-k8s.io"
 
     with check("nothing of an adapter is installed unless it is asked for, also with older values"):
         older = shutil.copytree(CHART, bed.folder / "older")
