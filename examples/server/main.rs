@@ -1,17 +1,24 @@
-//! A small server to run in pools: HTTP and gRPC health on port 8080, and a folder of files.
+//! A small server to run in pools: HTTP and gRPC health on port 8080, a folder of files, echoes, and an
+//! `onLease` hook at /lease.
 //!
 //! With POD_UID set, as from the downward API, each reply names its pod in `warmpod-pod-uid`.
 
+mod echo;
+
 use std::io;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use axum::body::Bytes;
-use axum::extract::Path;
-use axum::http::{HeaderValue, StatusCode};
+use axum::extract::{DefaultBodyLimit, Path};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::middleware;
 use axum::response::Response;
 use axum::routing::get;
-use axum::{Router, middleware};
+use axum::serve::ListenerExt;
 use tokio::signal::unix::{SignalKind, signal};
+
+const BODY_LIMIT: usize = 64 << 20;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> io::Result<()> {
@@ -26,15 +33,19 @@ async fn main() -> io::Result<()> {
     };
     tokio::fs::create_dir_all(folder()).await?;
 
-    let routes = Router::new()
+    let routes = echo::routes()
         .route("/", get(greeting))
         .route("/healthz", get("ok\n"))
-        .route("/files/{name}", get(read).put(write));
+        .route("/files/{name}", get(read).put(write).delete(remove))
+        .route("/lease", get(async || read(Path("lease".into())).await).post(take_lease))
+        .layer(DefaultBodyLimit::max(BODY_LIMIT));
     let (_reporter, health) = tonic_health::server::health_reporter();
     let routes = tonic::service::Routes::from(routes).add_service(health).into_axum_router();
     let listener = tokio::net::TcpListener::bind("0.0.0.0:8080").await?;
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let routes = routes.layer(middleware::map_response(sign));
     tokio::select! {
-        outcome = axum::serve(listener, routes.layer(middleware::map_response(sign)).with_state(())) => outcome,
+        outcome = axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()) => outcome,
         _ = terminate.recv() => Ok(()),
     }
 }
@@ -53,4 +64,17 @@ async fn read(Path(name): Path<String>) -> Result<Vec<u8>, StatusCode> {
 
 async fn write(Path(name): Path<String>, content: Bytes) -> Result<(), StatusCode> {
     tokio::fs::write(file(&name)?, content).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
+}
+
+async fn remove(Path(name): Path<String>) -> Result<(), StatusCode> {
+    tokio::fs::remove_file(file(&name)?).await.map_err(|_| StatusCode::NOT_FOUND)
+}
+
+/// Keeps the lease's ID and its payload, a line apart. It fails while there is a file named `refuse`.
+async fn take_lease(headers: HeaderMap, payload: Bytes) -> Result<(), StatusCode> {
+    if file("refuse")?.exists() {
+        return Err(StatusCode::INTERNAL_SERVER_ERROR);
+    }
+    let id = headers.get("warmpod-lease-id").map_or(&[][..], HeaderValue::as_bytes);
+    write(Path("lease".into()), [id, b"\n", &payload].concat().into()).await
 }
