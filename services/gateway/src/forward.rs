@@ -1,0 +1,156 @@
+//! One call: who makes it, whether they may, and passing it on.
+
+use std::convert::Infallible;
+use std::sync::{Arc, LazyLock};
+
+use http::header::AUTHORIZATION;
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
+use http_body_util::Either;
+use hyper::body::Incoming;
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+use tracing::field::Empty;
+use tracing::{Instrument, Span};
+use warmpod_auth::{Auth, Caller, Verb};
+use warmpod_client::Reason;
+use warmpod_proxy::{Call, Error, Leased, Limits, Proxy, Retry, grpc};
+use warmpod_runtime::metrics::{Counters, Timings};
+use warmpod_runtime::span;
+use warmpod_runtime::telemetry::{self, TRACEPARENT};
+
+use crate::headers::{self, Peer};
+use crate::respond::{Outgoing, Relayed, refusal};
+use crate::target::{Defaults, Route, Target};
+
+/// The gateway's own refusal, or the class of the pod's status.
+const OUTCOMES: [&str; 6] = ["error", "1xx", "2xx", "3xx", "4xx", "5xx"];
+
+static CALLS: LazyLock<Timings> = LazyLock::new(|| {
+    Timings::new(
+        "gateway_call_seconds",
+        "From a call's arrival until its response began",
+        "outcome",
+        &OUTCOMES,
+    )
+});
+pub static ERRORS: LazyLock<Counters> = LazyLock::new(|| {
+    let expected = ["POD_FAILED", "DEADLINE_EXCEEDED"];
+    Counters::new("gateway_errors", "Calls that the gateway refused or broke off", "reason", &expected)
+});
+
+pub fn register_metrics() {
+    LazyLock::force(&CALLS);
+    LazyLock::force(&ERRORS);
+}
+
+pub struct Gateway {
+    pub proxy: Proxy,
+    pub auth: Auth,
+    pub checks_holders: bool,
+    /// Without a collector a call gets no span, which would be a good part of its cost.
+    pub traces: bool,
+    pub defaults: Defaults,
+    pub limits: Limits,
+    pub tunnels: TaskTracker,
+}
+
+impl Gateway {
+    pub async fn handle(
+        self: Arc<Self>,
+        peer: Peer,
+        request: Request<Incoming>,
+    ) -> Result<Response<Outgoing>, Infallible> {
+        let (began, is_grpc) = (Instant::now(), grpc::is_grpc(request.headers()));
+        let span = if self.traces {
+            let parent = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok());
+            span!(
+                parent.unwrap_or_default(),
+                "proxy",
+                otel.kind = "server",
+                namespace = Empty,
+                pool = Empty,
+                pod = Empty
+            )
+        } else {
+            Span::none()
+        };
+        let (outcome, response) =
+            match self.forward(peer, request, began, &span).instrument(span.clone()).await {
+                Ok(response) => (OUTCOMES[usize::from(response.status().as_u16() / 100).min(5)], response),
+                Err(error) => {
+                    ERRORS.inc(error.reason());
+                    span.in_scope(|| {
+                        telemetry::fail(error.reason());
+                        tracing::debug!(reason = error.reason(), "refused a call");
+                    });
+                    (OUTCOMES[0], refusal(error, is_grpc))
+                }
+            };
+        CALLS.observe(outcome, began.elapsed());
+        Ok(response)
+    }
+
+    async fn forward(
+        &self,
+        peer: Peer,
+        mut request: Request<Incoming>,
+        began: Instant,
+        span: &Span,
+    ) -> Result<Response<Outgoing>, Error> {
+        let given = std::mem::take(request.headers_mut());
+        let caller = self.auth.identify(given.get(AUTHORIZATION).map(HeaderValue::as_bytes)).await?;
+        if request.method() == Method::CONNECT {
+            return Err(Reason::MethodNotAllowed.because("the gateway does not take CONNECT").into());
+        }
+        let Target { namespace, route, port, timeout } = Target::of(&given, &self.defaults)?;
+        let leased;
+        let (pool, to) = match &route {
+            Route::Pool(pool) => (*pool, None),
+            Route::Lease(id) => {
+                leased = Box::pin(self.held_by(&caller, namespace, id)).await?;
+                (leased.lease().pool.as_str(), Some(&leased))
+            }
+        };
+        span.record("namespace", namespace).record("pool", pool);
+        self.auth.require(&caller, Verb::Create, namespace, Some(pool)).await?;
+
+        // A caller's HTTP/2 says nothing of the pod's: only gRPC needs it.
+        let is_grpc = grpc::is_grpc(&given);
+        *request.version_mut() = if is_grpc { Version::HTTP_2 } else { Version::HTTP_11 };
+        *request.headers_mut() = headers::for_pod(&given, peer);
+        if self.traces
+            && let Ok(trace) = HeaderValue::try_from(telemetry::traceparent(span))
+            && !trace.is_empty()
+        {
+            request.headers_mut().insert(TRACEPARENT, trace);
+        }
+        let upgrade = headers::upgrade(&given).map(|_| hyper::upgrade::on(&mut request));
+        let call = Call { namespace, pool, port, deadline: began + timeout, retry: Retry::AsDeclared };
+        let mut response = self.proxy.send(call, to, request, self.limits).await?;
+        span.record("pod", response.body().pod());
+
+        let is_upgrade = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        headers::for_caller(response.headers_mut(), is_upgrade);
+        *response.version_mut() = Version::default();
+        if !is_upgrade {
+            return Ok(response.map(|reply| Either::Left(Relayed { reply, is_grpc, _span: span.clone() })));
+        }
+        let unasked =
+            || Error::PodFailed(format!("pod {} switched protocols unasked", response.body().pod()));
+        let (caller, pod) = (upgrade.ok_or_else(unasked)?, hyper::upgrade::on(&mut response));
+        Ok(response.map(|reply| {
+            self.tunnels.spawn(reply.tunnel(caller, pod));
+            Either::Right(Default::default())
+        }))
+    }
+
+    async fn held_by(&self, caller: &Caller, namespace: &str, id: &str) -> Result<Leased, Error> {
+        let leased = self.proxy.lease(namespace, id).await?;
+        if self.checks_holders && leased.lease().holder != caller.name() {
+            return Err(Reason::Forbidden
+                .because(format!("{} does not hold lease {id}", caller.name()))
+                .into());
+        }
+        Ok(leased)
+    }
+}

@@ -1,0 +1,151 @@
+//! Which headers cross the gateway.
+
+use std::net::SocketAddr;
+
+use http::header::{
+    AUTHORIZATION, CONNECTION, COOKIE, EXPECT, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
+    TRANSFER_ENCODING, UPGRADE,
+};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+/// Marks a response as the gateway's own.
+pub const ERROR: HeaderName = HeaderName::from_static("warmpod-error");
+const POD_AUTHORIZATION: HeaderName = HeaderName::from_static("warmpod-pod-authorization");
+const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+
+#[derive(Clone)]
+pub struct Peer {
+    ip: HeaderValue,
+    scheme: HeaderValue,
+}
+
+impl Peer {
+    pub fn new(address: SocketAddr, is_tls: bool) -> Peer {
+        let ip = address.ip().to_canonical().to_string().try_into().expect("an address is a valid value");
+        Peer { ip, scheme: HeaderValue::from_static(if is_tls { "https" } else { "http" }) }
+    }
+}
+
+fn words<'a>(headers: &'a HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'a str> + use<'a> {
+    let values = headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    values.flat_map(|value| value.split(',')).map(str::trim)
+}
+
+fn lists(headers: &HeaderMap, name: &HeaderName, word: &str) -> bool {
+    words(headers, name).any(|other| other.eq_ignore_ascii_case(word))
+}
+
+fn is_hop_by_hop(name: &HeaderName, headers: &HeaderMap) -> bool {
+    [CONNECTION, TE, TRANSFER_ENCODING, UPGRADE, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION].contains(name)
+        || matches!(name.as_str(), "keep-alive" | "proxy-connection")
+        || lists(headers, &CONNECTION, name.as_str())
+}
+
+fn joined(headers: &HeaderMap, name: &HeaderName, separator: &str) -> Option<HeaderValue> {
+    let values = Vec::from_iter(headers.get_all(name).iter().map(HeaderValue::as_bytes));
+    HeaderValue::from_bytes(&values.join(separator.as_bytes())).ok()
+}
+
+/// The protocol that a request asks to change to. Never h2c: the calls in such a tunnel would go unchecked, and
+/// take their tokens along.
+pub fn upgrade(headers: &HeaderMap) -> Option<&HeaderValue> {
+    headers
+        .get(UPGRADE)
+        .filter(|_| lists(headers, &CONNECTION, "upgrade") && !lists(headers, &UPGRADE, "h2c"))
+}
+
+pub fn for_pod(given: &HeaderMap, peer: Peer) -> HeaderMap {
+    let mut headers = HeaderMap::with_capacity(given.len() + 2);
+    for (name, value) in given {
+        let is_ours = [AUTHORIZATION, EXPECT].contains(name) || name.as_str().starts_with("warmpod-");
+        if !is_ours && !is_hop_by_hop(name, given) {
+            headers.append(name, value.clone());
+        }
+    }
+    if let Some(value) = given.get(POD_AUTHORIZATION) {
+        headers.insert(AUTHORIZATION, value.clone());
+    }
+    if lists(given, &TE, "trailers") {
+        headers.insert(TE, HeaderValue::from_static("trailers"));
+    }
+    if let Some(protocol) = upgrade(given) {
+        headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+        headers.insert(UPGRADE, protocol.clone());
+    }
+    headers.entry(FORWARDED_PROTO).or_insert(peer.scheme);
+    headers.append(FORWARDED_FOR, peer.ip);
+    // HTTP/2 splits cookies, and many servers read only one line of either header.
+    for (name, separator) in [(COOKIE, "; "), (FORWARDED_FOR, ", ")] {
+        if headers.get_all(&name).iter().nth(1).is_some()
+            && let Some(value) = joined(&headers, &name, separator)
+        {
+            headers.insert(name, value);
+        }
+    }
+    headers
+}
+
+pub fn for_caller(headers: &mut HeaderMap, is_upgrade: bool) {
+    let stays = |name: &HeaderName| is_upgrade && [CONNECTION, UPGRADE].contains(name);
+    let goes = |name: &&HeaderName| (**name == ERROR || is_hop_by_hop(name, headers)) && !stays(name);
+    for name in Vec::from_iter(headers.keys().filter(goes).cloned()) {
+        headers.remove(name);
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    pub fn map(pairs: &[(&'static str, &'static str)]) -> HeaderMap {
+        pairs
+            .iter()
+            .map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)))
+            .collect()
+    }
+
+    fn passed_on(pairs: &[(&'static str, &'static str)]) -> HeaderMap {
+        let mut headers = for_pod(&map(pairs), Peer::new("[::ffff:192.0.2.1]:9".parse().unwrap(), true));
+        assert_eq!(headers.remove(FORWARDED_PROTO).unwrap(), "https");
+        assert!(headers.remove(FORWARDED_FOR).unwrap().as_bytes().ends_with(b"192.0.2.1"));
+        headers
+    }
+
+    #[test]
+    fn a_pod_gets_neither_the_token_nor_what_concerns_one_hop() {
+        let given = [
+            ("authorization", "Bearer token"),
+            ("proxy-authorization", "Basic other"),
+            ("warmpod-lease-id", "forged"),
+            ("connection", "keep-alive, X-Hop"),
+            ("x-hop", "1"),
+            ("te", "gzip, trailers"),
+            ("x-forwarded-for", "198.51.100.7"),
+            ("cookie", "a=1"),
+            ("cookie", "b=2"),
+            ("accept", "text/plain"),
+            ("accept", "text/html"),
+        ];
+        let kept =
+            [("te", "trailers"), ("cookie", "a=1; b=2"), ("accept", "text/plain"), ("accept", "text/html")];
+        assert_eq!(passed_on(&given), map(&kept));
+        let own = [("authorization", "Bearer token"), ("warmpod-pod-authorization", "Basic own")];
+        assert_eq!(passed_on(&own), map(&[("authorization", "Basic own")]));
+    }
+
+    #[test]
+    fn an_upgrade_is_passed_on_unless_it_is_to_http2() {
+        let asked = [("connection", "keep-alive, Upgrade"), ("upgrade", "websocket")];
+        assert_eq!(passed_on(&asked), map(&[("connection", "upgrade"), ("upgrade", "websocket")]));
+        let asked = [("connection", "Upgrade, HTTP2-Settings"), ("upgrade", "h2c"), ("http2-settings", "")];
+        assert_eq!(passed_on(&asked), map(&[]));
+    }
+
+    #[test]
+    fn a_pod_cannot_speak_for_the_gateway() {
+        let mut headers = map(&[("warmpod-error", "FORBIDDEN"), ("connection", "close"), ("etag", "1")]);
+        for_caller(&mut headers, false);
+        assert_eq!(headers, map(&[("etag", "1")]));
+    }
+}
