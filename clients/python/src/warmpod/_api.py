@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import socket
 import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
@@ -24,6 +25,12 @@ DEADLINE = 15.0
 REQUEST_LIMIT = 256 * 1024
 # A watch is silent while nothing changes, so only a new connection shows that the server is still there.
 WATCH_SILENCE = 60.0
+# An acquire may wait in silence for an hour, and should notice within 20 s that its replica's node has died.
+KEEPALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
+    (socket.IPPROTO_TCP, int(getattr(socket, name)), value)
+    for name, value in (("TCP_KEEPIDLE", 10), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 2))
+    if hasattr(socket, name)
+]
 # The replica or its way to Postgres failed, and the very next try may find another.
 PASSING = (Unreachable, errors.ShuttingDown, errors.StoreUnavailable, errors.AuthUnavailable)
 
@@ -54,13 +61,20 @@ class Api:
         self._base = f"{config.url}/v1/namespaces/{segment('a namespace', config.namespace)}"
         # Each waiting acquire and each watch occupies a connection, and a renewal must never queue behind them.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
-        timeout = httpx.Timeout(None, connect=3)
-        self._http = httpx.AsyncClient(verify=config.tls, trust_env=False, limits=limits, timeout=timeout)
-        self._streams = httpx.AsyncClient(verify=config.tls, trust_env=False, limits=limits, timeout=timeout)
+        self._transports = [
+            httpx.AsyncHTTPTransport(verify=config.tls, trust_env=False, limits=limits, socket_options=KEEPALIVE)
+            for _ in range(2)
+        ]
+        # The watches are kept apart, since a call's cost grows with the connections in its pool.
+        self._http, self._streams = (
+            httpx.AsyncClient(transport=transport, trust_env=False, timeout=httpx.Timeout(None, connect=3))
+            for transport in self._transports
+        )
 
     async def aclose(self) -> None:
-        await self._http.aclose()
-        await self._streams.aclose()
+        """Later calls still work, so that a block in another thread or task can release its lease."""
+        for transport in self._transports:
+            await transport.aclose()
 
     async def attempt(
         self, read: Callable[[Any], T], method: str, path: str, fields: Mapping[str, object], deadline: float = DEADLINE
@@ -144,8 +158,6 @@ class Api:
         raise self._unreachable(why)
 
     def _request(self, method: str, path: str, fields: Mapping[str, Any]) -> httpx.Request:
-        if self._http.is_closed:
-            raise RuntimeError("the client is closed")
         url, headers = self._base + path, self.config.headers()
         if method != "POST":
             return self._http.build_request(method, url, params=fields, headers=headers)

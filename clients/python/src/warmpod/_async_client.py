@@ -104,7 +104,7 @@ class AsyncClient:
         return self._api.items(Event, f"{within}/events", pageToken=after, pageSize=page_size)
 
     async def aclose(self) -> None:
-        """Closes the connections. Leave the `lease` blocks first."""
+        """Closes the connections. A `lease` block that is still open makes new ones."""
         await see_through(self._api.aclose())
 
     async def __aenter__(self) -> Self:

@@ -138,7 +138,7 @@ class Client:
         return iterate(self._inner.events(pool, pod=pod, after=after, page_size=page_size))
 
     def close(self) -> None:
-        """Closes the connections. Leave the `lease` blocks first."""
+        """Closes the connections. A `lease` block that is still open makes new ones."""
         tidy(self._inner.aclose())
 
     def __enter__(self) -> Self:
