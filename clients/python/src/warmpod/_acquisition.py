@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import time
 import uuid
-from contextlib import aclosing
 from dataclasses import replace
 from datetime import datetime, timezone
 
@@ -13,7 +12,16 @@ import anyio
 
 from ._api import Api, Patience, lease_path, pool_path, read_lease
 from ._options import AcquireOptions, acquire_fields, seconds
-from .errors import Internal, LeaseEnded, MetadataPending, ShuttingDown, StoreUnavailable, Unreachable, WarmpodError
+from .errors import (
+    Internal,
+    InvalidArgument,
+    LeaseEnded,
+    MetadataPending,
+    ShuttingDown,
+    StoreUnavailable,
+    Unreachable,
+    WarmpodError,
+)
 from .models import Lease
 
 log = logging.getLogger("warmpod")
@@ -22,7 +30,9 @@ DEFAULT_WAIT = 30.0
 # After its wait, the server may still probe a pod and call its hook, for 30 s each, and wait for its labels.
 SLACK = 90.0
 # A grant that was under way when its connection closed may still commit.
-SEARCH_PAUSES = (0.0, 0.5)
+LATE_COMMIT = 0.5
+# No pool allows warmpod's own prefix, so an acquire with this label can find a lease, but never spends a pod.
+NEVER_GRANTED = {"warmpod.dev/look-up": ""}
 UNDO_DEADLINE = 10.0
 
 
@@ -91,19 +101,22 @@ class Acquisition:
         log.warning("an unfinished acquire may have left a lease, which will expire: %s", why)
 
     async def _search(self) -> Lease | None:
-        """By listing, since repeating the acquire would spend a pod if there is no lease."""
-        for pause in SEARCH_PAUSES:
-            await anyio.sleep(pause)
-            async with aclosing(self._api.items(Lease, self._path, patient=False, pageSize=1000)) as leases:
-                async for lease in leases:
-                    if lease.key == self._key:
-                        return await self._confirm() if self._named else replace(lease, created=True)
-        return None
+        lease = await self._look_up()
+        if self._named:
+            # There is no second look, which might find the lease of the caller's next try.
+            return lease and replace(lease, created=await self._is_new(lease))
+        if lease is None:
+            await anyio.sleep(LATE_COMMIT)
+            lease = await self._look_up()
+        return lease and replace(lease, created=True)
 
-    async def _confirm(self) -> Lease:
-        """A listed lease may be another caller's with the same key. An acquire returns only this caller's."""
-        lease = await self._api.call(read_lease, "POST", self._path, {"key": self._key, "wait": 0})
-        return replace(lease, created=lease.created or await self._is_new(lease))
+    async def _look_up(self) -> Lease | None:
+        """The key's lease. Unlike a list, this waits for one whose hook is still running."""
+        fields = {"key": self._key, "wait": 0, "labels": NEVER_GRANTED}
+        try:
+            return await self._api.attempt(read_lease, "POST", self._path, fields)
+        except InvalidArgument:
+            return None
 
     async def _is_new(self, lease: Lease) -> bool:
         """Whether a lease that the key found is younger than this acquire, so that a lost attempt made it."""

@@ -107,15 +107,14 @@ class Api:
     async def release(self, lease_id: str, discard: bool) -> Lease:
         return await self.on_lease("DELETE", lease_id, **({"discard": "true"} if discard else {}))
 
-    async def items(self, kind: type[T], path: str, patient: bool = True, **fields: object) -> AsyncGenerator[T, None]:
+    async def items(self, kind: type[T], path: str, **fields: object) -> AsyncGenerator[T, None]:
         """Follows a list to its last page. The path ends with the name of the reply's field."""
 
         def read(page: Any) -> tuple[list[T], str]:
             return [decode(kind, item) for item in page[path.rpartition("/")[2]]], page.get("nextPageToken", "")
 
-        fetch = self.call if patient else self.attempt
         while True:
-            items, fields["pageToken"] = await fetch(read, "GET", path, fields)
+            items, fields["pageToken"] = await self.call(read, "GET", path, fields)
             for item in items:
                 yield item
             if not fields["pageToken"]:

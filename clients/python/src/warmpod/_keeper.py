@@ -86,7 +86,7 @@ class Keeper:
                 await anyio.sleep(AFTER_FAILURE)
 
     async def _renew(self) -> None:
-        # A lease that a key found may be about to expire, and a slow hook has used up some of a new one's time.
+        # A lease that a key found may be about to expire, and a slow reply has used up some of a new one's time.
         pause = 0.0 if not self.lease.created else min(self._third(), 1.0)
         while True:
             await anyio.sleep(pause)
