@@ -1,6 +1,7 @@
 //! Real faults. Those that outlast a scenario are undone when their value is dropped.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -8,12 +9,20 @@ use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 
-use crate::cluster::{SCRIPT, run};
+use crate::cluster::{SCRIPT, postgres_url, run};
 use crate::process::free_port;
-use crate::{Kubernetes, eventually};
+use crate::{Kubernetes, Stack, eventually};
 
-/// Signals the example server in the pod of this UID.
-pub fn signal_server(pod_uid: &str, signal: Signal) {
+/// Like `run`, but other tasks go on meanwhile.
+async fn run_aside(program: &'static str, args: &[&str]) {
+    let args: Vec<String> = args.iter().map(|arg| arg.to_string()).collect();
+    let task =
+        tokio::task::spawn_blocking(move || run(program, &Vec::from_iter(args.iter().map(String::as_str))));
+    task.await.expect("the program succeeds");
+}
+
+/// The example server in the pod of this UID.
+fn server_of(pod_uid: &str) -> Option<Pid> {
     let variable = format!("POD_UID={pod_uid}");
     let is_it = |pid: &i32| {
         let read = |file| std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
@@ -21,11 +30,101 @@ pub fn signal_server(pod_uid: &str, signal: Signal) {
             && read("environ").split(|byte| *byte == 0).any(|entry| entry == variable.as_bytes())
     };
     let entries = std::fs::read_dir("/proc").expect("/proc is mounted").flatten();
-    let pid = entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .find(is_it)
-        .expect("the pod's server runs");
-    kill(Pid::from_raw(pid), signal).expect("the server can be signalled");
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).find(is_it).map(Pid::from_raw)
+}
+
+/// Signals the example server in the pod of this UID.
+pub fn signal_server(pod_uid: &str, signal: Signal) {
+    kill(server_of(pod_uid).expect("the pod's server runs"), signal).expect("the server can be signalled");
+}
+
+/// A pod whose server has stopped, while its kernel still accepts connections.
+pub struct Freeze(Pid);
+
+impl Freeze {
+    /// Returns once the server has really stopped, or `None` if the pod has none.
+    pub async fn of(pod_uid: &str) -> Option<Freeze> {
+        let pid = server_of(pod_uid)?;
+        kill(pid, Signal::SIGSTOP).ok()?;
+        let status = || std::fs::read_to_string(format!("/proc/{pid}/status")).ok();
+        eventually("the server stops", async || status().is_none_or(|status| status.contains("(stopped)")))
+            .await;
+        Some(Freeze(pid))
+    }
+}
+
+impl Drop for Freeze {
+    fn drop(&mut self) {
+        // The pod may have been deleted.
+        let _ = kill(self.0, Signal::SIGCONT);
+    }
+}
+
+/// A part of the cluster that was killed with SIGKILL. Every stack on the cluster feels it.
+pub struct Crash(Option<[&'static str; 2]>);
+
+impl Crash {
+    /// Of `postgres` or `apiserver`.
+    pub async fn of(server: &'static str) -> Crash {
+        run_aside(SCRIPT, &["crash", server]).await;
+        Crash(Some(["revive", server]))
+    }
+
+    pub async fn of_node(node: &'static str) -> Crash {
+        let number = node.trim_start_matches("node-");
+        run_aside(SCRIPT, &["kill", number]).await;
+        Crash(Some(["start", number]))
+    }
+
+    /// Starts it again, and waits until it answers.
+    pub async fn end(mut self) {
+        if let Some(remedy) = self.0.take() {
+            run_aside(SCRIPT, &remedy).await;
+        }
+    }
+}
+
+impl Drop for Crash {
+    fn drop(&mut self) {
+        if let Some(remedy) = self.0 {
+            run(SCRIPT, &remedy);
+        }
+    }
+}
+
+/// A dump of a stack's database.
+pub struct Backup(PathBuf);
+
+/// The loss of the database. The services are to be stopped before it is emptied or restored.
+impl Stack {
+    pub async fn back_up(&self) -> Backup {
+        let file = self.folder.join("backup.dump");
+        run_aside("pg_dump", &["--format=custom", "--file", &file.to_string_lossy(), &self.database_url()])
+            .await;
+        Backup(file)
+    }
+
+    pub async fn empty_database(&self) {
+        let (url, server) = (self.database_url(), format!("{}/postgres", postgres_url()));
+        let name = url.rsplit('/').next().unwrap_or_default();
+        let (drop, create) =
+            (format!("DROP DATABASE {name} WITH (FORCE)"), format!("CREATE DATABASE {name}"));
+        run_aside("psql", &["-X", "-v", "ON_ERROR_STOP=1", "-c", &drop, "-c", &create, &server]).await;
+    }
+
+    pub async fn restore(&self, backup: &Backup) {
+        self.empty_database().await;
+        let (url, file) = (self.database_url(), backup.0.to_string_lossy());
+        run_aside("pg_restore", &["--single-transaction", "--dbname", &url, &file]).await;
+    }
+
+    /// Runs `warmpod recover`, and returns what it prints.
+    pub async fn recover(&self) -> String {
+        let output = self.command(&["recover"]).env("DATABASE_URL", self.database_url()).output().await;
+        let output = output.expect("the command starts");
+        assert!(output.status.success(), "recover failed: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into()
+    }
 }
 
 /// A node without power.
@@ -70,13 +169,23 @@ impl Drop for Cordon {
     }
 }
 
-/// Drops every packet from the services to a port, on all pods. The kubelets still reach them.
+/// A break in the network, as the services see it. The kubelets still reach their pods.
 pub struct Partition(String);
 
 impl Partition {
+    /// Drops every packet to a port, on any host.
     pub fn from_port(port: u16) -> Partition {
-        let table = format!("cut{port}");
-        let chain = format!("chain out {{ type filter hook output priority 0; tcp dport {port} drop; }}");
+        Partition::new(format!("cut{port}"), &format!("tcp dport {port} drop"))
+    }
+
+    /// Refuses every connection to a pod, so that probes fail without waiting for their timeout.
+    pub fn from_pod(ip: &str) -> Partition {
+        let rule = format!("ip daddr {ip} meta l4proto tcp reject with tcp reset");
+        Partition::new(format!("cut{}", ip.replace('.', "_")), &rule)
+    }
+
+    fn new(table: String, rule: &str) -> Partition {
+        let chain = format!("chain out {{ type filter hook output priority 0; {rule}; }}");
         run("nft", &[&format!("table ip {table} {{ {chain}; }}")]);
         Partition(table)
     }
