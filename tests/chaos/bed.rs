@@ -1,0 +1,112 @@
+//! What callers and faults share: the stack, the clock and the record.
+
+use std::cell::{RefCell, RefMut};
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use serde_json::Value;
+use sqlx::AssertSqlSafe;
+use warmpod_client::Client;
+use warmpod_tests::{Process, Stack, seconds};
+
+use crate::record::{At, Fault, Record};
+use crate::schedule::Kind;
+
+/// More than the scenarios have: on a busy machine, Kubernetes itself can take minutes to get over a fault.
+const PATIENCE: Duration = seconds(300);
+
+pub struct Bed<'a> {
+    pub stack: &'a Stack,
+    /// One for each replica of the cache.
+    pub clients: [Client; 2],
+    /// How long to wait before noting that something did not happen.
+    pub patience: Duration,
+    began: Instant,
+    record: RefCell<Record>,
+}
+
+impl<'a> Bed<'a> {
+    pub fn new(stack: &'a Stack) -> Bed<'a> {
+        let clients = [0, 1].map(|replica| stack.client_of(replica, &stack.token));
+        Bed { stack, clients, patience: PATIENCE, began: Instant::now(), record: RefCell::default() }
+    }
+
+    pub fn with_patience(self, patience: Duration) -> Bed<'a> {
+        Bed { patience, ..self }
+    }
+
+    pub fn now(&self) -> At {
+        self.began.elapsed()
+    }
+
+    pub fn record(&self) -> RefMut<'_, Record> {
+        self.record.borrow_mut()
+    }
+
+    pub fn finish(self) -> Record {
+        Record { length: self.now(), ..self.record.into_inner() }
+    }
+
+    /// Whether `check` came true in time.
+    pub async fn comes_true(&self, mut check: impl AsyncFnMut() -> bool) -> bool {
+        let began = Instant::now();
+        while !check().await {
+            if began.elapsed() > self.patience {
+                return false;
+            }
+            tokio::time::sleep(Duration::from_millis(150)).await;
+        }
+        true
+    }
+
+    /// Brings a fault about, keeps it up during `meanwhile`, ends it, and notes when each happened.
+    pub async fn inflict<F, T>(
+        &self,
+        (kind, victim): (Kind, Option<&str>),
+        strike: impl Future<Output = F>,
+        meanwhile: impl Future<Output = T>,
+        lift: impl AsyncFnOnce(F),
+    ) -> (Fault, T) {
+        let began = self.now();
+        let harm = strike.await;
+        let struck = self.now();
+        let outcome = meanwhile.await;
+        let lifted = self.now();
+        lift(harm).await;
+        let fault =
+            Fault { kind, victim: victim.map(String::from), began, struck, lifted, ended: self.now() };
+        self.record().faults.push(fault.clone());
+        (fault, outcome)
+    }
+
+    /// The replicas of a service, or of all for the empty name.
+    pub fn replicas(&self, service: &str) -> Vec<&'a Process> {
+        self.stack.services.iter().filter(|process| process.name.starts_with(service)).collect()
+    }
+
+    pub fn kill(&self, service: &str) {
+        self.replicas(service).into_iter().for_each(Process::kill);
+    }
+
+    pub async fn start(&self, service: &str) {
+        join_all(self.replicas(service).into_iter().map(Process::start)).await;
+    }
+
+    /// As Kubernetes has them.
+    pub async fn pods(&self, pool: &str) -> Vec<Value> {
+        self.stack.kubernetes.list(&format!("pods?labelSelector=warmpod.dev/pool%3D{pool}")).await
+    }
+
+    pub async fn sql(&self, statements: &str) {
+        let query = sqlx::raw_sql(AssertSqlSafe(statements.to_owned()));
+        query.execute(&mut self.stack.database().await).await.expect("the statements are valid");
+    }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn name_of(object: &Value) -> &str {
+    text(&object["metadata"]["name"])
+}

@@ -1,0 +1,219 @@
+//! A caller that retries on the other replica, and notes all that it sees.
+
+use std::cell::Cell;
+use std::error::Error as _;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use warmpod_client::v1::lease::State;
+use warmpod_client::{Acquire, Client, Error, Lease, Reason};
+use warmpod_tests::{http, seconds};
+
+use crate::bed::Bed;
+use crate::pools::{HOOKED, PLAIN, Pool};
+use crate::record::{At, Sighting, Tenure};
+
+/// Taken off each expiry, for rounding, and for renewals that overtake each other.
+const MARGIN: Duration = Duration::from_millis(250);
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+pub struct Caller<'a> {
+    bed: &'a Bed<'a>,
+    pub replica: Cell<usize>,
+    /// When it hangs up on a first try. It doubles with each, so a slow machine still gets an answer.
+    pub deadline: Option<Duration>,
+    /// How long it retries.
+    pub persistence: Duration,
+    pub wait: Duration,
+}
+
+/// A lease in its holder's hands. Dropping it abandons it.
+pub struct Held<'a> {
+    caller: &'a Caller<'a>,
+    pool: Pool,
+    options: Acquire,
+    pub lease: Lease,
+    pub tenure: Tenure,
+}
+
+impl<'a> Caller<'a> {
+    /// It waits and retries for as long as the bed's patience lasts.
+    pub fn patient(bed: &'a Bed<'a>) -> Caller<'a> {
+        Caller { bed, replica: Cell::new(0), deadline: None, persistence: bed.patience, wait: seconds(5) }
+    }
+
+    pub fn persisting(self, persistence: Duration) -> Caller<'a> {
+        Caller { persistence, ..self }
+    }
+
+    /// Retries whatever has a retry hint.
+    pub async fn call<T>(&self, request: impl AsyncFn(&Client) -> Result<T, Error>) -> Result<T, Error> {
+        let (bed, began, mut deadline) = (self.bed, self.bed.now(), self.deadline.unwrap_or(Duration::MAX));
+        loop {
+            let sent = bed.now();
+            let reply = tokio::time::timeout(deadline, request(&bed.clients[self.replica.get()])).await;
+            let slowest = bed.record().slowest_call.max(bed.now() - sent);
+            bed.record().slowest_call = slowest;
+            let error = match reply {
+                Ok(Ok(reply)) => return Ok(reply),
+                Ok(Err(error)) => error,
+                Err(_) => {
+                    deadline = deadline.saturating_mul(2);
+                    Reason::Unreachable.because("the caller hung up")
+                }
+            };
+            *bed.record().errors.entry(error.reason.as_str()).or_default() += 1;
+            if error.reason.retry_after().is_none() || bed.now() - began >= self.persistence {
+                return Err(error);
+            }
+            self.replica.set(1 - self.replica.get());
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+
+    pub async fn acquire(&'a self, pool: Pool, ttl: Duration) -> Option<Held<'a>> {
+        let key = format!("{:032x}", rand::random::<u128>());
+        let options = Acquire::default().key(&key).wait(self.wait).ttl(ttl);
+        let options = match pool {
+            HOOKED => options.payload(key),
+            PLAIN => options.label("example.com/key", key),
+            _ => options,
+        };
+        let asked = self.bed.now();
+        let lease = self.call(async |client| client.acquire(pool.name, options.clone()).await).await.ok()?;
+        Some(Held { caller: self, pool, options, tenure: self.tenure(pool, &lease, asked), lease })
+    }
+
+    fn tenure(&self, pool: Pool, lease: &Lease, asked: At) -> Tenure {
+        let pod = lease.pod.clone().unwrap_or_default();
+        let (id, granted, until) = (lease.id.clone(), self.bed.now(), self.expiry(lease));
+        Tenure {
+            id,
+            pod: pod.name,
+            node: pod.node,
+            slots: pool.slots,
+            asked,
+            granted,
+            until,
+            ..Tenure::default()
+        }
+    }
+
+    /// On the round's clock, and never too late. Postgres shares this machine's wall clock.
+    fn expiry(&self, lease: &Lease) -> At {
+        let stamp = lease.expires_at.unwrap_or_default();
+        let expiry = UNIX_EPOCH + Duration::new(stamp.seconds as u64, stamp.nanos as u32);
+        let now = self.bed.now();
+        match expiry.duration_since(SystemTime::now()) {
+            Ok(left) => now + left,
+            Err(past) => now.saturating_sub(past.duration()),
+        }
+        .saturating_sub(MARGIN)
+    }
+}
+
+impl Held<'_> {
+    pub fn ip(&self) -> &str {
+        self.lease.pod.as_ref().map_or("", |pod| &pod.ip)
+    }
+
+    fn note(&mut self, sighting: Sighting) {
+        self.tenure.sightings.push((self.caller.bed.now(), sighting));
+    }
+
+    fn note_reply(&mut self, reply: &Result<Lease, Error>) {
+        match reply {
+            Ok(lease) if lease.state() == State::Active => {
+                let pod = lease.pod.clone().unwrap_or_default().name;
+                self.note(Sighting::Lease { id: lease.id.clone(), pod });
+            }
+            Err(error) if !matches!(error.reason, Reason::LeaseEnded | Reason::LeaseNotFound) => {}
+            _ => self.note(Sighting::NoLease),
+        }
+    }
+
+    /// Whether the pod itself answers. It goes round any Service, since kube-proxy lags.
+    pub async fn visit(&mut self) -> bool {
+        let sighting = visit(self.ip()).await;
+        let answered = sighting == Some(Sighting::Pod(self.tenure.pod.clone()));
+        sighting.into_iter().for_each(|sighting| self.note(sighting));
+        if answered
+            && self.pool == HOOKED
+            && let Ok(delivered) = fetch(self.ip(), "/lease").await
+            && delivered.as_bytes() != [self.lease.id.as_bytes(), b"\n", &self.options.payload].concat()
+        {
+            self.note(Sighting::NoPayload);
+        }
+        answered
+    }
+
+    pub async fn get(&mut self) -> Option<Lease> {
+        let reply = self.caller.call(async |client| client.get(&self.lease.id).await).await;
+        self.note_reply(&reply);
+        reply.ok()
+    }
+
+    pub async fn renew(&mut self) {
+        let reply = self.caller.call(async |client| client.renew(&self.lease.id, None).await).await;
+        self.note_reply(&reply);
+        // After a gap it may have ended, and come back with a backup.
+        if let Some(lease) = reply.ok().filter(|_| self.caller.bed.now() < self.tenure.until) {
+            self.tenure.until = self.caller.expiry(&lease);
+        }
+    }
+
+    /// Sends the acquire again, to the other replica.
+    pub async fn repeat(&mut self) {
+        let (caller, options) = (self.caller, self.options.clone().wait(Duration::ZERO));
+        caller.replica.set(1 - caller.replica.get());
+        let asked = caller.bed.now();
+        let reply = caller.call(async |client| client.acquire(self.pool.name, options.clone()).await).await;
+        self.note_reply(&reply);
+        if let Some(other) = reply.ok().filter(|lease| lease.id != self.lease.id) {
+            // An earlier try that was held up may have made it, so it counts as asked for with the first.
+            let tenure = caller.tenure(self.pool, &other, self.tenure.asked.min(asked));
+            caller.bed.record().tenures.push(tenure);
+        }
+    }
+
+    pub async fn report(&self) -> bool {
+        self.caller.call(async |client| client.report(&self.lease.id, "so a caller says").await).await.is_ok()
+    }
+
+    pub async fn release(mut self) {
+        self.end(false).await;
+    }
+
+    pub async fn discard(mut self) {
+        self.end(true).await;
+    }
+
+    async fn end(&mut self, discard: bool) {
+        self.tenure.until = self.tenure.until.min(self.caller.bed.now());
+        let id = &self.lease.id;
+        let end =
+            async |client: &Client| if discard { client.discard(id).await } else { client.release(id).await };
+        self.tenure.released =
+            self.caller.call(end).await.is_ok_and(|lease| lease.state() == State::Released);
+    }
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        self.caller.bed.record().tenures.push(std::mem::take(&mut self.tenure));
+    }
+}
+
+async fn fetch(ip: &str, path: &str) -> reqwest::Result<String> {
+    http().get(format!("http://{ip}:8080{path}")).timeout(seconds(5)).send().await?.text().await
+}
+
+/// `None` for a timeout and the like, which on a busy machine prove nothing.
+pub async fn visit(ip: &str) -> Option<Sighting> {
+    match fetch(ip, "/").await {
+        Ok(greeting) => Some(Sighting::Pod(greeting.trim().trim_start_matches("hello from ").into())),
+        Err(error) => std::iter::successors(error.source(), |&error| error.source())
+            .filter_map(|error| error.downcast_ref::<std::io::Error>())
+            .any(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
+            .then_some(Sighting::Refused),
+    }
+}

@@ -1,0 +1,39 @@
+//! `make chaos`: callers use the real stack while its parts fail, and a checker reads what they saw.
+//! docs/reliability.md describes the rounds.
+
+mod bed;
+mod caller;
+mod check;
+mod crowd;
+mod faults;
+mod leftovers;
+mod observer;
+mod pools;
+mod record;
+mod round;
+mod schedule;
+mod summary;
+mod unguarded;
+
+use std::process::ExitCode;
+
+use warmpod_tests::Scenario;
+
+/// With the default log level.
+const SETUP: Scenario = Scenario { log_level: "", exclusive: true, ..Scenario::REPLICATED };
+
+/// A round that fails panics, so that the test bed keeps its logs.
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    let seed = args.get(1).map_or(Ok(1), |seed| seed.parse());
+    match (args.first().map(String::as_str), seed, args.len()) {
+        (Some("short"), Ok(seed), ..=2) => SETUP.run(async |stack| round::SHORT.run(stack, seed).await),
+        (Some("long"), Ok(seed), ..=2) => SETUP.run(async |stack| round::LONG.run(stack, seed).await),
+        (Some("unguarded"), Ok(_), ..=2) => SETUP.run(unguarded::run),
+        _ => {
+            eprintln!("usage: warmpod-chaos short|long|unguarded [SEED], where SEED is a whole number");
+            return 2.into();
+        }
+    }
+    ExitCode::SUCCESS
+}

@@ -1,0 +1,111 @@
+//! What was done and seen during a round. It holds no judgement: that is the checker's.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
+
+use crate::schedule::{Kind, Part};
+
+/// The time since the round began, by one monotonic clock.
+pub type At = Duration;
+
+#[derive(Default)]
+pub struct Record {
+    pub tenures: Vec<Tenure>,
+    /// How often each error was seen, by its reason.
+    pub errors: BTreeMap<&'static str, usize>,
+    pub slowest_call: Duration,
+    pub faults: Vec<Fault>,
+    pub drills: Vec<Drill>,
+    /// From Kubernetes, by name.
+    pub pods: HashMap<String, PodLife>,
+    /// Pods that the round deleted itself, as an operator would.
+    pub removed: HashSet<String>,
+    /// From Postgres, by lease. It is read before each loss of the database, and at the end.
+    pub ledger: HashMap<String, Entry>,
+    /// Pods that were retired for not answering, also from Postgres.
+    pub condemned: HashSet<String>,
+    /// What was amiss when the pools should have converged.
+    pub leftovers: Vec<String>,
+    pub length: Duration,
+}
+
+/// One lease, as its holder saw it.
+#[derive(Clone, Default)]
+pub struct Tenure {
+    pub id: String,
+    pub pod: String,
+    pub node: String,
+    /// `None` for a single-use pod.
+    pub slots: Option<usize>,
+    /// When the first try of the acquire was sent, and when the reply came.
+    pub asked: At,
+    pub granted: At,
+    /// Until then it had surely not expired, and no release had been sent.
+    pub until: At,
+    /// A release was acknowledged.
+    pub released: bool,
+    pub sightings: Vec<(At, Sighting)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Sighting {
+    /// A Get, a Renew or a repeat of the key returned this live lease.
+    Lease { id: String, pod: String },
+    /// One of them said that the lease has ended, or does not exist.
+    NoLease,
+    /// This pod answered at the lease's address.
+    Pod(String),
+    /// The connection to that address was refused.
+    Refused,
+    /// The pod does not have the acquire's payload.
+    NoPayload,
+}
+
+/// A fault blames warmpod only for what lies within `struck..lifted`, and excuses all that touches
+/// `began..ended`. So a slow machine can hide a breach, but cannot make one up.
+#[derive(Clone)]
+pub struct Fault {
+    pub kind: Kind,
+    /// The pod or node that it silenced.
+    pub victim: Option<String>,
+    pub began: At,
+    pub struck: At,
+    pub lifted: At,
+    pub ended: At,
+}
+
+/// What was tried while all of one part was down.
+pub struct Drill {
+    pub part: Part,
+    pub seen: BTreeMap<Sign, bool>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sign {
+    Granted,
+    Refilled,
+    NewPodGranted,
+    SuspectGranted,
+    SuspectCondemned,
+    RetiredPodDeleted,
+    RejectedPodReplaced,
+    FactsQueued,
+    HeldPodAnswered,
+    CallsUnavailable,
+    ExpiredWithoutGrace,
+}
+
+#[derive(Clone, Default)]
+pub struct PodLife {
+    pub pool: String,
+    pub node: String,
+    /// It failed before anybody deleted it.
+    pub failed: bool,
+    /// When it was first seen being deleted, which is never earlier than the deletion.
+    pub deleted: Option<At>,
+}
+
+pub struct Entry {
+    pub pod: String,
+    pub released: bool,
+}

@@ -1,0 +1,144 @@
+//! Which faults strike, in what order and for how long. It all follows from the seed.
+
+use std::time::Duration;
+
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Watcher,
+    Prober,
+    Cache,
+    Evictor,
+    Provisioner,
+    Nats,
+    ApiServer,
+    Postgres,
+}
+
+use Part::*;
+
+pub const PARTS: [Part; 8] = [Watcher, Prober, Cache, Evictor, Provisioner, Nats, ApiServer, Postgres];
+
+impl Part {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// SIGKILL, of one replica if the part has two.
+    Kill(Part),
+    Pause(Part),
+    WipeJetStream,
+    /// Packets to the part are dropped.
+    CutLink(Part),
+    CutPod,
+    FreezePod,
+    /// All of the part is down, and a drill tries its row of the table.
+    Outage(Part),
+    NodeOff,
+    /// A leased pod is cut off for longer than `suspectGrace`.
+    SilenceHolder,
+    Emptied,
+    Restored,
+}
+
+impl Kind {
+    pub fn loses_data(self) -> bool {
+        matches!(self, Kind::Emptied | Kind::Restored)
+    }
+
+    /// `None` stands for the pods.
+    fn target(self) -> Option<Part> {
+        match self {
+            Kind::Kill(part) | Kind::Pause(part) | Kind::CutLink(part) | Kind::Outage(part) => Some(part),
+            Kind::WipeJetStream => Some(Nats),
+            Kind::Emptied | Kind::Restored => Some(Postgres),
+            Kind::CutPod | Kind::FreezePod | Kind::NodeOff | Kind::SilenceHolder => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Blow {
+    pub kind: Kind,
+    pub span: Duration,
+    /// Picks the replica or the pod.
+    pub choice: usize,
+}
+
+fn brief_faults() -> Vec<Kind> {
+    let services = PARTS[..5].iter().flat_map(|part| [Kind::Kill(*part), Kind::Pause(*part)]);
+    let links = [Cache, Nats, ApiServer, Postgres].map(Kind::CutLink);
+    let others = [Kind::Kill(Nats), Kind::WipeJetStream, Kind::Kill(Postgres), Kind::CutPod, Kind::FreezePod];
+    services.chain(links).chain(others).collect()
+}
+
+fn lengthy_faults() -> Vec<Kind> {
+    let others = [Kind::NodeOff, Kind::SilenceHolder, Kind::Emptied, Kind::Restored];
+    PARTS.map(Kind::Outage).into_iter().chain(others).collect()
+}
+
+/// Endless steps, whose blows fall together. Each cycle has every lengthy fault once, by itself, and every
+/// brief one `repeats` times, with up to two others that have other targets.
+pub fn steps(seed: u64, repeats: usize) -> impl Iterator<Item = Vec<Blow>> {
+    let mut rng = StdRng::seed_from_u64(seed);
+    std::iter::repeat_with(move || {
+        let (mut brief, mut steps) = (brief_faults().repeat(repeats), Vec::<Vec<Kind>>::new());
+        brief.shuffle(&mut rng);
+        for kind in brief {
+            let has_room = |step: &&mut Vec<Kind>| {
+                step.len() < 3 && step.iter().all(|other| other.target() != kind.target())
+            };
+            match steps.last_mut().filter(has_room) {
+                Some(step) => step.push(kind),
+                None => steps.push(vec![kind]),
+            }
+        }
+        steps.extend(lengthy_faults().into_iter().map(|kind| vec![kind]));
+        steps.shuffle(&mut rng);
+        let mut blow = |kind| {
+            let span = Duration::from_millis(rng.random_range(1000..2000));
+            Blow { kind, span, choice: rng.random_range(0..1000) }
+        };
+        Vec::from_iter(steps.into_iter().map(|step| Vec::from_iter(step.into_iter().map(&mut blow))))
+    })
+    .flatten()
+}
+
+/// How many blows a cycle has.
+pub fn cycle_length(repeats: usize) -> usize {
+    brief_faults().len() * repeats + lengthy_faults().len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_seed_alone_decides_the_schedule() {
+        let schedule = |seed| Vec::from_iter(steps(seed, 2).take(100));
+        assert_eq!(schedule(7), schedule(7));
+        assert_ne!(schedule(7), schedule(8));
+    }
+
+    #[test]
+    fn a_cycle_has_every_fault() {
+        let cycle = Vec::from_iter(steps(1, 1).flatten().take(cycle_length(1)).map(|blow| blow.kind));
+        assert!(brief_faults().iter().chain(&lengthy_faults()).all(|kind| cycle.contains(kind)));
+    }
+
+    #[test]
+    fn only_brief_faults_with_different_targets_fall_together() {
+        for step in steps(1, 5).take(500).filter(|step| step.len() > 1) {
+            for blow in &step {
+                assert!(brief_faults().contains(&blow.kind));
+                assert_eq!(step.iter().filter(|other| other.kind.target() == blow.kind.target()).count(), 1);
+            }
+        }
+    }
+}
