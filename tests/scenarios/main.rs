@@ -3,11 +3,13 @@
 
 mod access;
 mod api;
+mod bad_input;
 mod capacity;
 mod command;
 mod granting;
 mod lease_data;
 mod outages;
+mod recovery;
 mod rollouts;
 mod services;
 mod sharing;

@@ -1,0 +1,94 @@
+//! The steps in docs/reliability.md for a database that was lost under live leases.
+
+use crate::prelude::*;
+
+async fn stop_services(stack: &Stack) {
+    join_all(stack.services.iter().map(Process::stop)).await;
+}
+
+/// Returns once warmpod has rows for all that exist, and calls this many pools by name.
+async fn start_services(stack: &Stack, pools: usize) {
+    join_all(stack.services.iter().map(Process::start)).await;
+    let existing = stack.kubernetes.list("pods").await;
+    eventually("warmpod knows the pools and their pods", async || {
+        let knows = |pods: Vec<warmpod_client::v1::Pod>| {
+            existing.iter().all(|object| pods.iter().any(|pod| object["metadata"]["name"] == *pod.name))
+        };
+        stack.client.pools().await.is_ok_and(|known| known.len() == pools)
+            && stack.client.pods(None, true).await.is_ok_and(knows)
+    })
+    .await;
+}
+
+async fn assert_kept(stack: &Stack, leases: &[&Lease]) {
+    for lease in leases {
+        assert!(stack.kubernetes.keeps(pod_of(lease)).await, "{} was deleted", pod_of(lease));
+        assert_answers(lease).await;
+    }
+}
+
+async fn await_refusal_at_max(stack: &Stack, pool: &str) {
+    eventually("the pool is at its max", async || stack.refusal(pool).await.reason == Reason::PoolAtMax)
+        .await;
+}
+
+#[test]
+fn after_a_restore_and_recover_no_existing_pod_is_granted_and_holders_keep_theirs() {
+    Scenario::PLAIN.run(async |stack| {
+        let (before, _) = tokio::join!(
+            stack.fill("p", json!({"warm": 2, "max": 2})),
+            stack.fill("shared", json!({"max": 1, "sharing": {"slots": 1}})),
+        );
+        let known = stack.acquire("p").await;
+        let backup = stack.back_up().await;
+        // The backup shows these pods as free, and has never heard of the last.
+        let (unknown, sharer) = (stack.acquire("p").await, stack.acquire("shared").await);
+        stack.edit("p", json!({"max": 3})).await;
+        let newer = stack.acquire("p").await;
+
+        stop_services(stack).await;
+        stack.restore(&backup).await;
+        stack.recover().await;
+        // It is safe to repeat.
+        stack.recover().await;
+        start_services(stack, 2).await;
+
+        await_refusal_at_max(stack, "p").await;
+        await_refusal_at_max(stack, "shared").await;
+        assert_eq!(pod_of(&stack.client.renew(&known.id, None).await.unwrap()), pod_of(&known));
+        assert_eq!(stack.client.renew(&unknown.id, None).await.unwrap_err().reason, Reason::LeaseNotFound);
+
+        // One way to make room is to raise max, and another to delete a pod that nobody uses any more.
+        stack.edit("p", json!({"warm": 0, "max": 4})).await;
+        let fresh = stack.acquire("p").await;
+        assert!(before.iter().all(|pod| pod.name != pod_of(&fresh)) && pod_of(&fresh) != pod_of(&newer));
+        assert_kept(stack, &[&known, &unknown, &newer, &sharer]).await;
+        stack.kubernetes.delete(&format!("pods/{}", pod_of(&sharer))).await;
+        assert_ne!(pod_of(&stack.acquire("shared").await), pod_of(&sharer));
+    });
+}
+
+#[test]
+fn an_emptied_database_needs_no_command_and_its_old_pods_go_after_max_duration() {
+    Scenario::PLAIN.run(async |stack| {
+        let (_, brief) = tokio::join!(
+            stack.fill("shared", json!({"max": 1, "sharing": {"slots": 4}})),
+            stack.fill("brief", json!({"max": 1, "lease": {"maxDuration": "5s"}})),
+        );
+        let lease = stack.acquire("shared").await;
+
+        stop_services(stack).await;
+        stack.empty_database().await;
+        start_services(stack, 2).await;
+
+        assert_eq!(stack.client.renew(&lease.id, None).await.unwrap_err().reason, Reason::LeaseNotFound);
+        stack.event(&brief[0].name, "Gone").await;
+        stack.free_pods("brief", 1).await;
+        assert!(stack.events("brief", "Leased").await.is_empty());
+
+        // Its pod has free slots, as far as anybody knows, and still takes no lease.
+        let next = stack.client.acquire("shared", at_once()).await;
+        assert!(!next.is_ok_and(|next| pod_of(&next) == pod_of(&lease)));
+        assert_kept(stack, &[&lease]).await;
+    });
+}
