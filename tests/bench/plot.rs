@@ -77,7 +77,8 @@ fn panel(axis: &Axis, top: f64, title: &str, series: &[&Samples; 3]) -> Vec<Stri
         svg.push(grid(format!("M{LEFT} {}H{RIGHT}", y(share))));
         svg.push(text(LEFT - 6.0, y(share) + 4.0, r#"text-anchor="end""#, &format!("{}%", share * 100.0)));
     }
-    for (samples, colour) in series.iter().zip(COLOURS) {
+    // Each median is written on a line of its own, since two may be close.
+    for ((samples, colour), below) in series.iter().zip(COLOURS).zip([43.0, 29.0, 15.0]) {
         let mut path = format!("M{:.1} {}", axis.x(millis(samples.percentile(0))), y(0.0));
         for (index, took) in samples.sorted().into_iter().enumerate() {
             path += &format!(
@@ -90,7 +91,7 @@ fn panel(axis: &Axis, top: f64, title: &str, series: &[&Samples; 3]) -> Vec<Stri
         let median = millis(samples.percentile(50));
         let (x, y) = (axis.x(median), y(0.5));
         svg.push(format!(r#"<circle cx="{x:.1}" cy="{y}" r="3.5" fill="{colour}"/>"#));
-        svg.push(text(x + 6.0, y + 15.0, &format!(r#"fill="{colour}""#), &format!("{median:.2}")));
+        svg.push(text(x + 6.0, y + below, &format!(r#"fill="{colour}""#), &format!("{median:.2} ms")));
     }
     svg
 }

@@ -71,10 +71,16 @@ impl Pods {
     }
 
     async fn events(&self, selector: &str, accept: &str) -> BoxStream<'static, Value> {
-        let request = self.request("GET", &format!("?watch=true&{selector}"), accept, Value::Null);
+        // Without a version, the API server waits for its cache to reach etcd's, and on a quiet cluster gives up.
+        let request =
+            self.request("GET", &format!("?watch=true&resourceVersion=0&{selector}"), accept, Value::Null);
         let events = self.client.request_events::<Value>(request).await.expect("pods can be watched");
         let present = async |event| match event {
             Ok(WatchEvent::Added(pod) | WatchEvent::Modified(pod)) => Some(pod),
+            Ok(WatchEvent::Error(status)) => {
+                eprintln!("  a watch has failed: {}", status.message);
+                None
+            }
             _ => None,
         };
         events.filter_map(present).boxed()
