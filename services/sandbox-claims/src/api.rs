@@ -1,0 +1,134 @@
+//! Calls to the API server. Each write names the version or the UID that it is meant for.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use http::Method;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use warmpod_model::{Cause, is_name};
+use warmpod_runtime::kubernetes::{Error, call_within};
+
+use crate::object::{Kind, Object, has_fields, items, text};
+use crate::rules::{INVALID, MANAGER};
+
+const DEADLINE: Duration = Duration::from_secs(20);
+/// Each call in flight takes a connection, and after an outage every claim has one to make.
+const MOST_CALLS_AT_ONCE: usize = 32;
+const JSON: &str = "application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
+#[derive(Debug)]
+pub enum Fault {
+    /// Somebody else wrote first, and the watch will bring what they wrote.
+    Overtaken,
+    /// It takes an edit by the user.
+    Refused(Cause),
+    /// Another try may work.
+    Failed(String),
+}
+
+impl From<warmpod_client::Error> for Fault {
+    fn from(error: warmpod_client::Error) -> Fault {
+        Fault::Failed(error.to_string())
+    }
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Fault {
+        match error.code() {
+            Some(409) => Fault::Overtaken,
+            Some(400 | 413 | 422) => Fault::Refused(Cause::new(INVALID, error.to_string())),
+            _ => Fault::Failed(error.to_string()),
+        }
+    }
+}
+
+pub struct Api {
+    client: kube::Client,
+    turns: Semaphore,
+}
+
+fn collection(kind: Kind, namespace: &str) -> String {
+    let root = if kind.api_version().contains('/') { "apis" } else { "api" };
+    format!("/{root}/{}/namespaces/{namespace}/{}", kind.api_version(), kind.plural())
+}
+
+fn path(kind: Kind, object: &Object) -> String {
+    format!("{}/{}", collection(kind, object.namespace()), object.name())
+}
+
+/// A misspelt field that is dropped from a policy's rule would admit everybody.
+fn write_options(kind: Kind) -> String {
+    let validation = if kind == Kind::Policy { "Strict" } else { "Ignore" };
+    format!("fieldManager={MANAGER}&fieldValidation={validation}")
+}
+
+/// `None` in place of the error with this code.
+fn unless<T>(code: u16, outcome: Result<T, Error>) -> Result<Option<T>, Fault> {
+    match outcome {
+        Err(error) if error.code() == Some(code) => Ok(None),
+        other => Ok(Some(other?)),
+    }
+}
+
+impl Api {
+    pub fn new(client: kube::Client) -> Api {
+        Api { client, turns: Semaphore::new(MOST_CALLS_AT_ONCE) }
+    }
+
+    async fn send(&self, method: Method, path: String, accept: &str, body: &Value) -> Result<Object, Error> {
+        let form = if method == Method::PATCH { "application/merge-patch+json" } else { JSON };
+        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
+        let request = http::Request::builder().method(method).uri(path).header("accept", accept);
+        let request = request.header("content-type", form).body(body).map_err(kube::Error::HttpError)?;
+        let _turn = self.turns.acquire().await;
+        call_within(DEADLINE, self.client.request::<Value>(request)).await.map(Object::from)
+    }
+
+    /// `name` may be a user's text.
+    pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Object>, Fault> {
+        if !is_name(name) {
+            return Ok(None);
+        }
+        let path = format!("{}/{name}", collection(kind, namespace));
+        unless(404, self.send(Method::GET, path, JSON, &Value::Null).await)
+    }
+
+    pub async fn uids(&self, kind: Kind, namespace: &str) -> Result<HashSet<String>, Fault> {
+        let list = self.send(Method::GET, collection(kind, namespace), METADATA_LIST, &Value::Null).await?;
+        Ok(items(&list["items"]).iter().map(|item| text(&item["metadata"]["uid"]).into()).collect())
+    }
+
+    /// Returns the new object, or the one that has its name already.
+    pub async fn create(&self, kind: Kind, object: &Object) -> Result<Object, Fault> {
+        let path = format!("{}?{}", collection(kind, object.namespace()), write_options(kind));
+        match unless(409, self.send(Method::POST, path, JSON, object).await)? {
+            Some(created) => Ok(created),
+            None => self.get(kind, object.namespace(), object.name()).await?.ok_or(Fault::Overtaken),
+        }
+    }
+
+    pub async fn replace(&self, kind: Kind, object: &Object) -> Result<(), Fault> {
+        let path = format!("{}?{}", path(kind, object), write_options(kind));
+        unless(404, self.send(Method::PUT, path, JSON, object).await)?.map(drop).ok_or(Fault::Overtaken)
+    }
+
+    /// Returns the object as it then is. A status that is so already is not written.
+    pub async fn set_status(&self, kind: Kind, object: &Object, status: Value) -> Result<Object, Fault> {
+        if has_fields(&object["status"], &status) {
+            return Ok(object.clone());
+        }
+        let patch = json!({"metadata": {"resourceVersion": object.version()}, "status": status});
+        let path = format!("{}/status?{}", path(kind, object), write_options(kind));
+        unless(404, self.send(Method::PATCH, path, JSON, &patch).await)?.ok_or(Fault::Overtaken)
+    }
+
+    pub async fn delete(&self, kind: Kind, object: &Object) -> Result<(), Fault> {
+        if object.is_deleting() {
+            return Ok(());
+        }
+        let options = json!({"preconditions": {"uid": object.uid()}, "propagationPolicy": "Background"});
+        unless(404, self.send(Method::DELETE, path(kind, object), JSON, &options).await).map(drop)
+    }
+}

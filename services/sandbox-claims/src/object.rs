@@ -1,0 +1,152 @@
+//! Kubernetes objects as plain JSON, so that one which makes no sense breaks nothing else.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Template,
+    Pool,
+    Claim,
+    Sandbox,
+    WarmPool,
+    Policy,
+    Pod,
+    Event,
+}
+
+impl Kind {
+    pub const WATCHED: [Kind; 6] =
+        [Kind::Template, Kind::Pool, Kind::Claim, Kind::Sandbox, Kind::WarmPool, Kind::Policy];
+
+    fn names(self) -> (&'static str, &'static str, &'static str) {
+        const EXTENSIONS: &str = "extensions.agents.x-k8s.io/v1beta1";
+        match self {
+            Kind::Template => (EXTENSIONS, "SandboxTemplate", "sandboxtemplates"),
+            Kind::Pool => (EXTENSIONS, "SandboxWarmPool", "sandboxwarmpools"),
+            Kind::Claim => (EXTENSIONS, "SandboxClaim", "sandboxclaims"),
+            Kind::Sandbox => ("agents.x-k8s.io/v1beta1", "Sandbox", "sandboxes"),
+            Kind::WarmPool => (warmpod_crd::API_VERSION, warmpod_crd::KIND, "warmpools"),
+            Kind::Policy => ("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
+            Kind::Pod => ("v1", "Pod", "pods"),
+            Kind::Event => ("v1", "Event", "events"),
+        }
+    }
+
+    pub fn api_version(self) -> &'static str {
+        self.names().0
+    }
+
+    pub fn name(self) -> &'static str {
+        self.names().1
+    }
+
+    pub fn plural(self) -> &'static str {
+        self.names().2
+    }
+}
+
+/// Cheap to clone.
+#[derive(Clone, Debug)]
+pub struct Object(Arc<Value>);
+
+impl From<Value> for Object {
+    fn from(value: Value) -> Object {
+        Object(Arc::new(value))
+    }
+}
+
+impl Deref for Object {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+impl Object {
+    pub fn namespace(&self) -> &str {
+        text(&self["metadata"]["namespace"])
+    }
+
+    pub fn name(&self) -> &str {
+        text(&self["metadata"]["name"])
+    }
+
+    pub fn uid(&self) -> &str {
+        text(&self["metadata"]["uid"])
+    }
+
+    pub fn version(&self) -> &str {
+        text(&self["metadata"]["resourceVersion"])
+    }
+
+    pub fn generation(&self) -> &Value {
+        &self["metadata"]["generation"]
+    }
+
+    pub fn annotation(&self, key: &str) -> &str {
+        text(&self["metadata"]["annotations"][key])
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        !self["metadata"]["deletionTimestamp"].is_null()
+    }
+
+    /// Null if there is none of this type.
+    pub fn condition(&self, kind: &str) -> &Value {
+        let mut conditions = items(&self["status"]["conditions"]).iter();
+        conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    }
+
+    /// The name and UID of its owner of this kind.
+    pub fn owner(&self, kind: Kind) -> Option<(&str, &str)> {
+        let mut owners = items(&self["metadata"]["ownerReferences"]).iter();
+        let owner = owners.find(|owner| owner["kind"] == kind.name())?;
+        Some((text(&owner["name"]), text(&owner["uid"])))
+    }
+
+    /// The `ownerReferences` of something that goes when this object does.
+    pub fn as_owner(&self, kind: Kind) -> Value {
+        json!([{
+            "apiVersion": kind.api_version(),
+            "kind": kind.name(),
+            "name": self.name(),
+            "uid": self.uid(),
+            "controller": true,
+        }])
+    }
+}
+
+/// Empty unless it is a string.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// Empty unless it is a list.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map(Vec::as_slice).unwrap_or_default()
+}
+
+/// Whether each of the wanted fields is so already. Other fields may be anything.
+pub fn has_fields(actual: &Value, wanted: &Value) -> bool {
+    wanted.as_object().into_iter().flatten().all(|(key, value)| same(&actual[key], value))
+}
+
+/// Equal, but for the nulls and empty lists that the API server leaves out.
+fn same(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::Object(_), Value::Object(fields)) => {
+            let is_wanted =
+                |(key, value): (&String, &Value)| fields.contains_key(key) || same(value, &Value::Null);
+            has_fields(one, other) && one.as_object().into_iter().flatten().all(is_wanted)
+        }
+        (Value::Array(_) | Value::Null, Value::Array(_) | Value::Null) => {
+            let (one, other) = (items(one), items(other));
+            one.len() == other.len() && one.iter().zip(other).all(|(one, other)| same(one, other))
+        }
+        _ => one == other,
+    }
+}

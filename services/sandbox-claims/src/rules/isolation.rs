@@ -1,0 +1,99 @@
+//! What shuts a template's pods off from the cluster: its NetworkPolicy, and its pods' token and resolvers.
+
+use serde_json::{Value, json};
+
+use super::managed;
+use crate::object::{Kind, Object, items, text};
+use crate::settings::Settings;
+
+/// agent-sandbox's label, value and policy name, so that the pods which its controller made stay covered.
+pub const TEMPLATE_LABEL: &str = "agents.x-k8s.io/sandbox-template-ref-hash";
+/// The private and link-local ranges, and the shared one (RFC 6598) that some clusters give to pods.
+const NOT_PUBLIC_V4: [&str; 5] =
+    ["10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"];
+const NOT_PUBLIC_V6: [&str; 2] = ["fc00::/7", "fe80::/10"];
+
+/// 32-bit FNV-1a.
+pub fn template_hash(name: &str) -> String {
+    let hash =
+        name.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+    format!("{hash:08x}")
+}
+
+pub fn policy_name(template: &Object) -> String {
+    format!("{}-network-policy", template.name())
+}
+
+fn is_managed(template: &Object) -> bool {
+    template["spec"]["networkPolicyManagement"] != "Unmanaged"
+}
+
+/// `pod` must be an object.
+pub fn secure(pod: &mut Value, template: &Object, settings: &Settings) {
+    if pod["automountServiceAccountToken"].is_null() {
+        pod["automountServiceAccountToken"] = false.into();
+    }
+    if is_managed(template)
+        && template["spec"]["networkPolicy"].is_null()
+        && text(&pod["dnsPolicy"]).is_empty()
+    {
+        pod["dnsPolicy"] = "None".into();
+        pod["dnsConfig"] = json!({"nameservers": settings.dns_servers});
+    }
+}
+
+pub fn policy(template: &Object, settings: &Settings) -> Option<Object> {
+    if !is_managed(template) {
+        return None;
+    }
+    let from = |namespace: &str, pods: Value| {
+        let namespaces = json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
+        json!({"from": [{"namespaceSelector": namespaces, "podSelector": pods}]})
+    };
+    let (mut ingress, egress) = match &template["spec"]["networkPolicy"] {
+        Value::Null => {
+            let public = json!([
+                {"ipBlock": {"cidr": "0.0.0.0/0", "except": NOT_PUBLIC_V4}},
+                {"ipBlock": {"cidr": "::/0", "except": NOT_PUBLIC_V6}},
+            ]);
+            let router = from(&settings.router_namespace, json!({"matchLabels": {"app": "sandbox-router"}}));
+            (vec![router], vec![json!({"to": public})])
+        }
+        own => (as_stored(&own["ingress"]), as_stored(&own["egress"])),
+    };
+    // On any port, since a claimed pod keeps the probe that it was made with.
+    let probing = json!({"key": "app.kubernetes.io/component", "operator": "In", "values": ["prober", "cache", "evictor"]});
+    let warmpod =
+        json!({"matchLabels": {"app.kubernetes.io/name": "warmpod"}, "matchExpressions": [probing]});
+    ingress.push(from(&settings.system_namespace, warmpod));
+    let spec = json!({
+        "podSelector": {"matchLabels": {TEMPLATE_LABEL: template_hash(template.name())}},
+        "policyTypes": ["Ingress", "Egress"],
+        "ingress": ingress,
+        "egress": egress,
+    });
+    let mut policy = managed::manifest(Kind::Policy, template.namespace(), &policy_name(template), spec);
+    policy["metadata"]["ownerReferences"] = template.as_owner(Kind::Template);
+    Some(policy.into())
+}
+
+/// The rules as the API server stores them, so that they compare as equal.
+fn as_stored(rules: &Value) -> Vec<Value> {
+    fn drop_empty_labels(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|key, value| key != "matchLabels" || *value != json!({}));
+                fields.values_mut().for_each(drop_empty_labels);
+            }
+            Value::Array(all) => all.iter_mut().for_each(drop_empty_labels),
+            _ => {}
+        }
+    }
+    let mut rules = items(rules).to_vec();
+    rules.iter_mut().for_each(drop_empty_labels);
+    let ports = rules.iter_mut().filter_map(|rule| rule.get_mut("ports")?.as_array_mut()).flatten();
+    for port in ports.filter_map(Value::as_object_mut) {
+        port.entry("protocol").or_insert("TCP".into());
+    }
+    rules
+}

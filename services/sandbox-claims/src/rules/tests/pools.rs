@@ -1,0 +1,90 @@
+use super::*;
+use crate::rules::{isolation, managed, pool as pools, probe};
+
+#[test]
+fn the_probe_is_the_first_one_that_warmpod_can_run() {
+    let derive = |containers: Value| probe::derive(&json!({"containers": containers}));
+    let ports = json!([{"containerPort": 53, "protocol": "UDP"}, {"name": "web", "containerPort": 80}]);
+    let http =
+        json!({"httpGet": {"port": "web", "path": "/ready"}, "timeoutSeconds": 90, "periodSeconds": 2});
+    assert_eq!(
+        derive(json!([{"ports": ports, "readinessProbe": http, "livenessProbe": {"grpc": {"port": 9}}}])),
+        json!({
+            "httpGet": {"port": 80, "path": "/ready", "scheme": "HTTP", "httpHeaders": []},
+            "timeoutSeconds": 30,
+            "periodSeconds": 2,
+        })
+    );
+    let exec = json!({"exec": {"command": ["true"]}});
+    let grpc = derive(json!([{"readinessProbe": exec, "livenessProbe": {"grpc": {"port": 9}}}]));
+    assert_eq!((&grpc["grpc"]["port"], &grpc["timeoutSeconds"]), (&json!(9), &json!(3)));
+
+    let port = |containers: Value| derive(containers)["tcpSocket"]["port"].clone();
+    let elsewhere = json!({"tcpSocket": {"port": 1, "host": "db"}});
+    assert_eq!(port(json!([{"ports": ports, "readinessProbe": elsewhere}])), 80);
+    assert_eq!(port(json!([{"ports": [{"containerPort": 80}, {"containerPort": 8888}]}])), 8888);
+    assert_eq!(port(json!([{}, {"ports": ports}])), 80);
+    assert_eq!(port(json!([{"readinessProbe": "nonsense"}])), 8888);
+}
+
+#[test]
+fn the_label_of_a_template_is_the_fnv_hash_of_its_name() {
+    assert_eq!(isolation::template_hash(""), "811c9dc5");
+    assert_eq!(isolation::template_hash("foobar"), "bf9cf968");
+}
+
+#[test]
+fn a_template_is_isolated_unless_it_says_otherwise() {
+    let supply =
+        |spec: Value| pools::standing_supply(&pool(json!({})), Some(&template(spec)), &settings()).unwrap();
+    let default = supply(json!({}));
+    let (policy, pod) = (default.policy.unwrap(), &default.pool["spec"]["template"]);
+    assert_eq!(policy["spec"]["podSelector"]["matchLabels"], pod["metadata"]["labels"]);
+    let namespace = |rule: usize| {
+        &policy["spec"]["ingress"][rule]["from"][0]["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"]
+    };
+    assert_eq!(
+        [namespace(0), namespace(1), namespace(2)],
+        [&json!("routers"), &json!("warmpod"), &Value::Null]
+    );
+    assert_eq!(pod["spec"]["automountServiceAccountToken"], false);
+    assert_eq!(pod["spec"]["dnsConfig"], json!({"nameservers": ["192.0.2.1"]}));
+
+    let rule = json!({"from": [{"podSelector": {"matchLabels": {}}}], "ports": [{"port": 80}]});
+    let own = supply(json!({"networkPolicy": {"ingress": [rule]}}));
+    let policy = own.policy.unwrap();
+    let stored = json!({"from": [{"podSelector": {}}], "ports": [{"port": 80, "protocol": "TCP"}]});
+    assert_eq!((&policy["spec"]["ingress"][0], &policy["spec"]["egress"]), (&stored, &json!([])));
+    assert_eq!(policy["spec"]["policyTypes"], json!(["Ingress", "Egress"]));
+    assert!(own.pool["spec"]["template"]["spec"]["dnsPolicy"].is_null());
+    assert!(supply(json!({"networkPolicyManagement": "Unmanaged"})).policy.is_none());
+}
+
+#[test]
+fn a_widened_policy_is_put_right_and_a_strangers_is_left_alone() {
+    let wanted = isolation::policy(&template(json!({"networkPolicy": {}})), &settings()).unwrap();
+    let edited = |edit: fn(&mut Value)| {
+        let mut policy = Value::clone(&wanted);
+        edit(&mut policy);
+        Object::from(policy)
+    };
+    assert!(managed::is_as_wanted(&edited(|it| drop(it["spec"]["egress"].take())), &wanted));
+    for actual in [
+        edited(|it| it["spec"]["egress"] = json!([{}])),
+        edited(|it| it["spec"]["podSelector"]["matchLabels"]["only"] = json!("some")),
+        edited(|it| drop(it["metadata"]["labels"].take())),
+        edited(|it| it["metadata"]["ownerReferences"][0]["uid"] = json!("an earlier template")),
+    ] {
+        assert!(!managed::is_as_wanted(&actual, &wanted));
+        assert!(managed::is_as_wanted(&managed::update(&actual, &wanted).unwrap(), &wanted));
+    }
+    assert!(managed::update(&edited(|it| it["metadata"] = json!({})), &wanted).is_err());
+}
+
+#[test]
+fn a_warm_pools_name_fits_and_differs_between_namesakes() {
+    let long = format!("{}.{}", "a".repeat(30), "b".repeat(200));
+    let name = |uid: &str| pools::name_for(&json!({"metadata": {"name": long, "uid": uid}}).into());
+    assert!(name("1").len() <= 40 && !name("1").contains('.'));
+    assert_ne!(name("1"), name("2"));
+}

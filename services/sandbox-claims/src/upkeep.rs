@@ -1,0 +1,154 @@
+//! The loops for all but claims: a template's policy, a pool's WarmPool and status, and what is left over.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::json;
+use tracing::Instrument;
+use warmpod_model::Cause;
+use warmpod_runtime::span;
+use warmpod_runtime::workers::Job;
+
+use crate::api::Fault;
+use crate::metrics;
+use crate::object::{Kind, Object};
+use crate::rules::{isolation, managed, pool, sandbox, status};
+use crate::world::{Source, World, now, pause_after};
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    failures: u32,
+    /// The refusal that the user was last told of.
+    told: Option<Cause>,
+}
+
+pub struct Upkeep(pub Arc<World>);
+
+impl Job for Upkeep {
+    type Key = Key;
+    type Memory = Memory;
+
+    async fn step(&self, key: &Key, memory: &mut Memory, _: bool) -> Option<Duration> {
+        let object = self.0.mirror.get(key.kind, &key.namespace, &key.name)?;
+        let outcome = match key.kind {
+            _ if object.is_deleting() => return None,
+            Kind::Template => self.isolate(&object).await,
+            Kind::Pool => {
+                let filled = self.fill(&object).await;
+                filled.and(self.report(&object).await)
+            }
+            Kind::WarmPool => self.retire(&object).await,
+            _ => self.judge(&object).await,
+        };
+        let (kind, namespace, name) = (key.kind.name(), &key.namespace, &key.name);
+        match outcome.err()? {
+            Fault::Overtaken => {}
+            Fault::Refused(cause) if memory.told.as_ref() == Some(&cause) => {}
+            Fault::Refused(cause) => {
+                tracing::warn!(kind, namespace, name, %cause, "cannot serve it");
+                let event = status::warning(key.kind, &object, &cause, now());
+                memory.told = self.0.api.create(Kind::Event, &event).await.ok().map(|_| cause);
+            }
+            Fault::Failed(error) => {
+                metrics::FAILURES.inc("upkeep");
+                tracing::warn!(kind, namespace, name, error, "cannot tend it; will try again");
+            }
+        }
+        memory.failures += 1;
+        Some(pause_after(memory.failures))
+    }
+}
+
+impl Upkeep {
+    /// Keeps a template's NetworkPolicy.
+    async fn isolate(&self, template: &Object) -> Result<(), Fault> {
+        let (world, namespace) = (&self.0, template.namespace());
+        let actual = world.mirror.get(Kind::Policy, namespace, &isolation::policy_name(template));
+        let wanted = isolation::policy(template, &world.settings);
+        if wanted.map_or(actual.is_none(), |wanted| world.has(Kind::Policy, &wanted)) {
+            return Ok(());
+        }
+        let live = world.read(Source::Live, Kind::Template, namespace, template.name()).await?;
+        match (live.map(|template| isolation::policy(&template, &world.settings)), actual) {
+            (Some(Some(wanted)), _) => world.ensure(Kind::Policy, &wanted).await,
+            (Some(None), Some(actual)) => world.api.delete(Kind::Policy, &actual).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Keeps a SandboxWarmPool's WarmPool.
+    async fn fill(&self, pool: &Object) -> Result<(), Fault> {
+        let (world, namespace, name) = (&self.0, pool.namespace(), pool.name());
+        let plan = |(pool, template): (Object, Option<Object>)| {
+            pool::standing_supply(&pool, template.as_ref(), &world.settings)
+        };
+        let seen = world.read_pool(Source::Mirror, namespace, name).await?;
+        if seen.map(plan).is_none_or(|supply| supply.is_ok_and(|supply| world.has_supply(&supply))) {
+            return Ok(());
+        }
+        let Some(live) = world.read_pool(Source::Live, namespace, name).await? else { return Ok(()) };
+        let outcome = match plan(live) {
+            Ok(supply) => {
+                world
+                    .ensure_supply(&supply)
+                    .instrument(span!("", "apply sandbox pool", namespace, pool = name))
+                    .await
+            }
+            Err(cause) => Err(Fault::Refused(cause)),
+        };
+        // No claim gets its pods now, and they may have no policy.
+        if matches!(outcome, Err(Fault::Refused(_)))
+            && let Some(actual) = self.warm_pool_of(pool).filter(|actual| actual["spec"]["warm"] != 0)
+        {
+            world
+                .api
+                .replace(Kind::WarmPool, &managed::with_spec(&actual, &json!({"warm": 0})).into())
+                .await?;
+        }
+        outcome
+    }
+
+    async fn report(&self, pool: &Object) -> Result<(), Fault> {
+        let status = pool::status(pool, self.warm_pool_of(pool).as_ref());
+        self.0.api.set_status(Kind::Pool, pool, status).await.map(drop)
+    }
+
+    fn warm_pool_of(&self, pool: &Object) -> Option<Object> {
+        self.0.mirror.get(Kind::WarmPool, pool.namespace(), &pool::name_for(pool))
+    }
+
+    /// Deletes a WarmPool that serves nobody any more. Its finalizer keeps the pods that are claimed.
+    async fn retire(&self, warm_pool: &Object) -> Result<(), Fault> {
+        let Some((kind, name)) = pool::source_of(warm_pool) else { return Ok(()) };
+        for source in [Source::Mirror, Source::Live] {
+            let served = self.0.read(source, kind, warm_pool.namespace(), name).await?;
+            if served.is_some_and(|served| pool::is_needed(warm_pool, kind, &served)) {
+                return Ok(());
+            }
+        }
+        tracing::info!(namespace = warm_pool.namespace(), pool = warm_pool.name(), "deleting a WarmPool");
+        self.0.api.delete(Kind::WarmPool, warm_pool).await
+    }
+
+    /// Marks a Sandbox that has no claim, and deletes one that its claim is done with.
+    async fn judge(&self, sandbox: &Object) -> Result<(), Fault> {
+        let Some((name, uid)) = sandbox.owner(Kind::Claim) else {
+            let status = sandbox::standalone_status(sandbox, now());
+            return self.0.api.set_status(Kind::Sandbox, sandbox, status).await.map(drop);
+        };
+        for source in [Source::Mirror, Source::Live] {
+            let claim = self.0.read(source, Kind::Claim, sandbox.namespace(), name).await?;
+            if claim.is_some_and(|claim| claim.uid() == uid && sandbox::is_needed(sandbox, &claim)) {
+                return Ok(());
+            }
+        }
+        self.0.api.delete(Kind::Sandbox, sandbox).await
+    }
+}

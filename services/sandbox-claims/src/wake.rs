@@ -1,0 +1,64 @@
+//! What has to be looked at again when an object changes.
+
+use crate::claims::ClaimKey;
+use crate::mirror::{Change, Mirror};
+use crate::object::{Kind, Object};
+use crate::rules::life::{self, Stage};
+use crate::rules::pool;
+use crate::upkeep::Key;
+
+pub enum Chore {
+    Claim(ClaimKey),
+    Other(Key),
+}
+
+pub fn chores(&Change { kind, ref object, is_new_spec }: &Change, mirror: &Mirror) -> Vec<Chore> {
+    let namespace = object.namespace();
+    let tend = |kind, name: &str| Chore::Other(Key { kind, namespace: namespace.into(), name: name.into() });
+    let pools_of = |template: &str| {
+        let mut pools = mirror.within(Kind::Pool, namespace);
+        pools.retain(|pool| pool::template_of(pool) == template);
+        pools
+    };
+    let unbound_claims_on = |pools: &[Object]| {
+        let mut claims = if is_new_spec { mirror.within(Kind::Claim, namespace) } else { Vec::new() };
+        claims.retain(|claim| life::stage(claim) == Stage::Unbound);
+        claims.retain(|claim| pools.iter().any(|pool| pool.name() == life::pool_of(claim)));
+        claims.into_iter().map(|claim| Chore::Claim(ClaimKey::of(&claim)))
+    };
+    let mut chores = Vec::new();
+    match kind {
+        Kind::Template => {
+            let pools = pools_of(object.name());
+            chores.push(tend(kind, object.name()));
+            chores.extend(pools.iter().map(|pool| tend(Kind::Pool, pool.name())));
+            chores.extend(unbound_claims_on(&pools));
+        }
+        Kind::Pool => {
+            chores.extend([tend(kind, object.name()), tend(Kind::WarmPool, &pool::name_for(object))]);
+            chores.extend(unbound_claims_on(std::slice::from_ref(object)));
+        }
+        Kind::Claim => {
+            chores.push(Chore::Claim(ClaimKey::of(object)));
+            chores.push(tend(Kind::WarmPool, &pool::name_for(object)));
+            chores.extend(life::sandbox_of(object).map(|name| tend(Kind::Sandbox, name)));
+        }
+        Kind::Sandbox => {
+            chores.push(tend(kind, object.name()));
+            chores.extend(object.owner(Kind::Claim).map(|(name, uid)| {
+                Chore::Claim(ClaimKey { namespace: namespace.into(), name: name.into(), uid: uid.into() })
+            }));
+        }
+        Kind::WarmPool => {
+            chores.push(tend(kind, object.name()));
+            if let Some((Kind::Pool, name)) = pool::source_of(object) {
+                chores.push(tend(Kind::Pool, name));
+            }
+        }
+        Kind::Policy => {
+            chores.extend(object.owner(Kind::Template).map(|(name, _)| tend(Kind::Template, name)))
+        }
+        Kind::Pod | Kind::Event => {}
+    }
+    chores
+}

@@ -1,0 +1,93 @@
+//! What the loops share: reading objects, and keeping the ones that the adapter makes as they should be.
+
+use std::time::{Duration, SystemTime};
+
+use warmpod_model::Time;
+
+use crate::api::{Api, Fault};
+use crate::mirror::Mirror;
+use crate::object::{Kind, Object};
+use crate::rules::managed;
+use crate::rules::pool::{self, Supply};
+use crate::settings::Settings;
+
+/// The mirror is free and may lag. Whatever refuses, deletes or overwrites is decided from a live read.
+#[derive(Clone, Copy)]
+pub enum Source {
+    Mirror,
+    Live,
+}
+
+pub struct World {
+    pub api: Api,
+    pub mirror: Mirror,
+    pub leases: warmpod_client::Client,
+    pub settings: Settings,
+}
+
+pub fn now() -> Time {
+    SystemTime::now().into()
+}
+
+/// How long to wait after this many failures in a row.
+pub fn pause_after(failures: u32) -> Duration {
+    Duration::from_millis(100 << failures.min(7))
+}
+
+impl World {
+    /// An object that is being deleted counts as gone.
+    pub async fn read(
+        &self,
+        source: Source,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Object>, Fault> {
+        let object = match source {
+            Source::Mirror => self.mirror.get(kind, namespace, name),
+            Source::Live => self.api.get(kind, namespace, name).await?,
+        };
+        Ok(object.filter(|object| !object.is_deleting()))
+    }
+
+    /// A SandboxWarmPool and its template.
+    pub async fn read_pool(
+        &self,
+        source: Source,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<(Object, Option<Object>)>, Fault> {
+        let Some(pool) = self.read(source, Kind::Pool, namespace, name).await? else { return Ok(None) };
+        let template = self.read(source, Kind::Template, namespace, pool::template_of(&pool)).await?;
+        Ok(Some((pool, template)))
+    }
+
+    pub fn has(&self, kind: Kind, wanted: &Object) -> bool {
+        let actual = self.mirror.get(kind, wanted.namespace(), wanted.name());
+        actual.is_some_and(|actual| managed::is_as_wanted(&actual, wanted))
+    }
+
+    pub fn has_supply(&self, supply: &Supply) -> bool {
+        supply.policy.iter().all(|policy| self.has(Kind::Policy, policy))
+            && self.has(Kind::WarmPool, &supply.pool)
+    }
+
+    pub async fn ensure(&self, kind: Kind, wanted: &Object) -> Result<(), Fault> {
+        let actual = match self.mirror.get(kind, wanted.namespace(), wanted.name()) {
+            Some(actual) => actual,
+            None => self.api.create(kind, wanted).await?,
+        };
+        if managed::is_as_wanted(&actual, wanted) {
+            return Ok(());
+        }
+        self.api.replace(kind, &managed::update(&actual, wanted).map_err(Fault::Refused)?).await
+    }
+
+    /// In this order, so that no pod runs without its policy.
+    pub async fn ensure_supply(&self, supply: &Supply) -> Result<(), Fault> {
+        if let Some(policy) = &supply.policy {
+            self.ensure(Kind::Policy, policy).await?;
+        }
+        self.ensure(Kind::WarmPool, &supply.pool).await
+    }
+}
