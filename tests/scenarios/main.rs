@@ -5,6 +5,7 @@ mod access;
 mod api;
 mod bad_input;
 mod capacity;
+mod claims;
 mod command;
 mod granting;
 mod lease_data;

@@ -5,6 +5,7 @@
 
 mod accounts;
 mod adapters;
+pub mod claims;
 pub mod cluster;
 pub mod faults;
 mod invariants;

@@ -1,0 +1,83 @@
+//! A SandboxClaim from its creation to Ready, as a watch sees it, beside one guarded pod patch.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, WatchEvent, WatchParams};
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
+use warmpod_tests::pools::{condition, template};
+use warmpod_tests::{PATIENCE, Stack, eventually, seconds};
+
+use crate::samples::Samples;
+use crate::target;
+
+const PODS: usize = 20;
+const ROUNDS: usize = 4;
+/// A patch and the claim after it come about as long after the previous claim, and so meet the same load.
+const BEFORE_PATCH: Duration = Duration::from_millis(300);
+const BEFORE_CLAIM: Duration = Duration::from_millis(100);
+
+pub async fn measure(stack: &Stack) -> bool {
+    println!("SandboxClaims, one at a time, on one adapter; {PODS} real pods a round");
+    let _adapter = stack.claims_adapter().await;
+    stack.sandbox_template("p", json!({"podTemplate": template(json!({}), json!({}))})).await;
+    stack.sandbox_pool("p", PODS).await;
+    let patched = format!("pods/{}", stack.fill("patched", json!({"warm": 1})).await[0].name);
+    let mut series: [(Samples, Samples); 2] = Default::default();
+    for round in 0..ROUNDS {
+        let (claims, patches) = &mut series[round % 2];
+        stack.sandbox_pool_has("p", PODS).await;
+        sleep(seconds(2)).await;
+        if round % 2 == 0 {
+            stack.service("provisioner").signal(Signal::SIGSTOP);
+        }
+        run_round(stack, &patched, claims, patches).await;
+        stack.service("provisioner").signal(Signal::SIGCONT);
+        stack.kubernetes.delete(&stack.agents("sandboxclaims")).await;
+        eventually("the claimed pods are gone", async || {
+            stack.client.leases(None, false).await.expect("leases can be listed").is_empty()
+                && stack.kubernetes.list("pods").await.len() == PODS + 1
+        })
+        .await;
+    }
+
+    let mut met = true;
+    for ((claims, patches), refill) in series.iter().zip(["provisioner paused", "refill running"]) {
+        claims.print(&format!("claim to Ready, {refill}"));
+        patches.print(&format!("pod patch, {refill}"));
+        let ratio = claims.percentile(50).div_duration_f64(patches.percentile(50));
+        met &= target("median claim over median patch", format!("{ratio:.2}"), "at most 6", ratio <= 6.0);
+    }
+    met
+}
+
+async fn run_round(stack: &Stack, pod: &str, claims: &mut Samples, patches: &mut Samples) {
+    let client = kube::Client::try_default().await.expect("KUBECONFIG is the cluster's");
+    let kind = GroupVersionKind::gvk("extensions.agents.x-k8s.io", "v1beta1", "SandboxClaim");
+    let api: Api<DynamicObject> = Api::namespaced_with(client, stack.namespace(), &ApiResource::from_gvk(&kind));
+    let mut events = pin!(api.watch(&WatchParams::default(), "0").await.expect("claims can be watched"));
+    for index in 0..PODS {
+        let (name, seen) = (format!("c{index}"), stack.kubernetes.get(pod).await.expect("the pod is there"));
+        let version = &seen["metadata"]["resourceVersion"];
+        let patch = json!({"metadata": {"resourceVersion": version, "labels": {"claimed": name}}});
+        sleep(BEFORE_PATCH).await;
+        patches.time(stack.kubernetes.patch(pod, patch)).await;
+        sleep(BEFORE_CLAIM).await;
+        let is_ready = |claim: &DynamicObject| {
+            claim.metadata.name.as_ref() == Some(&name) && condition(&claim.data["status"], "Ready")["status"] == "True"
+        };
+        let until_ready = async {
+            stack.claim(&name, "p", Value::Null).await;
+            loop {
+                let event = events.try_next().await.expect("the watch works").expect("the watch goes on");
+                if matches!(&event, WatchEvent::Modified(claim) if is_ready(claim)) {
+                    break;
+                }
+            }
+        };
+        timeout(PATIENCE, claims.time(until_ready)).await.expect("the claim becomes Ready");
+    }
+}

@@ -1,0 +1,101 @@
+use super::*;
+
+/// Acquires as the adapter does, and like one that then crashes, tells nobody.
+async fn acquire_for(stack: &Stack, claim: &Value) -> Lease {
+    let token = std::fs::read_to_string(stack.folder.join("sandbox-claims.token")).unwrap();
+    let key = format!("sandbox-claim:{}", claim["metadata"]["uid"].as_str().unwrap());
+    stack.client_of(0, &token).acquire(&warm_pools(stack, "p").await[0], patiently().key(key)).await.unwrap()
+}
+
+#[test]
+fn claims_keep_their_pods_through_a_crash_and_an_outage() {
+    Scenario::PLAIN.run(async |stack| {
+        let adapter = stack.claims_adapter().await;
+        stack.sandbox_template("p", json!({})).await;
+        stack.sandbox_pool("p", 0).await;
+        let names = ["kept", "deleted", "lost"];
+        for name in names {
+            stack.claim(name, "p", json!({})).await;
+        }
+        let claims = join_all(names.map(|name| stack.ready_claim(name))).await;
+        let [kept, deleted, lost] = &claims[..] else { unreachable!() };
+        adapter.kill();
+        for lease in stack.client.leases(None, false).await.unwrap() {
+            assert_eq!(lease.ttl.unwrap().seconds, 365 * 86_400);
+        }
+
+        stack.kubernetes.delete(&stack.agents("sandboxclaims/deleted")).await;
+        let begin = async |name| acquire_for(stack, &stack.claim(name, "p", json!({})).await).await;
+        let (begun, begun_and_lost) = futures::join!(begin("begun"), begin("begun-and-lost"));
+        for pod in [sandbox_of(lost), pod_of(&begun_and_lost)] {
+            stack.kubernetes.delete(&format!("pods/{pod}")).await;
+        }
+        stack.ended(&begun_and_lost).await;
+        let surplus = begin("surplus").await;
+        let status = json!({"status": {"sandbox": {"name": "another-pod"}}});
+        stack.kubernetes.patch(&stack.agents("sandboxclaims/surplus/status"), status).await;
+
+        adapter.start().await;
+        assert_eq!(sandbox_of(&stack.ready_claim("begun").await), pod_of(&begun));
+        assert_eq!(
+            sandbox_of(&stack.claim_shows("begun-and-lost", "PodFailed").await),
+            pod_of(&begun_and_lost)
+        );
+        assert_eq!(sandbox_of(&stack.claim_shows("lost", "PodFailed").await), sandbox_of(lost));
+        assert_eq!(stack.ended(&surplus).await.state(), State::Released);
+        given_up(stack, deleted).await;
+        assert_claim_answers(&stack.ready_claim("kept").await).await;
+        assert_eq!(leased_pods(stack).await, [sandbox_of(kept).into(), pod_of(&begun).into()].into());
+
+        stack.service("cache").stop().await;
+        stack.claim("patient", "p", json!({})).await;
+        assert_says(&message_of(&stack.claim_shows("patient", "SandboxNotReady").await), "warmpod");
+        stack.ready_claim("kept").await;
+        stack.service("cache").start().await;
+        assert_claim_answers(&stack.ready_claim("patient").await).await;
+        adapter.stop().await;
+    });
+}
+
+#[test]
+fn two_replicas_give_each_claim_one_pod_even_if_one_of_them_lags() {
+    Scenario::PLAIN.run(async |stack| {
+        let replicas = [stack.claims_adapter().await, stack.claims_adapter().await];
+        // Their watches then bring the claims, the pool and the template in any order.
+        replicas.iter().for_each(|replica| replica.signal(Signal::SIGSTOP));
+        stack.sandbox_template("p", json!({})).await;
+        stack.sandbox_pool("p", 2).await;
+        let names = ["a", "b", "c", "d", "e"];
+        join_all(names[..2].iter().map(|name| stack.claim(name, "p", json!({})))).await;
+        replicas.iter().for_each(|replica| replica.signal(Signal::SIGCONT));
+        join_all(names[..2].iter().map(|name| stack.ready_claim(name))).await;
+        stack.sandbox_pool_has("p", 2).await;
+        join_all(names[2..].iter().map(|name| stack.claim(name, "p", json!({})))).await;
+        let claims = join_all(names.map(|name| stack.ready_claim(name))).await;
+        let pods = BTreeSet::from_iter(claims.iter().map(|claim| sandbox_of(claim).to_owned()));
+        assert_eq!((pods.len(), &leased_pods(stack).await), (5, &pods));
+        for replica in &replicas {
+            for reason in ["WarmPoolNotFound", "TemplateNotFound"] {
+                let refusals = format!(r#"warmpod_sandbox_claim_transitions_total{{reason="{reason}"}} 0"#);
+                assert_says(&replica.admin("metrics").await.unwrap(), &refusals);
+            }
+        }
+
+        // This one wakes to a claim that looks new, and whose key is free again.
+        replicas[1].signal(Signal::SIGSTOP);
+        stack.claim("lost", "p", json!({})).await;
+        let lost = stack.ready_claim("lost").await;
+        stack.kubernetes.delete(&format!("pods/{}", sandbox_of(&lost))).await;
+        stack.claim_shows("lost", "PodFailed").await;
+        replicas[0].stop().await;
+        replicas[1].signal(Signal::SIGCONT);
+        stack.kubernetes.delete(&stack.agents("sandboxclaims/a")).await;
+        given_up(stack, &claims[0]).await;
+        eventually("the others hold one pod and one Sandbox each", async || {
+            leased_pods(stack).await.len() == 4
+                && stack.kubernetes.list(&stack.agents("sandboxes")).await.len() == 5
+        })
+        .await;
+        assert_eq!(sandbox_of(&stack.claim_shows("lost", "PodFailed").await), sandbox_of(&lost));
+    });
+}

@@ -1,0 +1,97 @@
+use super::*;
+
+const POLICY: &str = "networkpolicies/p-network-policy";
+
+async fn policy_with(stack: &Stack, what: &str, test: impl Fn(&Value) -> bool) -> Value {
+    let spec = async || Some(stack.kubernetes.get(&stack.agents(POLICY)).await?["spec"].take());
+    until(&format!("the policy {what}"), async || spec().await.filter(&test)).await
+}
+
+#[test]
+fn no_pod_starts_before_its_network_policy_and_the_policy_is_kept() {
+    Scenario::PLAIN.run(async |stack| {
+        let (_adapter, kubernetes) = (stack.claims_adapter().await, &stack.kubernetes);
+        let strangers = json!({"metadata": {"name": "p-network-policy"}, "spec": {"podSelector": {}}});
+        kubernetes.create(&stack.agents("networkpolicies"), strangers).await;
+        stack.sandbox_template("p", json!({})).await;
+        stack.sandbox_pool("p", 1).await;
+        stack.claim("c", "p", json!({})).await;
+        assert_says(&message_of(&stack.claim_shows("c", "InvalidConfiguration").await), "somebody else made it");
+        let events = "events?fieldSelector=involvedObject.kind%3DSandboxWarmPool,reason%3DInvalidConfiguration";
+        eventually("the pool has an Event", async || !kubernetes.list(events).await.is_empty()).await;
+        assert!(kubernetes.list("warmpools").await.is_empty() && kubernetes.list("pods").await.is_empty());
+
+        // As agent-sandbox's controller would have left it.
+        let template = kubernetes.get(&stack.agents("sandboxtemplates/p")).await.unwrap();
+        let owner = json!({"apiVersion": template["apiVersion"], "kind": template["kind"], "name": "p", "uid": template["metadata"]["uid"]});
+        kubernetes.patch(&stack.agents(POLICY), json!({"metadata": {"ownerReferences": [owner]}})).await;
+        edit(stack, "sandboxwarmpools/p", json!({"replicas": 0})).await;
+        let pod = claimed_pod(stack, &stack.ready_claim("c").await).await;
+        let policy = kubernetes.get(&stack.agents(POLICY)).await.unwrap()["spec"].take();
+        let label = "agents.x-k8s.io/sandbox-template-ref-hash";
+        assert_eq!(policy["podSelector"], json!({"matchLabels": {label: pod["metadata"]["labels"][label]}}));
+        assert_eq!(policy["policyTypes"], json!(["Ingress", "Egress"]));
+        let peers = Vec::from_iter(policy["ingress"].as_array().unwrap().iter().map(|rule| &rule["from"][0]));
+        let [router, warmpod] = peers[..] else { panic!("{policy}") };
+        assert_eq!(router["podSelector"], json!({"matchLabels": {"app": "sandbox-router"}}));
+        assert_eq!(warmpod["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"], "warmpod");
+        assert_eq!(warmpod["podSelector"]["matchExpressions"][0]["values"], json!(["prober", "cache", "evictor"]));
+        assert_says(&policy["egress"][0]["to"][0]["ipBlock"]["except"].to_string(), "10.0.0.0/8");
+        assert_eq!((&pod["spec"]["dnsPolicy"], &pod["spec"]["volumes"]), (&json!("None"), &Value::Null));
+
+        edit(stack, POLICY, json!({"egress": [{}]})).await;
+        policy_with(stack, "is narrowed again", |spec| *spec == policy).await;
+        kubernetes.delete(&stack.agents(POLICY)).await;
+        policy_with(stack, "is back", |spec| *spec == policy).await;
+        edit(stack, "sandboxtemplates/p", json!({"networkPolicy": {"ingress": [{"ports": [{"port": 80}]}]}})).await;
+        let own = policy_with(stack, "has the template's rules", |spec| spec["egress"].is_null()).await;
+        assert_eq!((&own["ingress"][0]["ports"][0]["port"], &own["ingress"][1]), (&json!(80), &policy["ingress"][1]));
+        edit(stack, "sandboxtemplates/p", json!({"networkPolicyManagement": "Unmanaged"})).await;
+        eventually("the policy is gone", async || !exists(stack, POLICY).await).await;
+    });
+}
+
+#[test]
+fn a_pool_scales_updates_and_goes_without_touching_claimed_pods() {
+    Scenario::PLAIN.run(async |stack| {
+        let (_adapter, kubernetes) = (stack.claims_adapter().await, &stack.kubernetes);
+        stack.sandbox_template("p", json!({})).await;
+        stack.sandbox_pool("p", 1).await;
+        stack.sandbox_pool_has("p", 1).await;
+        edit(stack, "sandboxwarmpools/p/scale", json!({"replicas": 2})).await;
+        assert_eq!(stack.sandbox_pool_has("p", 2).await["observedGeneration"], 2);
+        let scale = kubernetes.get(&stack.agents("sandboxwarmpools/p/scale")).await.unwrap();
+        let selector = scale["status"]["selector"].as_str().unwrap().replace('=', "%3D");
+        assert_eq!(kubernetes.list(&format!("pods?labelSelector={selector}")).await.len(), 2);
+        let warm_pool = warm_pools(stack, "p").await.remove(0);
+
+        // No pod of this template ever answers, so the old ones have no replacement.
+        edit(stack, "sandboxtemplates/p", blueprint(json!({"command": ["sleep", "3600"]}), json!({}))).await;
+        stack.status(&warm_pool, "has the new template", |status| status["outdated"] == 2).await;
+        stack.claim("old", "p", json!({})).await;
+        let old = stack.ready_claim("old").await;
+        edit(stack, "sandboxwarmpools/p", json!({"replicas": 1, "updateStrategy": {"type": "Recreate"}}))
+            .await;
+        stack.free_pods(&warm_pool, 0).await;
+        stack.claim("new", "p", json!({})).await;
+        stack.claim_shows("new", "SandboxNotReady").await;
+        edit(stack, "sandboxtemplates/p", blueprint(json!({"workingDir": "/tmp"}), json!({}))).await;
+        let new = stack.ready_claim("new").await;
+        assert_eq!(claimed_pod(stack, &new).await["spec"]["containers"][0]["workingDir"], "/tmp");
+
+        kubernetes.delete(&stack.agents("sandboxwarmpools/p?propagationPolicy=Foreground")).await;
+        eventually("the pool is gone", async || !exists(stack, "sandboxwarmpools/p").await).await;
+        eventually("only claimed pods are left", async || kubernetes.list("pods").await.len() == 2).await;
+        stack.sandbox_pool("p", 0).await;
+        stack.claim("newest", "p", json!({})).await;
+        for name in ["newest", "new", "old"] {
+            assert_claim_answers(&stack.ready_claim(name).await).await;
+        }
+        assert!(kubernetes.keeps(sandbox_of(&old)).await);
+        for name in ["old", "new"] {
+            kubernetes.delete(&stack.agents(&format!("sandboxclaims/{name}"))).await;
+        }
+        eventually("the first WarmPool is gone", async || !warm_pools(stack, "p").await.contains(&warm_pool))
+            .await;
+    });
+}

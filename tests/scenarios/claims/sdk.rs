@@ -1,0 +1,33 @@
+use super::*;
+
+#[test]
+fn agent_sandboxs_own_sdk_creates_uses_reattaches_to_and_deletes_a_sandbox() {
+    let (image, python) = (sandbox_image(), python());
+    Scenario::PLAIN.run(async |stack| {
+        let _adapter = stack.claims_adapter().await;
+        let container = json!({
+            "image": image,
+            "workingDir": "/tmp",
+            "ports": [{"name": "http", "containerPort": 8888}],
+            "env": [{"name": "SANDBOX_AUTH", "value": "none"}],
+        });
+        let template = merge(blueprint(container, json!({})), json!({"envVarsInjectionPolicy": "Allowed"}));
+        stack.sandbox_template("python", template).await;
+        stack.sandbox_pool("python", 1).await;
+
+        let mut script = tokio::process::Command::new(python);
+        script
+            .arg(format!("{}/tests/agent-sandbox/session.py", cluster::ROOT))
+            .args([stack.namespace(), "python"]);
+        let output = script.kill_on_drop(true).output().await.unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+
+        let leases = stack.client.leases(None, true).await.unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        assert_eq!(Vec::from_iter(leases.iter().map(pod_of)), Vec::from_iter(printed.lines()));
+        for lease in &leases {
+            assert_eq!(stack.ended(lease).await.state(), State::Released);
+        }
+        assert!(stack.kubernetes.list(&stack.agents("sandboxclaims")).await.is_empty());
+    });
+}
