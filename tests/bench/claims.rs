@@ -12,34 +12,33 @@ use warmpod_tests::pools::{condition, template};
 use warmpod_tests::{PATIENCE, Stack, eventually, seconds};
 
 use crate::samples::Samples;
-use crate::target;
+use crate::{size, target};
 
-const PODS: usize = 20;
-const ROUNDS: usize = 4;
 /// A patch and the claim after it come about as long after the previous claim, and so meet the same load.
 const BEFORE_PATCH: Duration = Duration::from_millis(300);
 const BEFORE_CLAIM: Duration = Duration::from_millis(100);
 
 pub async fn measure(stack: &Stack) -> bool {
-    println!("SandboxClaims, one at a time, on one adapter; {PODS} real pods a round");
+    let (pods, rounds) = size((20, 4), (4, 2));
+    println!("SandboxClaims, one at a time, on one adapter; {pods} real pods a round");
     let _adapter = stack.claims_adapter().await;
     stack.sandbox_template("p", json!({"podTemplate": template(json!({}), json!({}))})).await;
-    stack.sandbox_pool("p", PODS).await;
+    stack.sandbox_pool("p", pods).await;
     let patched = format!("pods/{}", stack.fill("patched", json!({"warm": 1})).await[0].name);
     let mut series: [(Samples, Samples); 2] = Default::default();
-    for round in 0..ROUNDS {
+    for round in 0..rounds {
         let (claims, patches) = &mut series[round % 2];
-        stack.sandbox_pool_has("p", PODS).await;
+        stack.sandbox_pool_has("p", pods).await;
         sleep(seconds(2)).await;
         if round % 2 == 0 {
             stack.service("provisioner").signal(Signal::SIGSTOP);
         }
-        run_round(stack, &patched, claims, patches).await;
+        run_round(stack, pods, &patched, claims, patches).await;
         stack.service("provisioner").signal(Signal::SIGCONT);
         stack.kubernetes.delete(&stack.agents("sandboxclaims")).await;
         eventually("the claimed pods are gone", async || {
             stack.client.leases(None, false).await.expect("leases can be listed").is_empty()
-                && stack.kubernetes.list("pods").await.len() == PODS + 1
+                && stack.kubernetes.list("pods").await.len() == pods + 1
         })
         .await;
     }
@@ -54,12 +53,13 @@ pub async fn measure(stack: &Stack) -> bool {
     met
 }
 
-async fn run_round(stack: &Stack, pod: &str, claims: &mut Samples, patches: &mut Samples) {
+async fn run_round(stack: &Stack, pods: usize, pod: &str, claims: &mut Samples, patches: &mut Samples) {
     let client = kube::Client::try_default().await.expect("KUBECONFIG is the cluster's");
     let kind = GroupVersionKind::gvk("extensions.agents.x-k8s.io", "v1beta1", "SandboxClaim");
-    let api: Api<DynamicObject> = Api::namespaced_with(client, stack.namespace(), &ApiResource::from_gvk(&kind));
+    let api: Api<DynamicObject> =
+        Api::namespaced_with(client, stack.namespace(), &ApiResource::from_gvk(&kind));
     let mut events = pin!(api.watch(&WatchParams::default(), "0").await.expect("claims can be watched"));
-    for index in 0..PODS {
+    for index in 0..pods {
         let (name, seen) = (format!("c{index}"), stack.kubernetes.get(pod).await.expect("the pod is there"));
         let version = &seen["metadata"]["resourceVersion"];
         let patch = json!({"metadata": {"resourceVersion": version, "labels": {"claimed": name}}});
@@ -67,7 +67,8 @@ async fn run_round(stack: &Stack, pod: &str, claims: &mut Samples, patches: &mut
         patches.time(stack.kubernetes.patch(pod, patch)).await;
         sleep(BEFORE_CLAIM).await;
         let is_ready = |claim: &DynamicObject| {
-            claim.metadata.name.as_ref() == Some(&name) && condition(&claim.data["status"], "Ready")["status"] == "True"
+            claim.metadata.name.as_ref() == Some(&name)
+                && condition(&claim.data["status"], "Ready")["status"] == "True"
         };
         let until_ready = async {
             stack.claim(&name, "p", Value::Null).await;

@@ -4,6 +4,7 @@
 mod baseline;
 mod burst;
 mod callers;
+mod claims;
 mod cold;
 mod faults;
 mod idle;
@@ -41,6 +42,7 @@ const PARTS: &[(&str, Benchmark)] = &[
     ("cold", || SETUP.run(cold::measure)),
     ("sustained", || SETUP.run(sustained::measure)),
     ("shared", || SETUP.run(shared::measure)),
+    ("claims", || SETUP.run(claims::measure)),
     ("notice", || SETUP.run(faults::silent_pods)),
     ("burst", || SETUP.run(burst::measure)),
     ("scale", || SETUP.run(scale::measure)),

@@ -31,7 +31,7 @@ pub(super) fn request(claim: &Object, order: &Order, wait: Duration) -> Acquire 
     let mut request = Acquire::default().key(life::lease_key(claim)).wait(wait);
     (request.labels, request.annotations) =
         (order.metadata.labels.clone(), order.metadata.annotations.clone());
-    request.wait_for_metadata = order.metadata.is_awaited;
+    request.wait_for_metadata = order.awaits_metadata;
     request
 }
 
@@ -75,7 +75,7 @@ impl Claims {
                         Reason::PoolStarting | Reason::PoolUnhealthy | Reason::PoolAtMax => {
                             Ok(Attempt::Short(Box::new(order), error.message))
                         }
-                        Reason::InvalidArgument if order.metadata.is_awaited => {
+                        Reason::InvalidArgument if order.awaits_metadata => {
                             Err(Fault::Refused(Cause::new(INVALID_METADATA, error.message)))
                         }
                         Reason::PoolInvalid => Err(Fault::Refused(Cause::new(INVALID, error.message))),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 use warmpod_crd::SAFE_TO_EVICT;
-use warmpod_model::{Cause, is_name};
+use warmpod_model::{Cause, Metadata};
 
 use super::INVALID_METADATA;
 use super::blueprint::Blueprint;
@@ -17,21 +17,10 @@ const CREATOR_LABEL: &str = "agents.x-k8s.io/created-by";
 /// Nothing that a user wrote may pose as what the controllers write.
 const CONTROLLERS: [&str; 2] = ["agents.x-k8s.io", "warmpod.dev"];
 const KUBERNETES: [&str; 2] = ["kubernetes.io", "k8s.io"];
-/// A lease's limits, less the two labels above.
+/// A lease's limit, less the two labels above.
 const MOST_LABELS: usize = 30;
-const MOST_ANNOTATIONS: usize = 32;
-const MOST_ANNOTATION_BYTES: usize = 32 * 1024;
 
 type Map = BTreeMap<String, String>;
-
-/// What the lease adds to the pod.
-#[derive(Debug)]
-pub struct Metadata {
-    pub labels: Map,
-    pub annotations: Map,
-    /// The user asked for some of it, and may count on it as soon as the claim is Ready.
-    pub is_awaited: bool,
-}
 
 fn map(value: &Value) -> Map {
     value.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value).into())).collect()
@@ -58,83 +47,45 @@ pub fn identity(claim: &Object) -> Map {
         .collect()
 }
 
+/// What the claim's lease adds to the pod, beside its [`identity`].
 pub fn of_claim(claim: &Object, blueprint: &Blueprint, settings: &Settings) -> Result<Metadata, Cause> {
     let asked = &claim["spec"]["additionalPodMetadata"];
-    let (mut labels, mut annotations) = (map(&asked["labels"]), map(&asked["annotations"]));
-    let refuse = |problem: String| Cause::new(INVALID_METADATA, format!("additionalPodMetadata: {problem}"));
-    check_size(&labels, &annotations).map_err(refuse)?;
-    for (key, value) in &labels {
-        let checked =
-            check_key(key, value, &blueprint.labels).and_then(|()| check_label(key, value, settings));
-        checked.map_err(|problem| refuse(format!("label {key:?} {problem}")))?;
-    }
-    for (key, value) in &annotations {
-        let checked =
-            check_key(key, value, &blueprint.annotations).and_then(|()| check_annotation(key, value));
-        checked.map_err(|problem| refuse(format!("annotation {key:?} {problem}")))?;
-    }
-    let is_awaited = !labels.is_empty() || !annotations.is_empty();
+    let mut asked = Metadata { labels: map(&asked["labels"]), annotations: map(&asked["annotations"]) };
+    check(&asked, blueprint, settings)
+        .map_err(|problem| Cause::new(INVALID_METADATA, format!("additionalPodMetadata: {problem}")))?;
     // The pod gets these anyway, and a lease may not name them.
-    labels.retain(|key, _| !blueprint.labels.contains_key(key));
-    annotations.retain(|key, _| !blueprint.annotations.contains_key(key) && key != SAFE_TO_EVICT);
-    labels.extend(identity(claim));
-    Ok(Metadata { labels, annotations, is_awaited })
+    asked.labels.retain(|key, _| !blueprint.labels.contains_key(key));
+    asked.annotations.retain(|key, _| !blueprint.annotations.contains_key(key) && key != SAFE_TO_EVICT);
+    Ok(asked)
 }
 
-fn check_size(labels: &Map, annotations: &Map) -> Result<(), String> {
-    let bytes = annotations.iter().map(|(key, value)| key.len() + value.len()).sum();
-    let sizes = [
-        (labels.len(), MOST_LABELS, "labels"),
-        (annotations.len(), MOST_ANNOTATIONS, "annotations"),
-        (bytes, MOST_ANNOTATION_BYTES, "bytes of annotations"),
-    ];
-    match sizes.into_iter().find(|(size, limit, _)| size > limit) {
-        Some((size, limit, what)) => Err(format!("it has {size} {what}, and the limit is {limit}")),
-        None => Ok(()),
+fn check(asked: &Metadata, blueprint: &Blueprint, settings: &Settings) -> Result<(), String> {
+    if asked.labels.len() > MOST_LABELS {
+        return Err(format!("there are {} labels, and the limit is {MOST_LABELS}", asked.labels.len()));
     }
-}
-
-fn check_key(key: &str, value: &str, in_template: &Map) -> Result<(), String> {
-    let is_label = |part: &str| is_name(part) && !part.ends_with('-');
-    let is_valid = match key.split_once('/') {
-        Some((domain, name)) => is_name(domain) && domain.split('.').all(is_label) && is_word(name),
-        None => is_word(key),
-    };
-    if !is_valid {
-        Err("is not a valid key".into())
-    } else if is_within(key, &CONTROLLERS) {
-        Err("is of a reserved domain".into())
-    } else if in_template.get(key).is_some_and(|other| other != value) {
-        Err("has another value in the template".into())
-    } else {
-        Ok(())
+    asked.check()?;
+    if let Some(key) = asked.labels.keys().find(|key| !is_within(key, &settings.label_domains)) {
+        return Err(format!(
+            "label {key} is not of an allowed domain: {}",
+            settings.label_domains.join(", ")
+        ));
     }
-}
-
-fn check_label(key: &str, value: &str, settings: &Settings) -> Result<(), String> {
-    if !is_within(key, &settings.label_domains) {
-        Err(format!("is not of an allowed domain: {}", settings.label_domains.join(", ")))
-    } else if !value.is_empty() && !is_word(value) {
-        Err("needs a value of at most 63 letters, digits, hyphens, dots and underscores".into())
-    } else {
-        Ok(())
+    for (key, value) in &asked.annotations {
+        if key == SAFE_TO_EVICT && value != "false" {
+            return Err(format!("{key} is always \"false\" on a claimed pod"));
+        } else if key != SAFE_TO_EVICT && is_within(key, &KUBERNETES) {
+            return Err(format!("{key} is of a reserved domain"));
+        }
     }
-}
-
-fn check_annotation(key: &str, value: &str) -> Result<(), String> {
-    match (key, value) {
-        (SAFE_TO_EVICT, "false") => Ok(()),
-        (SAFE_TO_EVICT, _) => Err("is always \"false\" on a claimed pod".into()),
-        _ if is_within(key, &KUBERNETES) => Err("is of a reserved domain".into()),
-        _ => Ok(()),
+    for (entries, fixed) in [(&asked.labels, &blueprint.labels), (&asked.annotations, &blueprint.annotations)]
+    {
+        for (key, value) in entries {
+            if is_within(key, &CONTROLLERS) {
+                return Err(format!("{key} is of a reserved domain"));
+            } else if fixed.get(key).is_some_and(|other| other != value) {
+                return Err(format!("{key} has another value in the template"));
+            }
+        }
     }
-}
-
-/// Whether it can be a label's value, or a key after its domain.
-fn is_word(text: &str) -> bool {
-    let plain = |letter: char| letter.is_ascii_alphanumeric();
-    text.len() <= 63
-        && text.starts_with(plain)
-        && text.ends_with(plain)
-        && text.chars().all(|letter| plain(letter) || "-_.".contains(letter))
+    Ok(())
 }

@@ -1,18 +1,19 @@
 //! What a claim asks for, or why it cannot have it.
 
 use serde_json::{Value, json};
-use warmpod_model::Cause;
+use warmpod_model::{Cause, Metadata};
 
 use super::blueprint::Blueprint;
-use super::metadata::{self, Metadata};
 use super::pool::{self, Supply};
-use super::{NO_POOL, isolation, life};
+use super::{NO_POOL, isolation, life, metadata};
 use crate::object::{Object, items};
 use crate::settings::Settings;
 
 pub struct Order {
     pub supply: Supply,
     pub metadata: Metadata,
+    /// The user asked for some of the metadata, and may count on it as soon as the claim is Ready.
+    pub awaits_metadata: bool,
     /// The `spec` of the claim's Sandbox.
     pub sandbox: Value,
 }
@@ -29,7 +30,9 @@ pub fn order(
     })?;
     let template = pool::require(&pool, template.as_ref())?;
     let mut blueprint = Blueprint::of(template, settings)?;
-    let metadata = metadata::of_claim(claim, &blueprint, settings)?;
+    let mut metadata = metadata::of_claim(claim, &blueprint, settings)?;
+    let awaits_metadata = !metadata.is_empty();
+    metadata.labels.extend(metadata::identity(claim));
     let (env, volumes) = (items(&claim["spec"]["env"]), items(&claim["spec"]["volumeClaimTemplates"]));
     blueprint.add_env(env)?;
     blueprint.add_volumes(volumes)?;
@@ -39,5 +42,10 @@ pub fn order(
     blueprint.labels.extend(metadata.labels.clone());
     blueprint.annotations.extend(metadata.annotations.clone());
     let sandbox = json!({"podTemplate": blueprint.to_json(), "service": blueprint.has_service()});
-    Ok(Order { supply: Supply { policy: isolation::policy(template, settings), pool }, metadata, sandbox })
+    Ok(Order {
+        supply: Supply { policy: isolation::policy(template, settings), pool },
+        metadata,
+        awaits_metadata,
+        sandbox,
+    })
 }

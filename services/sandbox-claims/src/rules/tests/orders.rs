@@ -86,8 +86,8 @@ fn pod_metadata_is_held_to_its_domains_and_to_the_template() {
     for (metadata, words) in [
         (json!({"labels": {"app": "sandbox-router"}}), "allowed domain"),
         (json!({"labels": {"notsandbox.users.io/a": "b"}}), "allowed domain"),
-        (json!({"labels": {"sandbox.users.io/a": "two words"}}), "needs a value"),
-        (json!({"labels": {"sandbox.users.io/a/b": ""}}), "not a valid key"),
+        (json!({"labels": {"sandbox.users.io/a": "two words"}}), "at most 63"),
+        (json!({"labels": {"sandbox.users.io/a/b": ""}}), "is not a key"),
         (json!({"labels": {"sandbox.users.io/tier": "paid"}}), "another value"),
         (json!({"labels": many}), "31 labels"),
         (json!({"annotations": {"x.kubernetes.io/a": ""}}), "reserved"),
@@ -105,7 +105,7 @@ fn pod_metadata_is_held_to_its_domains_and_to_the_template() {
         json!({"team.sandbox.users.io/a": "b", "agents.x-k8s.io/claim-uid": "uid-c"})
     );
     assert_eq!(json!(order.metadata.annotations), json!({"note": "any text"}));
-    assert!(order.metadata.is_awaited && !add(json!({})).unwrap().metadata.is_awaited);
+    assert!(order.awaits_metadata && !add(json!({})).unwrap().awaits_metadata);
     assert!(
         order.supply.pool["spec"]["template"]["metadata"]["labels"]["agents.x-k8s.io/claim-uid"].is_null()
     );
