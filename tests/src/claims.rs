@@ -75,7 +75,7 @@ impl Stack {
         self.declare("SandboxClaim", name, merge(json!({"warmPoolRef": {"name": pool}}), spec)).await
     }
 
-    /// Waits until an object's condition gives this reason for its present generation, and returns the object.
+    /// Returns an object once a condition gives this reason for its present generation.
     pub async fn shows(&self, path: &str, kind: &str, reason: &str) -> Value {
         until(&format!("{path} has {kind}: {reason}"), async || {
             self.kubernetes.get(&self.agents(path)).await.filter(|object| {

@@ -20,7 +20,7 @@ const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=met
 
 #[derive(Debug)]
 pub enum Fault {
-    /// Somebody else wrote first, and the watch will bring what they wrote.
+    /// Somebody else wrote first, or is about to, and the watch will bring what they wrote.
     Overtaken,
     /// It takes an edit by the user.
     Refused(Cause),

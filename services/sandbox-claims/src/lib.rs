@@ -68,7 +68,7 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
     let follow = async {
         loop {
             tokio::select! {
-                changes = watches.advance(&world.mirror) => changes.iter().for_each(&wake),
+                changes = watches.advance(&world.mirror) => changes.iter().for_each(wake),
                 Some(key) = turns.next() => claims.wake(key),
             }
         }

@@ -12,6 +12,7 @@ use warmpod_runtime::workers::Job;
 use crate::api::Fault;
 use crate::metrics;
 use crate::object::{Kind, Object};
+use crate::rules::life::{self, Stage};
 use crate::rules::{isolation, managed, pool, sandbox, status};
 use crate::world::{Source, World, now, pause_after};
 
@@ -145,8 +146,12 @@ impl Upkeep {
         };
         for source in [Source::Mirror, Source::Live] {
             let claim = self.0.read(source, Kind::Claim, sandbox.namespace(), name).await?;
-            if claim.is_some_and(|claim| claim.uid() == uid && sandbox::is_needed(sandbox, &claim)) {
-                return Ok(());
+            let claim = claim.filter(|claim| claim.uid() == uid && sandbox::is_needed(sandbox, claim));
+            match claim.as_ref().map(life::stage) {
+                // Another Sandbox may yet win the claim, and no event would then name this one.
+                Some(Stage::Unbound) => return Err(Fault::Overtaken),
+                Some(_) => return Ok(()),
+                None => {}
             }
         }
         self.0.api.delete(Kind::Sandbox, sandbox).await

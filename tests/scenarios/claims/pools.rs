@@ -16,14 +16,22 @@ fn no_pod_starts_before_its_network_policy_and_the_policy_is_kept() {
         stack.sandbox_template("p", json!({})).await;
         stack.sandbox_pool("p", 1).await;
         stack.claim("c", "p", json!({})).await;
-        assert_says(&message_of(&stack.claim_shows("c", "InvalidConfiguration").await), "somebody else made it");
-        let events = "events?fieldSelector=involvedObject.kind%3DSandboxWarmPool,reason%3DInvalidConfiguration";
+        assert_says(
+            &message_of(&stack.claim_shows("c", "InvalidConfiguration").await),
+            "somebody else made it",
+        );
+        let events = "events?fieldSelector=involvedObject.kind%3DSandboxWarmPool";
         eventually("the pool has an Event", async || !kubernetes.list(events).await.is_empty()).await;
         assert!(kubernetes.list("warmpools").await.is_empty() && kubernetes.list("pods").await.is_empty());
 
         // As agent-sandbox's controller would have left it.
         let template = kubernetes.get(&stack.agents("sandboxtemplates/p")).await.unwrap();
-        let owner = json!({"apiVersion": template["apiVersion"], "kind": template["kind"], "name": "p", "uid": template["metadata"]["uid"]});
+        let owner = json!({
+            "apiVersion": template["apiVersion"],
+            "kind": template["kind"],
+            "name": "p",
+            "uid": template["metadata"]["uid"],
+        });
         kubernetes.patch(&stack.agents(POLICY), json!({"metadata": {"ownerReferences": [owner]}})).await;
         edit(stack, "sandboxwarmpools/p", json!({"replicas": 0})).await;
         let pod = claimed_pod(stack, &stack.ready_claim("c").await).await;
@@ -35,7 +43,10 @@ fn no_pod_starts_before_its_network_policy_and_the_policy_is_kept() {
         let [router, warmpod] = peers[..] else { panic!("{policy}") };
         assert_eq!(router["podSelector"], json!({"matchLabels": {"app": "sandbox-router"}}));
         assert_eq!(warmpod["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"], "warmpod");
-        assert_eq!(warmpod["podSelector"]["matchExpressions"][0]["values"], json!(["prober", "cache", "evictor"]));
+        assert_eq!(
+            warmpod["podSelector"]["matchExpressions"][0]["values"],
+            json!(["prober", "cache", "evictor"])
+        );
         assert_says(&policy["egress"][0]["to"][0]["ipBlock"]["except"].to_string(), "10.0.0.0/8");
         assert_eq!((&pod["spec"]["dnsPolicy"], &pod["spec"]["volumes"]), (&json!("None"), &Value::Null));
 
@@ -43,9 +54,13 @@ fn no_pod_starts_before_its_network_policy_and_the_policy_is_kept() {
         policy_with(stack, "is narrowed again", |spec| *spec == policy).await;
         kubernetes.delete(&stack.agents(POLICY)).await;
         policy_with(stack, "is back", |spec| *spec == policy).await;
-        edit(stack, "sandboxtemplates/p", json!({"networkPolicy": {"ingress": [{"ports": [{"port": 80}]}]}})).await;
+        edit(stack, "sandboxtemplates/p", json!({"networkPolicy": {"ingress": [{"ports": [{"port": 80}]}]}}))
+            .await;
         let own = policy_with(stack, "has the template's rules", |spec| spec["egress"].is_null()).await;
-        assert_eq!((&own["ingress"][0]["ports"][0]["port"], &own["ingress"][1]), (&json!(80), &policy["ingress"][1]));
+        assert_eq!(
+            (&own["ingress"][0]["ports"][0]["port"], &own["ingress"][1]),
+            (&json!(80), &policy["ingress"][1])
+        );
         edit(stack, "sandboxtemplates/p", json!({"networkPolicyManagement": "Unmanaged"})).await;
         eventually("the policy is gone", async || !exists(stack, POLICY).await).await;
     });

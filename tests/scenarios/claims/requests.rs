@@ -19,7 +19,11 @@ fn a_claim_gets_its_metadata_service_variables_and_volumes() {
         });
         let disks = "/api/v1/persistentvolumes";
         kubernetes.create(disks, json!({"metadata": {"name": stack.namespace()}, "spec": disk})).await;
-        let allowed = json!({"service": true, "envVarsInjectionPolicy": "Allowed", "volumeClaimTemplatesPolicy": "Allowed"});
+        let allowed = json!({
+            "service": true,
+            "envVarsInjectionPolicy": "Allowed",
+            "volumeClaimTemplatesPolicy": "Allowed",
+        });
         stack.sandbox_template("p", allowed).await;
         stack.sandbox_pool("p", 1).await;
         stack.sandbox_pool_has("p", 1).await;
@@ -30,7 +34,8 @@ fn a_claim_gets_its_metadata_service_variables_and_volumes() {
         let cold = stack.ready_claim("cold").await;
         assert_claim_answers(&cold).await;
         assert_eq!(claimed_pod(stack, &cold).await["spec"]["containers"][0]["env"][1], env[0]);
-        let disk = kubernetes.get(&format!("persistentvolumeclaims/{}-data", sandbox_of(&cold))).await.unwrap();
+        let disk =
+            kubernetes.get(&format!("persistentvolumeclaims/{}-data", sandbox_of(&cold))).await.unwrap();
         assert_eq!(disk["spec"]["volumeName"], stack.namespace());
 
         let (label, note) = ("sandbox.users.io/user", "example.com/note");
@@ -45,10 +50,16 @@ fn a_claim_gets_its_metadata_service_variables_and_volumes() {
 
         let path = format!("sandboxes/{}", waiting.name);
         let status = stack.shows(&path, "Ready", "DependenciesReady").await["status"].take();
-        assert_eq!((&status["podIPs"][0], &status["nodeName"]), (&pod["status"]["podIP"], &pod["spec"]["nodeName"]));
+        assert_eq!(
+            (&status["podIPs"][0], &status["nodeName"]),
+            (&pod["status"]["podIP"], &pod["spec"]["nodeName"])
+        );
         let service = status["service"].as_str().unwrap();
         assert_eq!(status["serviceFQDN"], format!("{service}.{}.svc.cluster.local", stack.namespace()));
-        assert_eq!(kubernetes.get(&format!("services/{service}")).await.unwrap()["spec"]["clusterIP"], "None");
+        assert_eq!(
+            kubernetes.get(&format!("services/{service}")).await.unwrap()["spec"]["clusterIP"],
+            "None"
+        );
 
         edit(stack, "sandboxclaims/warm", json!({"additionalPodMetadata": {"labels": {label: "bob"}}})).await;
         stack.shows("sandboxclaims/warm", "PodMetadataApplied", "Unsupported").await;
@@ -58,7 +69,8 @@ fn a_claim_gets_its_metadata_service_variables_and_volumes() {
         assert_claim_answers(&stack.ready_claim("warm").await).await;
 
         kubernetes.delete(&stack.agents("sandboxclaims/cold")).await;
-        eventually("the claim's own WarmPool is gone", async || warm_pools(stack, "cold").await.is_empty()).await;
+        eventually("the claim's own WarmPool is gone", async || warm_pools(stack, "cold").await.is_empty())
+            .await;
         kubernetes.delete(&format!("{disks}/{}", stack.namespace())).await;
     });
 }

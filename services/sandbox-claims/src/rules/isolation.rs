@@ -62,7 +62,8 @@ pub fn policy(template: &Object, settings: &Settings) -> Option<Object> {
         own => (as_stored(&own["ingress"]), as_stored(&own["egress"])),
     };
     // On any port, since a claimed pod keeps the probe that it was made with.
-    let probing = json!({"key": "app.kubernetes.io/component", "operator": "In", "values": ["prober", "cache", "evictor"]});
+    let components = ["prober", "cache", "evictor"];
+    let probing = json!({"key": "app.kubernetes.io/component", "operator": "In", "values": components});
     let warmpod =
         json!({"matchLabels": {"app.kubernetes.io/name": "warmpod"}, "matchExpressions": [probing]});
     ingress.push(from(&settings.system_namespace, warmpod));

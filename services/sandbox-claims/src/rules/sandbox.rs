@@ -59,8 +59,9 @@ pub fn status(sandbox: &Object, standing: &Standing, place: &Whereabouts, now: T
     let refusal = Cause::new(UNSUPPORTED, "warmpod does not suspend sandboxes, so the pod keeps running");
     let is_asked = sandbox["spec"]["operatingMode"] == "Suspended" && !standing.is_finished;
     let [ready, finished] = standing.conditions();
+    let suspended = ("Suspended", is_asked.then_some((false, &refusal)));
     json!({
-        "conditions": conditions(sandbox, &[ready, finished, ("Suspended", is_asked.then_some((false, &refusal)))], now),
+        "conditions": conditions(sandbox, &[ready, finished, suspended], now),
         "podIPs": place.ips,
         "nodeName": place.node,
         "service": place.service,

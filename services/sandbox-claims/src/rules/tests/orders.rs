@@ -31,7 +31,10 @@ fn a_template_of_the_wrong_shape_is_refused() {
 #[test]
 fn variables_follow_the_templates_policy() {
     let pod = json!({
-        "containers": [{"name": "main", "env": [{"name": "A", "valueFrom": {}}]}, {"name": "side", "envFrom": [{}]}],
+        "containers": [
+            {"name": "main", "env": [{"name": "A", "valueFrom": {}}]},
+            {"name": "side", "envFrom": [{}]},
+        ],
         "initContainers": [{"name": "init"}],
     });
     let set = |policy: &str, name: &str, container: &str| {

@@ -41,7 +41,8 @@ fn a_template_is_isolated_unless_it_says_otherwise() {
     let (policy, pod) = (default.policy.unwrap(), &default.pool["spec"]["template"]);
     assert_eq!(policy["spec"]["podSelector"]["matchLabels"], pod["metadata"]["labels"]);
     let namespace = |rule: usize| {
-        &policy["spec"]["ingress"][rule]["from"][0]["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"]
+        let peer = &policy["spec"]["ingress"][rule]["from"][0];
+        &peer["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"]
     };
     assert_eq!(
         [namespace(0), namespace(1), namespace(2)],
