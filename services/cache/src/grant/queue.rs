@@ -6,21 +6,21 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use warmpod_api::{Error, Reason};
-use warmpod_model::Pool;
+use warmpod_model::{Lease, Pool};
 use warmpod_runtime::telemetry;
 
 use crate::api::store_error;
 use crate::ledger::Ledger;
 
 const MOST_PER_REPLICA: usize = 10_000;
-const WRITERS: usize = 3;
+const QUERIES_AT_ONCE: usize = 4;
 
 pub struct Queue {
     ledger: Arc<Ledger>,
     most_per_pool: usize,
     tickets: Mutex<HashSet<i64>>,
     /// A flood of callers waits here, and leaves the connections to the other calls.
-    writers: Arc<Semaphore>,
+    turns: Arc<Semaphore>,
 }
 
 /// Gives its place up when dropped, as when the caller hangs up.
@@ -34,11 +34,16 @@ pub struct Ticket<'a> {
 
 impl Queue {
     pub fn new(ledger: Arc<Ledger>, most_per_pool: usize) -> Queue {
-        Queue { ledger, most_per_pool, tickets: Mutex::default(), writers: Arc::new(Semaphore::new(WRITERS)) }
+        Queue {
+            ledger,
+            most_per_pool,
+            tickets: Mutex::default(),
+            turns: Arc::new(Semaphore::new(QUERIES_AT_ONCE)),
+        }
     }
 
     pub async fn join(&self, pool: &Pool) -> Result<Ticket<'_>, Error> {
-        let _turn = self.writers.acquire().await;
+        let _turn = self.turns.acquire().await;
         if self.tickets.lock().len() >= MOST_PER_REPLICA {
             return Err(
                 Reason::QueueFull.because(format!("{MOST_PER_REPLICA} callers already wait on this replica"))
@@ -61,6 +66,12 @@ impl Queue {
         self.ledger.outbox.demand(&pool.uid);
         self.ledger.demanded.raise(&pool.uid);
         Ok(Ticket { queue: self, pool_uid: pool.uid.clone(), number, served: false })
+    }
+
+    /// Every caller who finds no pod asks this, and again while it waits.
+    pub async fn lease_by_key(&self, pool: &Pool, holder: &str, key: &str) -> Result<Option<Lease>, Error> {
+        let _turn = self.turns.acquire().await;
+        self.ledger.store.lease_by_key(&pool.uid, holder, key).await.map_err(store_error)
     }
 
     /// Takes the caller's old place again.
@@ -87,9 +98,9 @@ impl Drop for Ticket<'_> {
         if !self.served {
             let (ledger, number, pool_uid) =
                 (self.queue.ledger.clone(), self.number, std::mem::take(&mut self.pool_uid));
-            let writers = self.queue.writers.clone();
+            let turns = self.queue.turns.clone();
             tokio::spawn(async move {
-                let _turn = writers.acquire().await;
+                let _turn = turns.acquire().await;
                 // Should this fail, the entry lapses.
                 if ledger.store.dequeue(number).await.is_ok() {
                     ledger.outbox.demand(&pool_uid);

@@ -205,10 +205,10 @@ impl<'a> Acquisition<'a> {
     /// Waits for a reservation with the key to become active, or to end.
     async fn look_up_key(&mut self, pool: &Pool) -> Result<Found, Error> {
         let Some(key) = self.wish.key else { return Ok(None) };
-        let (store, began) = (&self.granter.ledger.store, Instant::now());
+        let (queue, began) = (&self.granter.queue, Instant::now());
         self.key_looked_up = Some(began);
         loop {
-            match store.lease_by_key(&pool.uid, self.wish.holder, key).await.map_err(store_error)? {
+            match queue.lease_by_key(pool, self.wish.holder, key).await? {
                 Some(lease) if lease.state == LeaseState::Reserved => {}
                 found => return Ok(found.map(|lease| (lease, false))),
             }
