@@ -66,6 +66,9 @@ pub enum Command {
         #[arg(long, env = "WARMPOD_ADMIN_LISTEN", default_value = "127.0.0.1:9090", value_name = "ADDR")]
         admin_listen: SocketAddr,
     },
+    /// Write the wrapper that runs in a function's pod into a folder
+    #[command(hide = true)]
+    InstallWrapper { folder: std::path::PathBuf },
     /// Print a shell's completion script
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },

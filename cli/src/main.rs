@@ -20,7 +20,7 @@ use crate::args::{Cli, ClientCommand, Command, Connection};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(warmpod_function_runner::respell(std::env::args_os()));
     warmpod_runtime::install_crypto();
     let failure =
         if matches!(cli.command, Command::Client(ClientCommand::Run { .. })) { run::OWN_FAILURE } else { 1 };
@@ -50,6 +50,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Migrate(store) => operate::migrate(&store).await?,
         Command::Recover(store) => operate::recover(&store).await?,
         Command::Health { admin_listen } => operate::health(admin_listen).await?,
+        Command::InstallWrapper { folder } => warmpod_function_runner::install_wrapper(&folder)?,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "warmpod", &mut script);

@@ -7,6 +7,7 @@ mod bad_input;
 mod capacity;
 mod claims;
 mod command;
+mod functions;
 mod granting;
 mod lease_data;
 mod outages;

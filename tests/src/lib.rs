@@ -13,6 +13,7 @@ mod kubernetes;
 pub mod pools;
 mod process;
 mod python;
+pub mod registry;
 mod scenario;
 mod stack;
 

@@ -29,6 +29,7 @@ restrict_oom_score_adj = true
 disable_apparmor = true
 disable_hugetlb_controller = true
 cni = { bin_dir = "/usr/lib/cni", conf_dir = "$PWD/cni" }
+registry = { config_path = "$STATE/registries" }
 E
   cat >cni/pods.conflist <<E
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{
