@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use clap::{ArgAction, value_parser};
-use warmpod_model::{parse_duration, show_duration};
+use warmpod_model::parse_duration;
+use warmpod_proxy::between;
 
 use crate::image::Prefix;
 
@@ -140,13 +141,6 @@ impl Args {
         ];
         let given = flags.into_iter().filter(|(_, value, _)| value.is_some());
         given.map(|(flag, _, why)| format!("--{flag} has no effect: {why}")).collect()
-    }
-}
-
-fn between(least: Duration, most: Duration) -> impl Fn(&str) -> Result<Duration, String> + Clone {
-    move |text| match parse_duration(text)? {
-        span if (least..=most).contains(&span) => Ok(span),
-        _ => Err(format!("it must be from {} to {}", show_duration(least), show_duration(most))),
     }
 }
 
