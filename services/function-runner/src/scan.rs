@@ -14,12 +14,13 @@ use warmpod_runtime::metrics::{Gauge, register};
 use crate::evaluate::Runner;
 use crate::image::Image;
 use crate::manifest::origin;
-use crate::pools::owned;
+use crate::pools::{Pools, owned};
 use crate::registry::Function;
 use crate::settings::Settings;
 
 /// Longer than another replica needs to go from making a pool to waiting in its queue.
 const EMPTY_FOR: Duration = Duration::from_secs(10);
+const ROLLOUT_LIMIT: Duration = Duration::from_secs(120);
 const AT_ONCE: usize = 8;
 
 static POOLS: LazyLock<Gauge> =
@@ -37,6 +38,24 @@ pub struct Scanner {
 pub fn is_empty(pool: &DynamicObject) -> bool {
     let counts = ["ready", "starting", "suspect", "leased", "terminating", "outdated", "waiting"];
     counts.into_iter().all(|count| pool.data["status"][count].as_u64().unwrap_or(0) == 0)
+}
+
+/// An update takes an idle pod away, and only demand replaces it. An old pod would meet that demand.
+async fn keep_warm(pools: Arc<Pools>, name: String) {
+    let is_rolled_out = |pool: DynamicObject| {
+        let status = &pool.data["status"];
+        status["observedGeneration"].as_i64() == pool.metadata.generation && status["outdated"] == 0
+    };
+    let rollout = async {
+        while !call(pools.api.get(&name)).await.is_ok_and(is_rolled_out) {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    };
+    if tokio::time::timeout(ROLLOUT_LIMIT, rollout).await.is_ok()
+        && let Err(error) = pools.start_pod(&name).await
+    {
+        tracing::warn!(pool = name, %error, "cannot start a pod after an update");
+    }
 }
 
 impl Scanner {
@@ -111,6 +130,9 @@ impl Scanner {
         if recipe.apply(&mut pool, &image, &function) {
             call(pools.api.replace(&name, &PostParams::default(), &pool)).await?;
             tracing::info!(pool = name, %image, "updated a pool");
+            if !is_empty(&pool) {
+                tokio::spawn(keep_warm(pools.clone(), name));
+            }
         }
         Ok(())
     }

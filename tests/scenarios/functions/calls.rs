@@ -23,6 +23,17 @@ async fn grpcurl(runner: &Runner, method: &str, request: Value) -> (bool, String
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
+/// Enforces the `restricted` Pod Security Standard, with the template that docs/porch.md gives for it.
+async fn restrict(stack: &Stack) {
+    let labels = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}});
+    stack.kubernetes.patch(&format!("namespaces/{}", stack.namespace()), labels).await;
+    let page = std::fs::read_to_string(format!("{}/docs/porch.md", cluster::ROOT)).unwrap();
+    let example = page.split("```").find(|block| block.contains("kind: PodTemplate")).unwrap();
+    let mut template: Value = serde_saphyr::from_str(example.trim_start_matches("yaml")).unwrap();
+    template["metadata"]["namespace"] = stack.namespace().into();
+    stack.kubernetes.create("podtemplates", template).await;
+}
+
 fn list_of(length: usize) -> String {
     format!("kind: ResourceList\nitems:\n{}", "- {kind: ConfigMap, data: {k: 0}}\n".repeat(length / 34 + 1))
 }
@@ -31,7 +42,8 @@ fn list_of(length: usize) -> String {
 fn a_function_without_a_shell_or_libc_takes_and_gives_5_mib() {
     Scenario::PLAIN.run(async |stack| {
         let registry = Registry::public(stack).await;
-        let config = json!({"Entrypoint": ["/program"], "User": "65534"});
+        let config = json!({"Entrypoint": ["/program"]});
+        restrict(stack).await;
         registry.push("fn/copy:v1", &registry.static_layer(COPY_INPUT), config).await;
         let flags =
             ["-max-request-body-size", "6291456", "--warm-up-pod-cache=false", "-functions=/functions"];

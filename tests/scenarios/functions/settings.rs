@@ -52,7 +52,8 @@ fn each_form_of_settings_warms_and_shapes_a_pool() {
         let sizes = json!({"timeToLive": "20m", "maxWaitlistLength": 1, "maxParallelPodsPerFunction": 2});
         rewrite(&json!([merge(sizes, json!({"name": "listed:v1", "resources": resources}))]).to_string());
         sized(stack, "listed:v1", json!(["1200s", 1, 2])).await;
-        let pod = until("a new pod serves", async || Some(runner.pod("listed:v1").await).filter(|pod| *pod != warm)).await;
+        let other = async || Some(warm_pod(stack, "listed:v1").await).filter(|pod| *pod != warm);
+        let pod = until("a new pod is warm, without a call", other).await;
         let pod = stack.kubernetes.get(&format!("pods/{pod}")).await.unwrap();
         assert_eq!(pod["spec"]["containers"][0]["resources"], resources);
         rewrite("listed:v1: soon");
@@ -83,7 +84,9 @@ fn each_form_of_settings_warms_and_shapes_a_pool() {
         eventually("the FunctionConfig is marked as applied", observed).await;
         stack.kubernetes.delete(&path).await;
         eventually("the old runner's finalizer is gone", async || stack.kubernetes.get(&path).await.is_none()).await;
-        sized(stack, "configured:v1", json!(["1800s", 3, 1])).await;
-        sized(stack, "listed:v1", json!(["1200s", 1, 2])).await;
+        for (image, sizes) in [("configured:v1", json!(["1800s", 3, 1])), ("listed:v1", json!(["1200s", 1, 2]))] {
+            runner.pod(image).await;
+            sized(stack, image, sizes).await;
+        }
     });
 }
