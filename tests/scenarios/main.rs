@@ -11,6 +11,7 @@ mod functions;
 mod granting;
 mod lease_data;
 mod outages;
+mod python;
 mod recovery;
 mod rollouts;
 mod services;

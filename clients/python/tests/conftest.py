@@ -1,0 +1,64 @@
+import subprocess
+
+import pytest
+import yaml
+from bed import PATIENCE, ROOT, apply, pool, setting, until
+from relay import Relay
+
+import warmpod
+
+
+@pytest.fixture(scope="session")
+def example_pool():
+    """The example's own YAML, with only the image swapped."""
+    files = sorted((ROOT / "examples/sandbox").glob("*.yaml"))
+    objects = [item for file in files for item in yaml.safe_load_all(file.read_text())]
+    (warm_pool,) = (item for item in objects if item["kind"] == "WarmPool")
+    warm_pool["spec"]["template"]["spec"]["containers"][0]["image"] = setting("SANDBOX_IMAGE")
+    apply(*objects)
+    return warm_pool["metadata"]["name"]
+
+
+@pytest.fixture(scope="session")
+def pools(example_pool):
+    """Most tests take `shared`, whose leases cost no pod."""
+    wanted = [
+        pool("shared", warm=1, max=3, sharing={"slots": 100}),
+        pool("single", warm=1),
+        pool("full", warm=0, max=0),
+    ]
+    apply(*wanted)
+    with warmpod.Client(retry_for=PATIENCE) as client:
+        until("the pools are known", lambda: len(list(client.pools())) > len(wanted))
+        client.release(client.acquire("shared", wait=PATIENCE).id)
+
+
+@pytest.fixture
+def client(pools):
+    with warmpod.Client(retry_for=PATIENCE) as client:
+        yield client
+        left = list(client.leases())
+        for lease in left:
+            client.release(lease.id)
+        assert left == [], "the test left leases behind"
+
+
+@pytest.fixture
+def relay():
+    with Relay() as relay:
+        yield relay
+
+
+@pytest.fixture
+def relayed(client, relay):
+    with warmpod.Client(relay.url, retry_for=PATIENCE) as relayed:
+        yield relayed
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tls")
+    files, names = (folder / "tls.crt", folder / "tls.key"), "subjectAltName=IP:127.0.0.1,DNS:warmpod.warmpod.svc"
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=warmpod -days 2".split()
+    subprocess.run([*command, "-addext", names, "-out", files[0], "-keyout", files[1]], check=True, capture_output=True)
+    return files

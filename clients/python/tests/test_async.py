@@ -1,0 +1,167 @@
+"""The asynchronous client, and its cancellation."""
+
+import asyncio
+import inspect
+import json
+import threading
+
+import anyio
+import httpx
+import pytest
+from bed import PATIENCE, apply, pool, setting, until
+
+import warmpod
+
+
+def run(body, url=None):
+    async def main():
+        async with warmpod.AsyncClient(url, retry_for=PATIENCE) as client:
+            result = await body(client)
+        assert asyncio.all_tasks() == {asyncio.current_task()}
+        return result
+
+    return asyncio.run(main())
+
+
+@pytest.mark.parametrize("kinds", [(warmpod.Client, warmpod.AsyncClient), (warmpod.Hold, warmpod.AsyncHold)])
+def test_both_kinds_take_the_same_calls(kinds):
+    def calls(kind):
+        members = [(name.replace("aclose", "close"), item) for name, item in inspect.getmembers(kind)]
+        return {name: callable(item) and inspect.signature(item).parameters for name, item in members if name[0] != "_"}
+
+    assert calls(kinds[0]) == calls(kinds[1])
+
+
+def test_many_blocks_run_side_by_side(client):
+    async def body(client):
+        async def use():
+            async with client.lease("shared", wait=PATIENCE) as pod:
+                assert (await pod.http.get("/")).text == f"hello from {pod.name}\n"
+                async for lease in client.watch(pod.lease.id):
+                    if lease.active:
+                        await pod.release()
+                return lease.id
+
+        ids = set(await asyncio.gather(*(use() for _ in range(20))))
+        assert len(ids) == 20
+        assert ids <= {lease.id async for lease in client.leases("shared", all=True, page_size=9)}
+
+    run(body)
+
+
+def test_an_expired_lease_is_a_lost_pod(client, relay):
+    relay.on_request = lambda call: 503 if call.path.endswith("/renew") else None
+
+    async def body(client):
+        async with client.lease("shared", ttl=1) as pod:
+            async for _ in client.watch(pod.lease.id):
+                pass
+            raise ConnectionResetError
+
+    with pytest.raises(warmpod.PodLost) as caught:
+        run(body, relay.url)
+    assert caught.value.lease.state == "EXPIRED" and isinstance(caught.value.__cause__, ConnectionResetError)
+
+
+def test_cancelling_again_and_again_does_not_stop_the_release(client):
+    async def body(client):
+        held = asyncio.Future()
+
+        async def use():
+            async with client.lease("shared") as pod:
+                held.set_result(pod.lease)
+                await asyncio.Future()
+
+        task = asyncio.create_task(use())
+        lease = await held
+        while task.cancel():
+            await asyncio.sleep(0)
+        assert task.cancelled()
+        return lease
+
+    assert client.get(run(body).id).state == "RELEASED"
+
+
+def test_an_anyio_scope_does_not_stop_the_release(client):
+    async def body(client):
+        with anyio.CancelScope() as scope:
+            async with client.lease("shared") as pod:
+                scope.cancel()
+                await anyio.sleep_forever()
+        return pod.lease
+
+    assert client.get(run(body).id).state == "RELEASED"
+
+
+def test_cancelling_between_the_grant_and_its_reply_leaves_no_lease(client, relay):
+    granted, ended = threading.Event(), threading.Event()
+    relay.on_first_grant(lambda: (granted.set(), ended.wait(PATIENCE)))
+
+    async def body(client):
+        task = asyncio.create_task(client.acquire("shared"))
+        await asyncio.to_thread(granted.wait, PATIENCE)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    run(body, relay.url)
+    ended.set()
+    key = json.loads(relay.calls[0].body)["key"]
+    assert [lease.state for lease in client.leases(all=True) if lease.key == key] == ["RELEASED"]
+
+
+SLOW_HOOK = """
+import sys, time
+sys.path.append("/app")
+import server
+
+class Handler(server.Handler):
+    hooked = False
+    def do_GET(self):
+        self.reply(200, {"hooked": Handler.hooked})
+    def do_POST(self):
+        Handler.hooked = True
+        time.sleep(3)
+        self.reply(200, {})
+
+server.Server(("", 8080), Handler).serve_forever()
+"""
+
+
+def test_cancelling_while_the_hook_runs_leaves_no_lease(client):
+    slow = pool("slow-hook", warm=1, max=1, onLease={"timeoutSeconds": 30})
+    container = slow["spec"]["template"]["spec"]["containers"][0]
+    container |= {"image": setting("SANDBOX_IMAGE"), "command": ["python3", "-c", SLOW_HOOK]}
+    apply(slow)
+    (ip,) = until("it is warm", lambda: [p.ip for p in client.pods() if (p.pool, p.state) == ("slow-hook", "READY")])
+
+    async def body(client):
+        async def use():
+            async with client.lease("slow-hook", wait=PATIENCE):
+                await asyncio.Future()
+
+        task = asyncio.create_task(use())
+        async with httpx.AsyncClient(trust_env=False, timeout=PATIENCE) as http:
+            while not (await http.get(f"http://{ip}:8080")).json()["hooked"]:
+                await asyncio.sleep(0.05)
+        task.cancel()
+        await asyncio.wait([task])
+
+    run(body)
+    assert [lease.state for lease in client.leases("slow-hook", all=True)] == ["RELEASED"]
+
+
+def test_cancelling_a_wait_leaves_the_queue(client):
+    async def body(client):
+        async def until_waiting(count):
+            with anyio.fail_after(PATIENCE):
+                while [pool.waiting async for pool in client.pools() if pool.name == "full"] != [count]:
+                    await asyncio.sleep(0.1)
+
+        task = asyncio.create_task(client.acquire("full", wait="1h"))
+        await until_waiting(1)
+        task.cancel()
+        await asyncio.wait([task])
+        await until_waiting(0)
+
+    run(body)

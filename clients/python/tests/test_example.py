@@ -1,0 +1,105 @@
+"""examples/sandbox: its pool, its server and its script."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from bed import PATIENCE, ROOT, apply, kubectl, setting, token_of, until, without_settings
+from relay import Relay
+
+import warmpod
+
+SCRIPT = ROOT / "examples/sandbox/run.py"
+
+
+def test_the_server_obeys_only_its_holder_and_keeps_its_limits(client, example_pool):
+    payload = {"token": "secret-4", "env": {"GREETING": "héllo"}}
+    with client.lease(example_pool, payload=payload, wait=PATIENCE) as pod:
+
+        def execute(command, **more):
+            return pod.http.post("/execute", json={"command": command, **more}, headers={"X-Sandbox-Token": "secret-4"})
+
+        for headers in ({}, {"X-Sandbox-Token": "guess"}):
+            assert pod.http.post("/execute", json={"command": "true"}, headers=headers).status_code == 401
+        assert pod.http.post("/lease", json={"token": "guess"}).status_code == 409
+
+        result = execute("cat; echo $GREETING; id -u >&2; sleep 600 & exit 3", stdin="in\n").json()
+        assert (result["stdout"], result["stderr"], result["exit_code"]) == ("in\nhéllo\n", "65532\n", 3)
+        assert execute("touch file && ! touch /app/file && ! ls /var/run/secrets").json()["exit_code"] == 0
+        assert execute("sleep 600", timeout_seconds=0.2).json()["timed_out"]
+        flood = execute("yes").json()
+        assert flood["truncated"] and len(flood["stdout"]) == 1024 * 1024
+        assert [execute(*bad).status_code for bad in ([None], ["a\0"])] == [400, 400]
+        assert execute("true", timeout_seconds=1e9).status_code == 400
+
+
+def test_the_script_runs_outside_through_the_gateway_with_the_examples_rights(client):
+    environment = without_settings(
+        WARMPOD_URL=client.url,
+        WARMPOD_GATEWAY_URL=setting("GATEWAY_URL"),
+        WARMPOD_NAMESPACE=client.namespace,
+        WARMPOD_TOKEN=token_of("sandbox-caller"),
+    )
+    command = [sys.executable, SCRIPT, "print(6 * 7); raise SystemExit(5)"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=2 * PATIENCE)
+    assert (done.stdout, done.stderr, done.returncode) == ("42\n", "", 5)
+    with warmpod.Client(token=environment["WARMPOD_TOKEN"]) as caller, pytest.raises(warmpod.Forbidden):
+        caller.acquire("shared")
+
+
+@pytest.fixture
+def the_charts_service(certificate):
+    """warmpod.warmpod.svc:7070, with TLS, leading to this stack."""
+    host = json.loads(kubectl("get", "endpointslice", "kubernetes", "-o", "json", namespace="default"))
+    (address,) = host["endpoints"][0]["addresses"]
+    with Relay(address, certificate) as relay:
+        metadata = {"name": "warmpod", "labels": {"kubernetes.io/service-name": "warmpod"}}
+        target = {"addressType": "IPv4", "endpoints": [{"addresses": [address]}], "ports": [{"port": relay.port}]}
+        apply(
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "warmpod"}},
+            {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": {"ports": [{"port": 7070}]}},
+            {"apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "metadata": metadata, **target},
+            namespace="warmpod",
+        )
+        yield
+        kubectl("delete", "service,endpointslice", "warmpod", "--ignore-not-found", namespace="warmpod")
+
+
+def test_the_script_finds_everything_by_itself_in_a_pod(client, the_charts_service, certificate, tmp_path):
+    shutil.copy(SCRIPT, tmp_path)
+    folders = {
+        "script": tmp_path,
+        "client": Path(warmpod.__file__).parents[1],
+        "httpx": Path(httpx.__file__).parents[1],
+    }
+    sources = [{"serviceAccountToken": {"audience": "warmpod", "path": "token"}}, {"configMap": {"name": "ca"}}]
+    container = {
+        "name": "caller",
+        "image": setting("SANDBOX_IMAGE"),
+        # A fresh Service takes a moment to work.
+        "command": [
+            "sh",
+            "-c",
+            "until nc warmpod.warmpod.svc 7070 </dev/null; do sleep 1; done 2>&-; python3 /script/*",
+        ],
+        "env": [{"name": "PYTHONPATH", "value": "/client:/httpx"}],
+        "volumeMounts": [{"name": name, "mountPath": f"/{name}", "readOnly": True} for name in folders]
+        + [{"name": "warmpod", "mountPath": "/var/run/warmpod"}],
+    }
+    spec = {
+        "serviceAccountName": "sandbox-caller",
+        "restartPolicy": "Never",
+        "containers": [container],
+        "volumes": [{"name": name, "hostPath": {"path": str(path)}} for name, path in folders.items()]
+        + [{"name": "warmpod", "projected": {"sources": sources}}],
+    }
+    kubectl("create", "configmap", "ca", f"--from-file=ca.crt={certificate[0]}")
+    apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "caller"}, "spec": spec})
+    ended = "jsonpath={.status.containerStatuses[0].state.terminated.exitCode}"
+    status = until("the script ends", lambda: kubectl("get", "pod", "caller", "-o", ended))
+    log = kubectl("logs", "caller")
+    assert status == "0" and log.startswith("hello ada, from code-sandboxes-"), log
