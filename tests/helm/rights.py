@@ -17,7 +17,7 @@ ON_POOLS = {
     "gateway": {"warmpod.dev/warmpools/leases": "create list"},
     "function-runner": {
         "warmpod.dev/warmpools": "get list create update delete",
-        "warmpod.dev/warmpools/leases": "create",
+        "warmpod.dev/warmpools/leases": "create list",
         "/podtemplates": "get",
         "/secrets": "create update",
         "config.porch.kpt.dev/functionconfigs": "list patch",
