@@ -19,8 +19,10 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 pub struct Caller<'a> {
     bed: &'a Bed<'a>,
     pub replica: Cell<usize>,
-    /// When it hangs up on a first try. It doubles with each, so a slow machine still gets an answer.
+    /// When it hangs up on a first try, at the earliest. It doubles with each try.
     pub deadline: Option<Duration>,
+    /// Of the latest success. Hanging up on every call would only make a slow machine slower.
+    latency: Cell<Duration>,
     /// How long it retries.
     pub persistence: Duration,
     pub wait: Duration,
@@ -38,7 +40,14 @@ pub struct Held<'a> {
 impl<'a> Caller<'a> {
     /// It waits and retries for as long as the bed's patience lasts.
     pub fn patient(bed: &'a Bed<'a>) -> Caller<'a> {
-        Caller { bed, replica: Cell::new(0), deadline: None, persistence: bed.patience, wait: seconds(5) }
+        Caller {
+            bed,
+            replica: Cell::new(0),
+            latency: Cell::default(),
+            deadline: None,
+            persistence: bed.patience,
+            wait: seconds(5),
+        }
     }
 
     pub fn persisting(self, persistence: Duration) -> Caller<'a> {
@@ -48,13 +57,17 @@ impl<'a> Caller<'a> {
     /// Retries whatever has a retry hint.
     pub async fn call<T>(&self, request: impl AsyncFn(&Client) -> Result<T, Error>) -> Result<T, Error> {
         let (bed, began, mut deadline) = (self.bed, self.bed.now(), self.deadline.unwrap_or(Duration::MAX));
+        deadline = deadline.max(self.latency.get() * 4);
         loop {
             let sent = bed.now();
             let reply = tokio::time::timeout(deadline, request(&bed.clients[self.replica.get()])).await;
             let slowest = bed.record().slowest_call.max(bed.now() - sent);
             bed.record().slowest_call = slowest;
             let error = match reply {
-                Ok(Ok(reply)) => return Ok(reply),
+                Ok(Ok(reply)) => {
+                    self.latency.set(bed.now() - sent);
+                    return Ok(reply);
+                }
                 Ok(Err(error)) => error,
                 Err(_) => {
                     deadline = deadline.saturating_mul(2);

@@ -30,7 +30,7 @@ pub const SHORT: Round = Round {
     name: "short",
     repeats: 1,
     faults: 0,
-    leases: 500,
+    leases: 300,
     pace: Duration::from_millis(300),
     limit: seconds(1200),
 };

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use warmpod_client::v1::{lease, pod};
+use warmpod_client::v1::{Pod, lease, pod};
 use warmpod_client::{Acquire, Reason};
 use warmpod_tests::faults::{Crash, Partition};
 use warmpod_tests::pools::{condition, manifest};
@@ -26,16 +26,17 @@ type Signs = Vec<(Sign, bool)>;
 
 /// Waits until the drill's pool is just one free pod, and both caches have checked the caller's rights.
 pub async fn settle(bed: &Bed<'_>) {
+    let is_free = |pod: &Pod| pod.state() == pod::State::Ready && pod.leases == 0 && !pod.draining;
+    // It looks before it leases, or it would keep a spare pod from ever being idle.
     let settled = async || {
         for client in &bed.clients {
+            if !matches!(client.pods(Some(DRILL.name), false).await.as_deref(), Ok([pod]) if is_free(pod)) {
+                return false;
+            }
             let Ok(lease) = client.acquire(DRILL.name, Acquire::default().ttl(seconds(10))).await else {
                 return false;
             };
-            let pods = client.release(&lease.id).await.and(client.pods(Some(DRILL.name), false).await);
-            let is_free = |pod: &warmpod_client::v1::Pod| {
-                pod.state() == pod::State::Ready && pod.leases == 0 && !pod.draining
-            };
-            if !matches!(pods.as_deref(), Ok([pod]) if is_free(pod)) {
+            if client.release(&lease.id).await.is_err() {
                 return false;
             }
         }
