@@ -7,6 +7,7 @@ mod callers;
 mod claims;
 mod cold;
 mod faults;
+mod gateway;
 mod idle;
 mod latency;
 mod machine;
@@ -44,6 +45,7 @@ const PARTS: &[(&str, Benchmark)] = &[
     ("shared", || SETUP.run(shared::measure)),
     ("claims", || SETUP.run(claims::measure)),
     ("notice", || SETUP.run(faults::silent_pods)),
+    ("gateway", || SETUP.run(gateway::measure)),
     ("burst", || SETUP.run(burst::measure)),
     ("scale", || SETUP.run(scale::measure)),
     ("node-loss", || SETUP.run(faults::node_loss)),

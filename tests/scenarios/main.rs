@@ -8,6 +8,7 @@ mod capacity;
 mod claims;
 mod command;
 mod functions;
+mod gateway;
 mod granting;
 mod lease_data;
 mod outages;

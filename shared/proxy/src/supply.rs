@@ -49,13 +49,13 @@ pub async fn tend(shared: Arc<Shared>, pool: Arc<Pool>) {
 async fn supply(shared: &Arc<Shared>, pool: &Arc<Pool>, acquires: &mut JoinSet<()>) {
     let (mut surveyed, mut explained) = (None::<Instant>, None::<Instant>);
     let is_due = |last: Option<Instant>, every| last.is_none_or(|last| last.elapsed() >= every);
-    let mut pause = SECOND;
+    let (mut pause, mut is_short) = (SECOND, false);
     loop {
         let _ = timeout(pause, pool.wake.notified()).await;
         while acquires.try_join_next().is_some() {}
         let waits = !pool.stock.lock().waiters.is_empty();
         if waits && is_due(surveyed, SECOND) {
-            survey(pool).await;
+            is_short = survey(pool).await;
             surveyed = Some(Instant::now());
         }
         if waits && pool.stock.lock().shape == Shape::SingleUse {
@@ -65,6 +65,9 @@ async fn supply(shared: &Arc<Shared>, pool: &Arc<Pool>, acquires: &mut JoinSet<(
             let (now, mut stock) = (Instant::now(), pool.stock.lock());
             stock.idle.retain(|(tenancy, since)| pool.keeps(tenancy, now, *since));
             stock.waiters.retain(|(waiter, _)| !waiter.is_closed());
+            if stock.waiters.is_empty() && stock.acquiring == 0 {
+                stock.shortage = None;
+            }
             let waiting = if waits { stock.waiters.len() } else { 0 };
             let missing = stock.shape.missing(waiting, stock.held.len(), stock.acquiring);
             stock.acquiring += missing;
@@ -73,7 +76,9 @@ async fn supply(shared: &Arc<Shared>, pool: &Arc<Pool>, acquires: &mut JoinSet<(
                 acquires.spawn(acquire(shared.clone(), pool.clone()).instrument(span));
             }
             let is_long = stock.waiters.front().is_some_and(|(_, since)| now - *since >= EXPLAIN_AFTER);
-            if is_long && stock.shape != Shape::SingleUse && is_due(explained, SECOND) {
+            // An acquire that is only slow needs no explanation, and asking for one would take a second slot.
+            let is_stuck = is_long && (is_short || stock.acquiring == 0);
+            if is_stuck && stock.shape != Shape::SingleUse && is_due(explained, SECOND) {
                 acquires.spawn(explain(shared.clone(), pool.clone()));
                 explained = Some(now);
             }
@@ -104,12 +109,12 @@ fn unlist_if_unused(shared: &Shared, pool: &Pool, is_old: bool) -> bool {
 }
 
 /// Learns the pool's shape, since an acquire on a single-use pool would cost a pod. If that fails, so will the
-/// acquire, and say why.
-async fn survey(pool: &Pool) {
-    if let Ok(pools) = pool.client.pools().await {
-        let found = pools.iter().find(|other| other.name == pool.name);
-        pool.stock.lock().shape = found.map_or(Shape::Unknown, |found| Shape::of(found.slots, found.max));
-    }
+/// acquire, and say why. Returns whether the pool may be short of pods.
+async fn survey(pool: &Pool) -> bool {
+    let Ok(pools) = pool.client.pools().await else { return true };
+    let found = pools.iter().find(|other| other.name == pool.name);
+    pool.stock.lock().shape = found.map_or(Shape::Unknown, |found| Shape::of(found.slots, found.max));
+    found.is_none_or(|found| found.ready == 0 || found.waiting > 0)
 }
 
 fn not_shared(pool: &Pool) -> Error {
