@@ -3,8 +3,9 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::TryStreamExt;
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, WatchEvent, WatchParams};
+use futures::StreamExt;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind};
+use kube::runtime::{WatchStreamExt, watcher};
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -58,12 +59,13 @@ async fn run_round(stack: &Stack, pods: usize, pod: &str, claims: &mut Samples, 
     let kind = GroupVersionKind::gvk("extensions.agents.x-k8s.io", "v1beta1", "SandboxClaim");
     let api: Api<DynamicObject> =
         Api::namespaced_with(client, stack.namespace(), &ApiResource::from_gvk(&kind));
-    let mut events = pin!(api.watch(&WatchParams::default(), "0").await.expect("claims can be watched"));
+    let mut events = pin!(watcher(api, watcher::Config::default()).applied_objects());
     for index in 0..pods {
         let (name, seen) = (format!("c{index}"), stack.kubernetes.get(pod).await.expect("the pod is there"));
         let version = &seen["metadata"]["resourceVersion"];
         let patch = json!({"metadata": {"resourceVersion": version, "labels": {"claimed": name}}});
-        sleep(BEFORE_PATCH).await;
+        // The watch opens only while it is read, and that must not count toward a claim.
+        let _ = timeout(BEFORE_PATCH, events.as_mut().count()).await;
         patches.time(stack.kubernetes.patch(pod, patch)).await;
         sleep(BEFORE_CLAIM).await;
         let is_ready = |claim: &DynamicObject| {
@@ -73,9 +75,10 @@ async fn run_round(stack: &Stack, pods: usize, pod: &str, claims: &mut Samples, 
         let until_ready = async {
             stack.claim(&name, "p", Value::Null).await;
             loop {
-                let event = events.try_next().await.expect("the watch works").expect("the watch goes on");
-                if matches!(&event, WatchEvent::Modified(claim) if is_ready(claim)) {
-                    break;
+                match events.next().await.expect("the watch never ends") {
+                    Ok(claim) if is_ready(&claim) => break,
+                    Ok(_) => {}
+                    Err(error) => eprintln!("  the watch has failed, and starts again: {error}"),
                 }
             }
         };
