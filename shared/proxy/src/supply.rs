@@ -132,21 +132,22 @@ async fn ask(shared: &Shared, pool: &Pool, wait: Duration) -> Result<Lease, warm
 async fn acquire(shared: Arc<Shared>, pool: Arc<Pool>) {
     let began = Instant::now();
     match ask(&shared, &pool, WAIT).await {
-        Ok(lease) => admit(shared, &pool, lease, 1),
+        Ok(lease) => admit(shared, &pool, lease),
         Err(error) => {
             if note(&pool, error) {
                 sleep_until(began + AFTER_FAILURE).await;
             }
-            pool.stock.lock().acquiring -= 1;
         }
     }
+    // Only now: a caller who is about to be served must not count as fresh demand.
+    pool.stock.lock().acquiring -= 1;
     pool.wake.notify_one();
 }
 
 /// A waiting acquire says nothing until its end. One that does not wait is told the cause at once.
 async fn explain(shared: Arc<Shared>, pool: Arc<Pool>) {
     match ask(&shared, &pool, Duration::ZERO).await {
-        Ok(lease) => admit(shared, &pool, lease, 0),
+        Ok(lease) => admit(shared, &pool, lease),
         Err(error) => drop(note(&pool, error)),
     }
 }
@@ -170,12 +171,12 @@ fn note(pool: &Pool, error: warmpod_client::Error) -> bool {
     false
 }
 
-fn admit(shared: Arc<Shared>, pool: &Arc<Pool>, lease: Lease, settled: usize) {
+fn admit(shared: Arc<Shared>, pool: &Arc<Pool>, lease: Lease) {
     let tenancy = Arc::new(Tenancy::new(lease, true, shared.settings));
     {
         let mut stock = pool.stock.lock();
         stock.held.push(tenancy.clone());
-        (stock.acquiring, stock.shortage) = (stock.acquiring - settled, None);
+        stock.shortage = None;
     }
     shared.tasks.spawn(keep(shared.clone(), pool.clone(), tenancy.clone()));
     if tenancy.lease.shared {
