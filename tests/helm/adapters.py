@@ -31,6 +31,8 @@ def adapter_values(bed, release, authority, pod_namespace):
     runner = {
         "shutdownDelaySeconds": 0,
         "podNamespace": pod_namespace,
+        # The test's image has no system CAs. These stand in, and do not vouch for the registry.
+        "env": [{"name": "SSL_CERT_FILE", "value": "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"}],
         "defaultImagePrefix": f"{registry.name}/functions",
         "podCacheConfig": f"{registry.name}/functions/{FUNCTION}: 30m\n",
         "registry": {"credentialsSecretName": "registry", "caSecretName": "registry"},
