@@ -32,7 +32,8 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Connection {
-    /// The pool's namespace [default: kubectl's]. For `serve watcher` and `serve sandbox-claims`, one to serve, of any number [default: all]
+    /// The pool's namespace [default: kubectl's]. For the watcher, the gateway and sandbox-claims,
+    /// one to serve, of any number [default: all]
     #[arg(short, long, global = true, value_name = "NAME")]
     pub namespace: Vec<String>,
     /// How to print the result
@@ -68,7 +69,7 @@ pub enum Command {
     },
     /// Write the wrapper that runs in a function's pod into a folder
     #[command(hide = true)]
-    InstallWrapper { folder: std::path::PathBuf },
+    InstallWrapper { folder: PathBuf },
     /// Print a shell's completion script
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },
@@ -89,7 +90,7 @@ pub enum ServiceCommand {
     /// Proxy gRPC and HTTP calls to shared pools and to leases
     Gateway(warmpod_gateway::Args),
     /// Evaluate KRM functions for Porch, in place of its own function runner
-    FunctionRunner(warmpod_function_runner::Args),
+    FunctionRunner(Box<warmpod_function_runner::Args>),
     /// Serve agent-sandbox's templates, warm pools and claims
     SandboxClaims(warmpod_sandbox_claims::Args),
 }

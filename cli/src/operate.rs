@@ -22,7 +22,7 @@ pub async fn serve(
             run("gateway", common, |service| warmpod_gateway::run(args, namespaces, service)).await
         }
         ServiceCommand::FunctionRunner(args) => {
-            run("function-runner", common, |service| warmpod_function_runner::run(args, namespaces, service))
+            run("function-runner", common, |service| warmpod_function_runner::run(*args, namespaces, service))
                 .await
         }
         ServiceCommand::SandboxClaims(args) => {
