@@ -21,7 +21,7 @@ fn a_lease_goes_through_its_whole_life_over_http() {
         let address = format!("{}:8080", pod.ip);
         let expected = json!({
             "pool": "p", "state": "ACTIVE", "created": true, "key": "k", "ttl": "600s", "notices": [],
-            "pod": {"name": pod.name, "uid": pod.uid, "ip": pod.ip, "node": pod.node},
+            "pod": {"name": pod.name, "uid": pod.uid, "ip": pod.ip, "node": pod.node, "service": ""},
             "address": address, "endpoints": {"http": address},
         });
         assert_eq!((status, &lease), (200, &merge(lease.clone(), expected)));
