@@ -1,6 +1,7 @@
 //! Publishes the events that have committed, whichever service wrote them.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,14 +14,17 @@ const BATCH: usize = 256;
 /// For the provisioner's events, and those that a dead replica left.
 const POLL: Duration = Duration::from_millis(500);
 /// Labelling and refill yield to a burst: a grant's event waits until no grant has come for this long,
-/// and for `LONGEST_LINGER` at most.
+/// and 2 ms more for each that has come, since a burst's grants come in batches.
 const LINGER: Duration = Duration::from_millis(20);
 const LONGEST_LINGER: Duration = Duration::from_secs(1);
+const LONGEST_LULL: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct Outbox {
     now: Notify,
     soon: Notify,
+    /// Since the last publish.
+    grants: AtomicU64,
     /// Traceparents by pool UID. These are not stored: the provisioner's timer makes up for a lost one.
     demands: Mutex<HashMap<String, String>>,
 }
@@ -30,7 +34,8 @@ impl Outbox {
         self.now.notify_one();
     }
 
-    pub fn flush_soon(&self) {
+    pub fn flush_soon(&self, grants: usize) {
+        self.grants.fetch_add(grants as u64, Ordering::Relaxed);
         self.soon.notify_one();
     }
 
@@ -53,8 +58,13 @@ impl Outbox {
             }
             let soon = async {
                 if tokio::time::timeout(POLL, self.soon.notified()).await.is_ok() {
-                    let lull =
-                        async { while tokio::time::timeout(LINGER, self.soon.notified()).await.is_ok() {} };
+                    let linger = || LINGER + Duration::from_millis(2 * self.grants.load(Ordering::Relaxed));
+                    let lull = async {
+                        while tokio::time::timeout(linger().min(LONGEST_LULL), self.soon.notified())
+                            .await
+                            .is_ok()
+                        {}
+                    };
                     let _ = tokio::time::timeout(LONGEST_LINGER, lull).await;
                 }
             };
@@ -66,6 +76,7 @@ impl Outbox {
     }
 
     async fn publish(&self, store: &Store, bus: &Bus) -> anyhow::Result<usize> {
+        self.grants.store(0, Ordering::Relaxed);
         let changes = store.unpublished(BATCH).await?;
         let ids: Vec<i64> = changes.iter().map(|change| change.id).collect();
         let demands = std::mem::take(&mut *self.demands.lock());

@@ -19,6 +19,7 @@ use crate::resource;
 
 const REPLAN_EVERY: Duration = Duration::from_secs(5);
 const WHILE_BUSY: Duration = Duration::from_millis(50);
+const LONGEST_YIELD: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// A write that has not shown in the row by then is made again, by whichever replica notices.
 const WRITE_PATIENCE: Duration = Duration::from_secs(3);
@@ -81,6 +82,12 @@ impl Provisioner {
             };
         }
         memory.written.retain(|_, ended| ended.is_none_or(|ended| ended.elapsed() < WRITE_PATIENCE));
+
+        // Labels and new pods would take the CPU of Postgres, and often of the cache, from the callers.
+        let yielded = Instant::now();
+        while yielded.elapsed() < LONGEST_YIELD && self.store.is_in_burst(uid).await? {
+            tokio::time::sleep(WHILE_BUSY).await;
+        }
 
         let began = Instant::now();
         let trace = || telemetry::traceparent(&span!("", "plan pool", pool_uid = uid));

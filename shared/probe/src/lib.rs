@@ -76,10 +76,14 @@ pub async fn probe(probe: &Probe, address: SocketAddr, uid: &str) -> Result<(), 
 }
 
 async fn ask(check: &Check, address: SocketAddr, uid: &str) -> Result<(), Failure> {
-    let stream = connect(address).await?;
+    let mut stream = connect(address).await?;
     let headers = match check {
         Check::Tcp => return Ok(()),
-        Check::Http { path, headers, tls: false } => http1::get(stream, address, path, headers).await?,
+        Check::Http { path, headers, tls: false } => {
+            let headers = http1::get(&mut stream, address, path, headers).await?;
+            hang_up(stream);
+            headers
+        }
         Check::Http { path, headers, tls: true } => {
             let over_tls =
                 async { http1::get(tls::connect(stream, address).await?, address, path, headers).await };
@@ -97,6 +101,15 @@ async fn connect(address: SocketAddr) -> Result<TcpStream, Failure> {
     })?;
     stream.set_nodelay(true).map_err(Failure::of)?;
     Ok(stream)
+}
+
+/// An orderly close stays in each host's connection tracking for two minutes, and a busy pool would fill that
+/// table. A reset does not, and is harmless once the server has closed its side.
+fn hang_up(stream: TcpStream) {
+    if matches!(stream.try_read(&mut [0]), Ok(0)) {
+        // Failing that, the close is orderly.
+        let _ = stream.set_zero_linger();
+    }
 }
 
 fn identify(headers: &http::HeaderMap, uid: &str) -> Result<(), Failure> {

@@ -78,6 +78,16 @@ impl Store {
         call!(self, |db| query.bind(limit as i64).try_map(read).fetch_all(db).await)
     }
 
+    /// Whether the pool's pods are being taken at hundreds a second, and yet nobody has to wait.
+    pub async fn is_in_burst(&self, pool_uid: &str) -> Result<bool> {
+        let query = sqlx::query_scalar(
+            "SELECT count(*) >= 32 AND NOT EXISTS (SELECT FROM waiters WHERE pool_uid = $1 AND alive_until > now())
+             FROM (SELECT pool_uid, kind, at FROM events ORDER BY id DESC LIMIT 64) AS latest
+             WHERE pool_uid = $1 AND kind = 'Leased' AND at > now() - interval '150 milliseconds'",
+        );
+        call!(self, |db| query.bind(pool_uid).fetch_one(db).await)
+    }
+
     pub async fn mark_published(&self, ids: &[i64]) -> Result<()> {
         // The mark need not be durable: losing it only repeats a message.
         let query = sqlx::query(

@@ -133,9 +133,17 @@ impl Shelf {
         Some(Claim { shelf: self.clone(), candidate, slot, outcome: Use::Free })
     }
 
-    /// Whether some slot is being tried, and may yet come back.
-    pub fn has_claims(&self) -> bool {
-        self.state.lock().claims > 0
+    /// How many slots are being tried, and may yet come back.
+    pub fn claims(&self) -> usize {
+        self.state.lock().claims
+    }
+
+    pub fn has_pod_beyond(&self, nodes: &[String]) -> bool {
+        self.state
+            .lock()
+            .stalls
+            .open()
+            .any(|(_, pod, _)| nodes.iter().all(|node| Some(node.as_str()) != pod.node()))
     }
 
     pub fn note_lost_race(&self) {

@@ -23,7 +23,7 @@ impl Work for Grants {
     async fn run(&self, claims: &[&Claim]) -> Result<Vec<Option<Time>>> {
         let outcomes = self.ledger.grants.grant(claims, self.max_staleness).await?;
         if claims.iter().any(|claim| !claim.lease.shared) {
-            self.ledger.outbox.flush_soon();
+            self.ledger.outbox.flush_soon(claims.len());
         } else if let Some(claim) = claims.iter().find(|claim| claim.ticket.is_some()) {
             // No event tells the provisioner that a caller has left the queue.
             self.ledger.outbox.demand(&claim.lease.pool_uid);

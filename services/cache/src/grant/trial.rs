@@ -29,9 +29,9 @@ pub struct Pace {
 
 impl Pace {
     /// When a probe takes longer than this, another pod is tried meanwhile. In a burst they all take longer,
-    /// and more probes would only add to it.
-    pub fn patience(&self) -> Duration {
-        (*self.usual.lock() * 4).clamp(HEDGE_AFTER, LATEST_HEDGE)
+    /// as each waits for the others `in_flight`, and more probes would only add to it.
+    pub fn patience(&self, in_flight: usize) -> Duration {
+        (*self.usual.lock() * 4).max(Duration::from_millis(in_flight as u64)).clamp(HEDGE_AFTER, LATEST_HEDGE)
     }
 
     pub fn mark_slow(&self, node: &str) {

@@ -148,11 +148,13 @@ impl<'a> Acquisition<'a> {
     /// `None` when a probe has failed, or it is time to try another pod beside those in flight. The pause
     /// doubles with each of those, so that a pool of slow pods is not all claimed by one call.
     async fn next_answer(&mut self) -> Option<Claim> {
-        let pause = self.granter.pace.patience() * (1 << (self.probes.len() - 1));
+        let pause = self.granter.pace.patience(self.shelf.claims()) * (1 << (self.probes.len() - 1));
         let Ok(Some((node, answered))) = tokio::time::timeout(pause, self.probes.next()).await else {
             self.stalling.iter().for_each(|node| self.granter.pace.mark_slow(node));
             // A new reading puts the other nodes' pods first.
-            self.not_before = Instant::now() - pause / 2;
+            if !self.shelf.has_pod_beyond(&self.granter.pace.slow_nodes()) {
+                self.not_before = Instant::now() - pause / 2;
+            }
             return None;
         };
         if let Some(index) = self.stalling.iter().position(|name| *name == node) {
@@ -177,7 +179,7 @@ impl<'a> Acquisition<'a> {
         }
         let (pool, granter) = (admitted?, self.granter);
         // Another call may be trying a pod that it will not need.
-        let borrowed = self.shelf.has_claims() && self.may_try(reading);
+        let borrowed = self.shelf.claims() > 0 && self.may_try(reading);
         if left.is_zero() && !borrowed {
             return Err(self.shelf.explanation.of(pool, &granter.ledger.store).await);
         }
