@@ -34,7 +34,7 @@ struct Habit {
 }
 
 /// Single-use callers are slow, or starting their pods would take the whole machine.
-fn habits(pace: Duration) -> [Habit; 5] {
+fn habits(hurried: usize, pace: Duration) -> [Habit; 5] {
     let slow = Habit {
         pool: PLAIN,
         callers: 2,
@@ -47,13 +47,13 @@ fn habits(pace: Duration) -> [Habit; 5] {
     };
     let fast = Habit {
         pool: WIDE,
-        callers: 14,
+        callers: hurried,
         hold: Duration::ZERO,
         pause: pace,
         hasty: true,
         checks: 0.05,
         slanders: 0.0,
-        abandons: 0.005,
+        abandons: 0.002,
     };
     [
         slow,
@@ -64,10 +64,11 @@ fn habits(pace: Duration) -> [Habit; 5] {
     ]
 }
 
-/// Runs until `stop` is set and each caller is done with its lease. `pace` is the fastest ones' pause.
-pub async fn run(bed: &Bed<'_>, seed: u64, pace: Duration, stop: &Cell<bool>) {
+/// Runs until `stop` is set and each caller is done with its lease. `hurried` of them pause for only `pace`.
+pub async fn run(bed: &Bed<'_>, seed: u64, hurried: usize, pace: Duration, stop: &Cell<bool>) {
     let mut rng = StdRng::seed_from_u64(seed);
-    let habits = habits(pace).into_iter().flat_map(|habit| std::iter::repeat_n(habit, habit.callers));
+    let habits =
+        habits(hurried, pace).into_iter().flat_map(|habit| std::iter::repeat_n(habit, habit.callers));
     let callers = habits.map(|habit| live(bed, habit, StdRng::from_rng(&mut rng), stop));
     FuturesUnordered::from_iter(callers).count().await;
 }

@@ -20,7 +20,8 @@ pub struct Round {
     /// It goes on for one cycle, and until it has had this many of both.
     faults: usize,
     leases: usize,
-    /// The pause between the leases of the fastest callers.
+    /// The fastest callers, and the pause between their leases.
+    hurried: usize,
     pace: Duration,
     /// It fails if it is still short of them by then.
     limit: Duration,
@@ -31,6 +32,7 @@ pub const SHORT: Round = Round {
     repeats: 1,
     faults: 0,
     leases: 300,
+    hurried: 14,
     pace: Duration::from_millis(300),
     limit: seconds(1200),
 };
@@ -40,6 +42,7 @@ pub const LONG: Round = Round {
     repeats: 6,
     faults: 200,
     leases: 100_000,
+    hurried: 100,
     pace: Duration::from_millis(10),
     limit: seconds(1800),
 };
@@ -57,7 +60,7 @@ impl Round {
                 stack.kubernetes.delete(&format!("warmpools/{REJECTED}")).await;
                 complete
             };
-            let (complete, ()) = tokio::join!(strike, crowd::run(&bed, seed, self.pace, &stop));
+            let (complete, ()) = tokio::join!(strike, crowd::run(&bed, seed, self.hurried, self.pace, &stop));
             leftovers::await_none(&bed, &pools::ALL).await;
             observer::read_ledger(&bed).await;
             complete
