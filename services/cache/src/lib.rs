@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use warmpod_auth::{Auth, AuthMode};
 use warmpod_bus::{Bus, BusArgs};
 use warmpod_listen::tls;
-use warmpod_model::{parse_duration, show_duration};
+use warmpod_model::between;
 use warmpod_runtime::Service;
 use warmpod_runtime::workers::every;
 use warmpod_store::{Store, StoreArgs};
@@ -30,6 +30,7 @@ use crate::grant::Granter;
 use crate::ledger::Ledger;
 
 const SECOND: Duration = Duration::from_secs(1);
+const DAY: Duration = Duration::from_secs(86_400);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,30 +47,21 @@ pub struct Args {
     #[arg(long, env = "WARMPOD_TLS_KEY_FILE", requires = "tls_cert_file", value_name = "FILE")]
     tls_key_file: Option<PathBuf>,
     /// Stop granting when the view of Kubernetes is older than this; at least 15s
-    #[arg(long, env = "WARMPOD_MAX_STALENESS", default_value = "2m", value_parser = between(15, 86_400), value_name = "DURATION")]
+    #[arg(long, env = "WARMPOD_MAX_STALENESS", default_value = "2m", value_parser = between(SECOND * 15, DAY), value_name = "DURATION")]
     max_staleness: Duration,
     /// The most callers that may wait for one pool
     #[arg(long, env = "WARMPOD_MAX_WAITERS", default_value_t = 1000, value_name = "N")]
     max_waiters: usize,
     /// How long history, ended leases and gone pods are kept
-    #[arg(long, env = "WARMPOD_RETENTION", default_value = "24h", value_parser = between(1, 3650 * 86_400), value_name = "DURATION")]
+    #[arg(long, env = "WARMPOD_RETENTION", default_value = "24h", value_parser = between(SECOND, DAY * 3650), value_name = "DURATION")]
     retention: Duration,
     /// Keep serving for this long after SIGTERM, while load balancers take the replica out
-    #[arg(long, env = "WARMPOD_SHUTDOWN_DELAY", default_value = "0s", value_parser = between(0, 3600), value_name = "DURATION")]
+    #[arg(long, env = "WARMPOD_SHUTDOWN_DELAY", default_value = "0s", value_parser = between(Duration::ZERO, SECOND * 3600), value_name = "DURATION")]
     shutdown_delay: Duration,
     #[command(flatten)]
     store: StoreArgs,
     #[command(flatten)]
     bus: BusArgs,
-}
-
-fn between(least_seconds: u32, most_seconds: u32) -> impl Fn(&str) -> Result<Duration, String> + Clone {
-    let (least, most) = (SECOND * least_seconds, SECOND * most_seconds);
-    move |text| match parse_duration(text)? {
-        span if span < least => Err(format!("it must be at least {}", show_duration(least))),
-        span if span > most => Err(format!("it must be at most {}h", most_seconds / 3600)),
-        span => Ok(span),
-    }
 }
 
 pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use clap::{ArgAction, value_parser};
+use warmpod_model::between;
 use warmpod_model::parse_duration;
-use warmpod_proxy::between;
 
 use crate::image::Prefix;
 

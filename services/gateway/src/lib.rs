@@ -17,7 +17,8 @@ use tokio_util::task::TaskTracker;
 use warmpod_auth::{Auth, AuthMode};
 use warmpod_client::{Client, Config};
 use warmpod_listen::tls;
-use warmpod_proxy::{Limits, Proxy, Settings, between};
+use warmpod_model::between;
+use warmpod_proxy::{Limits, Proxy, Settings};
 use warmpod_runtime::{Service, telemetry};
 
 use crate::forward::Gateway;
@@ -92,9 +93,7 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
         proxy: Proxy::new(Client::new(config)?, args.leases),
         auth: Auth::new(args.auth, args.max_staleness, &service).await?,
         checks_holders: matches!(args.auth, AuthMode::Kubernetes),
-        traces: ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_TRACES_EXPORTER"]
-            .into_iter()
-            .any(is_set),
+        traces: telemetry::exports(),
         defaults,
         limits: args.limits,
         tunnels: TaskTracker::new(),

@@ -34,7 +34,8 @@ use crate::world::World;
 
 /// Without `namespaces`, it serves those in WARMPOD_NAMESPACES, or else all.
 pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyhow::Result<()> {
-    let scopes = settings::scopes(namespaces)?;
+    let scopes = warmpod_model::scopes(namespaces, std::env::var("WARMPOD_NAMESPACES").ok())
+        .map_err(anyhow::Error::msg)?;
     let mut config = Config::from_env();
     config.traceparent = telemetry::current;
     let settings = args.settle(&config.namespace);

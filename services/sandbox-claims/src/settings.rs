@@ -73,18 +73,3 @@ fn name(text: &str) -> Result<String, &'static str> {
     let name = text.trim().trim_end_matches(['.', '/']).to_ascii_lowercase();
     if is_name(&name) { Ok(name) } else { Err("it must be a name of letters, digits, hyphens and dots") }
 }
-
-/// The namespaces to serve. One empty name stands for all.
-pub fn scopes(mut namespaces: Vec<String>) -> anyhow::Result<Vec<String>> {
-    if namespaces.is_empty() {
-        namespaces.extend(std::env::var("WARMPOD_NAMESPACES"));
-    }
-    let names = namespaces.iter().flat_map(|names| names.split([',', ' '])).filter(|name| !name.is_empty());
-    let mut scopes = Vec::from_iter(names.map(String::from));
-    if let Some(name) = scopes.iter().find(|name| !is_name(name)) {
-        anyhow::bail!("--namespace: {name:?} is not a namespace's name");
-    }
-    scopes.sort();
-    scopes.dedup();
-    Ok(if scopes.is_empty() { vec![String::new()] } else { scopes })
-}

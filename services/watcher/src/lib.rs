@@ -30,11 +30,9 @@ pub struct Args {
 }
 
 /// Without `namespaces`, it watches those in WARMPOD_NAMESPACES, or else all.
-pub async fn run(args: Args, mut namespaces: Vec<String>, service: Service) -> anyhow::Result<()> {
-    if namespaces.is_empty() {
-        namespaces.extend(std::env::var("WARMPOD_NAMESPACES"));
-    }
-    let scopes = scopes(&namespaces)?;
+pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyhow::Result<()> {
+    let scopes = warmpod_model::scopes(namespaces, std::env::var("WARMPOD_NAMESPACES").ok())
+        .map_err(anyhow::Error::msg)?;
     let client = kubernetes::connect(&service).await?;
     let bus = Bus::connect(&args.bus, &service).await?;
     let mut inputs = select_all(watches(&client, &scopes)).ready_chunks(256);
@@ -68,22 +66,6 @@ pub async fn run(args: Args, mut namespaces: Vec<String>, service: Service) -> a
             }
         }
     }
-}
-
-/// The namespaces to watch. One empty name stands for all.
-fn scopes(namespaces: &[String]) -> anyhow::Result<Vec<String>> {
-    let mut scopes: Vec<String> = namespaces
-        .iter()
-        .flat_map(|names| names.split([',', ' ']))
-        .filter(|name| !name.is_empty())
-        .map(String::from)
-        .collect();
-    if let Some(name) = scopes.iter().find(|name| !warmpod_model::is_name(name)) {
-        anyhow::bail!("--namespace: {name:?} is not a namespace's name");
-    }
-    scopes.sort();
-    scopes.dedup();
-    Ok(if scopes.is_empty() { vec![String::new()] } else { scopes })
 }
 
 fn watches(client: &Client, scopes: &[String]) -> Vec<BoxStream<'static, Input>> {

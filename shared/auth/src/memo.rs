@@ -13,6 +13,8 @@ use warmpod_api::{Error, Reason};
 use warmpod_runtime::kubernetes;
 
 const YES_HOLDS: Duration = Duration::from_secs(30);
+/// From this age a yes is asked for again in the background, so that a steady caller never waits for it.
+const YES_REFRESHES: Duration = Duration::from_secs(25);
 const NO_HOLDS: Duration = Duration::from_secs(2);
 /// A caller with an older yes waits this long for the new answer, and else goes on with the old.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -53,10 +55,12 @@ impl<K: Hash + Eq + Send + Sync + 'static, T: Clone + Send + Sync + 'static> Mem
         let (old_yes, (began, review)) = {
             let mut entry = shared.lock();
             let old_yes = match &entry.answer {
-                Some((at, answer)) if at.elapsed() < if answer.is_ok() { YES_HOLDS } else { NO_HOLDS } => {
+                Some((at, answer))
+                    if at.elapsed() < if answer.is_ok() { YES_REFRESHES } else { NO_HOLDS } =>
+                {
                     return answer.clone();
                 }
-                Some((at, Ok(yes))) if at.elapsed() < self.usable_for => Some(yes.clone()),
+                Some((at, Ok(yes))) if at.elapsed() < self.usable_for => Some((at.elapsed(), yes.clone())),
                 _ => None,
             };
             (
@@ -67,7 +71,10 @@ impl<K: Hash + Eq + Send + Sync + 'static, T: Clone + Send + Sync + 'static> Mem
                     .clone(),
             )
         };
-        let Some(old_yes) = old_yes else { return review.await };
+        let Some((age, old_yes)) = old_yes else { return review.await };
+        if age < YES_HOLDS {
+            return Ok(old_yes);
+        }
         match tokio::time::timeout_at(began + PATIENCE, review).await {
             Ok(Err(error)) if error.reason == Reason::AuthUnavailable => Ok(old_yes),
             Ok(answer) => answer,
@@ -118,6 +125,16 @@ mod tests {
         assert_eq!(memo.get("k", async || Ok(Err(Reason::Forbidden.because("no")))).await, Err(no));
         tokio::time::advance(NO_HOLDS).await;
         assert_eq!(memo.get("k", down).await.unwrap_err().reason, Reason::AuthUnavailable);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_yes_is_renewed_before_it_runs_out_and_no_caller_waits_for_that() {
+        let memo = Memo::new(Duration::from_secs(120));
+        assert_eq!(memo.get("k", async || Ok(Ok(1))).await, Ok(1));
+        tokio::time::advance(YES_REFRESHES).await;
+        assert_eq!(memo.get("k", async || Ok(Ok(2))).await, Ok(1));
+        tokio::time::sleep(YES_HOLDS - YES_REFRESHES).await;
+        assert_eq!(memo.get("k", std::future::pending).await, Ok(2));
     }
 
     #[tokio::test(start_paused = true)]

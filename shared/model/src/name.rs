@@ -6,6 +6,19 @@ pub fn is_name(text: &str) -> bool {
         && text.bytes().all(|byte| plain(byte) || b"-.".contains(&byte))
 }
 
+/// The namespaces to serve, from a flag's values or else a variable's. One empty name stands for all.
+pub fn scopes(flags: Vec<String>, variable: Option<String>) -> Result<Vec<String>, String> {
+    let lists = if flags.is_empty() { Vec::from_iter(variable) } else { flags };
+    let names = lists.iter().flat_map(|names| names.split([',', ' '])).filter(|name| !name.is_empty());
+    let mut scopes = Vec::from_iter(names.map(String::from));
+    if let Some(name) = scopes.iter().find(|name| !is_name(name)) {
+        return Err(format!("--namespace: {name:?} is not a namespace's name"));
+    }
+    scopes.sort();
+    scopes.dedup();
+    Ok(if scopes.is_empty() { vec![String::new()] } else { scopes })
+}
+
 /// A pod's name: its pool's, cut short enough for a host name and a census, and a random suffix.
 pub fn pod_name(pool: &str, mut random: u64) -> String {
     // Without vowels, so that no suffix spells a word.

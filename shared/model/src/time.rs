@@ -58,6 +58,14 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(&trimmed.to_lowercase()).map_err(|error| refuse(&error.to_string()))
 }
 
+/// Reads a flag's duration, which must be within these bounds.
+pub fn between(least: Duration, most: Duration) -> impl Fn(&str) -> Result<Duration, String> + Clone {
+    move |text| match parse_duration(text)? {
+        span if (least..=most).contains(&span) => Ok(span),
+        _ => Err(format!("it must be from {} to {}", show_duration(least), show_duration(most))),
+    }
+}
+
 /// To the millisecond, in a form that [`parse_duration`] reads.
 pub fn show_duration(span: Duration) -> String {
     let rounded = Duration::new(span.as_secs(), span.subsec_millis() * 1_000_000);

@@ -35,7 +35,7 @@ use warmpod_client::Client;
 pub use error::Error;
 pub use leased::Leased;
 pub use reply::Reply;
-pub use settings::{Limits, Settings, between};
+pub use settings::{Limits, Settings};
 
 use crate::attempt::Hold;
 use crate::call::Journey;

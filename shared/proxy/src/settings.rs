@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use warmpod_model::{parse_duration, show_duration};
+use warmpod_model::between;
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
@@ -34,14 +34,6 @@ pub struct Limits {
     /// The most of a request, and of its response, that is kept so that the call can be repeated
     #[arg(long = "replay-limit", env = "WARMPOD_REPLAY_LIMIT", default_value = "8Mi", value_parser = parse_size, value_name = "SIZE")]
     pub replay: usize,
-}
-
-/// Reads a flag's duration.
-pub fn between(least: Duration, most: Duration) -> impl Fn(&str) -> Result<Duration, String> + Clone {
-    move |text| match parse_duration(text)? {
-        span if (least..=most).contains(&span) => Ok(span),
-        _ => Err(format!("it must be from {} to {}", show_duration(least), show_duration(most))),
-    }
 }
 
 fn parse_size(text: &str) -> Result<usize, String> {
