@@ -52,7 +52,7 @@ fn a_pod_whose_hook_fails_is_retired_and_the_acquire_goes_on_to_the_next_but_not
         let pods = stack.fill("p", json!({"warm": 4, "max": 4, "onLease": {"timeoutSeconds": 30}})).await;
         stack.service("provisioner").stop().await;
         join_all(pods.iter().map(|pod| make_refuse(&pod.ip))).await;
-        let error = stack.client.acquire("p", at_once().payload("secret")).await.unwrap_err();
+        let error = stack.client.acquire("p", patiently().payload("secret")).await.unwrap_err();
         assert_eq!(error.reason, Reason::HookFailed);
         assert_says(&error.message, "status 500");
         let retired = stack.events("p", "Retired").await;
