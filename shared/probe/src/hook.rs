@@ -7,7 +7,8 @@ use http_body_util::Full;
 use warmpod_model::{Hook, Pod, clip};
 use warmpod_runtime::telemetry;
 
-use crate::{Failure, connect, http1, identify};
+use crate::ask::connect;
+use crate::{Failure, http1, identify};
 
 const LEASE_HEADER: &str = "warmpod-lease-id";
 

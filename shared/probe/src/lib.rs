@@ -1,5 +1,6 @@
 //! Asks a pod whether it answers, always on a fresh connection: an old one proves nothing of a new one.
 
+mod ask;
 mod grpc;
 mod hook;
 mod http1;
@@ -12,7 +13,6 @@ use std::net::SocketAddr;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use tokio::net::TcpStream;
 use warmpod_model::{Check, Pod, Probe, clip, show_duration};
 use warmpod_runtime::metrics::{self, Counters, Histogram};
 
@@ -55,8 +55,9 @@ pub async fn probe_pod(pod: &Pod) -> Result<(), String> {
 
 pub async fn probe(probe: &Probe, address: SocketAddr, uid: &str) -> Result<(), String> {
     let began = Instant::now();
-    let result = tokio::time::timeout(probe.timeout, ask(&probe.check, address, uid)).await;
+    let result = tokio::time::timeout(probe.timeout, ask::ask(&probe.check, address)).await;
     let result = result.unwrap_or(Err(Failure::Timeout(probe.timeout)));
+    let result = result.and_then(|headers| identify(&headers, uid));
     DURATION.observe(began.elapsed().as_secs_f64());
     RESULTS.inc(match result {
         Ok(()) => "answered",
@@ -73,43 +74,6 @@ pub async fn probe(probe: &Probe, address: SocketAddr, uid: &str) -> Result<(), 
         };
         clip(&format!("{what} {address}: {failure}"), 300)
     })
-}
-
-async fn ask(check: &Check, address: SocketAddr, uid: &str) -> Result<(), Failure> {
-    let mut stream = connect(address).await?;
-    let headers = match check {
-        Check::Tcp => return Ok(()),
-        Check::Http { path, headers, tls: false } => {
-            let headers = http1::get(&mut stream, address, path, headers).await?;
-            hang_up(stream);
-            headers
-        }
-        Check::Http { path, headers, tls: true } => {
-            let over_tls =
-                async { http1::get(tls::connect(stream, address).await?, address, path, headers).await };
-            Box::pin(over_tls).await?
-        }
-        Check::Grpc { service } => Box::pin(grpc::check(stream, address, service)).await?,
-    };
-    identify(&headers, uid)
-}
-
-async fn connect(address: SocketAddr) -> Result<TcpStream, Failure> {
-    let stream = TcpStream::connect(address).await.map_err(|error| match error.kind() {
-        std::io::ErrorKind::ConnectionRefused => Failure::Refused,
-        _ => Failure::of(error),
-    })?;
-    stream.set_nodelay(true).map_err(Failure::of)?;
-    Ok(stream)
-}
-
-/// An orderly close stays in each host's connection tracking for two minutes, and a busy pool would fill that
-/// table. A reset does not, and is harmless once the server has closed its side.
-fn hang_up(stream: TcpStream) {
-    if matches!(stream.try_read(&mut [0]), Ok(0)) {
-        // Failing that, the close is orderly.
-        let _ = stream.set_zero_linger();
-    }
 }
 
 fn identify(headers: &http::HeaderMap, uid: &str) -> Result<(), Failure> {

@@ -45,14 +45,19 @@ impl From<kube::Error> for Error {
     }
 }
 
-/// From KUBECONFIG or the pod's service account. Returns once the API server answers.
-pub async fn connect(service: &crate::Service) -> anyhow::Result<kube::Client> {
+/// From KUBECONFIG or the pod's service account. It connects only when first used.
+pub async fn client() -> anyhow::Result<kube::Client> {
     let mut config =
         kube::Config::infer().await.context("no Kubernetes to talk to: set KUBECONFIG, or run in a pod")?;
     // The callers retry, at their own pace and with fresh state.
     config.default_retry = false;
     config.connect_timeout = Some(DEADLINE);
-    let client = kube::Client::try_from(config)?;
+    Ok(kube::Client::try_from(config)?)
+}
+
+/// Returns once the API server answers.
+pub async fn connect(service: &crate::Service) -> anyhow::Result<kube::Client> {
+    let client = client().await?;
     service.wait_for("the Kubernetes API server", || call(client.apiserver_version())).await;
     Ok(client)
 }

@@ -30,9 +30,12 @@ pub struct StoreArgs {
 pub struct Store {
     pool: PgPool,
     /// The connection last used. Its backend is warm, and it is spared the ping of a return to the pool.
-    latest: Arc<Mutex<Option<PoolConnection<Postgres>>>>,
+    latest: Arc<Mutex<Option<Latest>>>,
     health: Arc<Mutex<Health>>,
 }
+
+/// With when it was last used.
+type Latest = (Checkout, Instant);
 
 #[derive(Default)]
 struct Health {
@@ -89,7 +92,20 @@ impl Store {
         }
         let options: PgConnectOptions =
             url.parse().map_err(|error| Error::Setup(format!("DATABASE_URL is not valid: {error}")))?;
-        let health = Arc::<Mutex<Health>>::default();
+        Ok(Store::with(
+            options.application_name("warmpod").disable_statement_logging(),
+            connections,
+            Arc::default(),
+        ))
+    }
+
+    /// Another set of connections to the same server, whose work queues behind none of this one's. What either
+    /// learns of an outage holds for both.
+    pub fn beside(&self, connections: u32) -> Store {
+        Store::with(PgConnectOptions::clone(&self.pool.connect_options()), connections, self.health.clone())
+    }
+
+    fn with(options: PgConnectOptions, connections: u32, health: Arc<Mutex<Health>>) -> Store {
         let shared = health.clone();
         let pool = PgPoolOptions::new()
             .max_connections(connections)
@@ -100,8 +116,8 @@ impl Store {
                 Box::pin(std::future::ready(if usable { Ok(true) } else { Err(sqlx::Error::PoolClosed) }))
             })
             .after_connect(|db, _| Box::pin(async { sqlx::Executor::execute(db, SESSION).await.map(drop) }))
-            .connect_lazy_with(options.application_name("warmpod").disable_statement_logging());
-        Ok(Store { pool, latest: Arc::default(), health })
+            .connect_lazy_with(options);
+        Store { pool, latest: Arc::default(), health }
     }
 
     /// A connection outside the pool, without its time limits.
@@ -114,11 +130,12 @@ impl Store {
     }
 
     pub(crate) async fn checkout(&self) -> Result<Checkout> {
-        if let Some(outage) = &self.health.lock().outage {
-            return Err(Error::Unavailable(outage.clone()));
-        }
-        if let Some(connection) = self.latest.lock().take() {
-            return Ok(Checkout(Some(connection)));
+        let last_outage = match &*self.health.lock() {
+            Health { outage: Some(outage), .. } => return Err(Error::Unavailable(outage.clone())),
+            health => health.last_outage,
+        };
+        if let Some((checkout, _)) = self.latest.lock().take().filter(|(_, used)| Some(*used) > last_outage) {
+            return Ok(checkout);
         }
         match Box::pin(self.pool.acquire()).await {
             Ok(connection) => Ok(Checkout(Some(connection))),
@@ -142,7 +159,10 @@ impl Store {
             Some(Ok(value)) => {
                 // A pool of one has nothing else for those who wait.
                 let keep = self.pool.options().get_max_connections() > 1;
-                *self.latest.lock() = checkout.0.take().filter(|_| keep);
+                let kept = checkout.0.take().filter(|_| keep).map(|it| (Checkout(Some(it)), Instant::now()));
+                if let Some((mut earlier, _)) = std::mem::replace(&mut *self.latest.lock(), kept) {
+                    drop(earlier.0.take());
+                }
                 Ok(value)
             }
             // The return to the pool rolls back what the failure left open.
@@ -155,7 +175,6 @@ impl Store {
 
     /// Calls fail at once from now until a new connection succeeds.
     fn declare_outage(&self, why: String) -> Error {
-        drop(Checkout(self.latest.lock().take()));
         let mut health = self.health.lock();
         health.last_outage = Some(Instant::now());
         if health.outage.replace(why.clone()).is_none() {

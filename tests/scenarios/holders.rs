@@ -1,0 +1,1 @@
+//! A holder keeps its lease through trouble that is not its own.

@@ -1,0 +1,1 @@
+//! What the released build stored opens in this one.
