@@ -8,6 +8,7 @@ mod capacity;
 mod claims;
 mod command;
 mod environments;
+mod failover;
 mod functions;
 mod gateway;
 mod granting;

@@ -1,0 +1,1 @@
+//! A streaming replica of Postgres is promoted under live leases.
