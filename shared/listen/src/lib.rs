@@ -3,7 +3,6 @@
 pub mod tls;
 
 use std::convert::Infallible;
-use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -17,11 +16,12 @@ use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
+pub use warmpod_runtime::bind;
 
 const MOST_CONNECTIONS: u32 = 10_000;
 const MOST_STREAMS: u32 = 2048;
@@ -31,14 +31,6 @@ const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 /// For the first request of any connection, and between those of an HTTP/1.1 one.
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
 const DRAIN_LIMIT: Duration = Duration::from_secs(5);
-
-pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.set_keepalive(true)?;
-    socket.bind(address)?;
-    socket.listen(4096)
-}
 
 /// Serves until `closing`, and then lets the calls in flight finish.
 pub async fn serve(

@@ -13,12 +13,12 @@ use crate::metrics::{self, Gauges};
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub async fn bind(
+pub fn bind(
     name: &str,
     address: SocketAddr,
     service: Service,
 ) -> io::Result<impl Future<Output = io::Result<()>>> {
-    let listener = tokio::net::TcpListener::bind(address).await?;
+    let listener = crate::bind(address)?;
     tracing::info!(address = %listener.local_addr()?, "serving health and metrics");
     let gauges = metrics::register("ready", "Whether /readyz answers 200", Gauges::default());
     let (gauge, measured) = (gauges.get_or_create_owned(&vec![("component", name.into())]), service.clone());

@@ -4,10 +4,12 @@ mod admin;
 pub mod kubernetes;
 pub mod metrics;
 mod service;
+mod socket;
 pub mod telemetry;
 pub mod workers;
 
 pub use service::{Service, ServiceArgs, install_crypto, run};
+pub use socket::bind;
 
 /// An error with all its causes, on one line.
 pub fn describe(error: &dyn std::error::Error) -> String {

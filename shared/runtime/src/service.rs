@@ -99,7 +99,6 @@ where
 
     let service = Service::default();
     let admin = crate::admin::bind(name, args.admin_listen, service.clone())
-        .await
         .with_context(|| format!("cannot listen on {} (--admin-listen)", args.admin_listen))?;
     let stop = async {
         tokio::select! {
