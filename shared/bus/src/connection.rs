@@ -21,9 +21,20 @@ pub struct BusArgs {
     /// The CA of the NATS servers; it makes TLS required
     #[arg(long, env = "NATS_CA_FILE", value_name = "FILE")]
     pub nats_ca_file: Option<PathBuf>,
+    /// What the subjects of replies start with, for a NATS user who may read only its own
+    #[arg(long, env = "NATS_INBOX_PREFIX", default_value = "_INBOX", value_name = "SUBJECT", value_parser = subject)]
+    pub nats_inbox_prefix: String,
     /// How many NATS servers keep each stream, when warmpod creates it
     #[arg(long, env = "NATS_REPLICAS", default_value_t = 1, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=5))]
     pub nats_replicas: u8,
+}
+
+fn subject(text: &str) -> Result<String, &'static str> {
+    let is_plain = |token: &str| {
+        !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic() && !b"*>".contains(&byte))
+    };
+    let is_valid = text.split('.').all(is_plain);
+    is_valid.then(|| text.into()).ok_or("write it like _INBOX.cache, with no wildcard and no space")
 }
 
 #[derive(Clone)]
@@ -74,6 +85,7 @@ async fn options(args: &BusArgs, servers: &[ServerAddr]) -> Result<ConnectOption
     // By default a dead server takes minutes to notice.
     let mut options = ConnectOptions::new()
         .name("warmpod")
+        .custom_inbox_prefix(&args.nats_inbox_prefix)
         .ping_interval(Duration::from_secs(5))
         .reconnect_delay_callback(|attempts| Duration::from_millis(100 * attempts.min(10) as u64))
         .subscription_capacity(8192);

@@ -1,3 +1,5 @@
+mod subject;
+
 use std::marker::PhantomData;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
@@ -8,8 +10,9 @@ use futures::{Stream, StreamExt};
 use warmpod_runtime::metrics::{self, Counter, Gauge, Histogram};
 use warmpod_runtime::telemetry::TRACEPARENT;
 
+use self::subject::OnSubject;
 use crate::streams::{CHANGES, FACTS};
-use crate::{Bus, Error, Message, News};
+use crate::{Bus, Error, News};
 
 const BATCH: usize = 64;
 /// What a dead or paused replica had taken goes to another after this.
@@ -51,16 +54,17 @@ pub fn set_aside(why: &dyn std::fmt::Display) {
     tracing::warn!(%why, "set a message aside");
 }
 
-fn decode<M: Message>(raw: &async_nats::Message) -> Option<Delivery<M>> {
+fn decode<M: OnSubject>(raw: &async_nats::Message) -> Option<Delivery<M>> {
     let trace =
         raw.headers.as_ref().and_then(|headers| headers.get(TRACEPARENT)).map_or("", |value| value.as_str());
-    let message = M::decode(&raw.payload, trace).inspect_err(|why| set_aside(why)).ok()?;
+    let message =
+        subject::decode(&raw.subject, &raw.payload, trace).inspect_err(|why| set_aside(why)).ok()?;
     Some(Delivery { message, trace: trace.into() })
 }
 
 impl Bus {
     /// The replicas that use one name share its messages.
-    pub fn consumer<M: Message>(&self, name: &'static str) -> Consumer<M> {
+    pub fn consumer<M: OnSubject>(&self, name: &'static str) -> Consumer<M> {
         LazyLock::force(&MALFORMED);
         LazyLock::force(&LAG);
         LazyLock::force(&PENDING);
@@ -74,7 +78,7 @@ impl Bus {
     }
 }
 
-impl<M: Message> Consumer<M> {
+impl<M: OnSubject> Consumer<M> {
     /// Waits for messages, through any outage. It makes the stream and the consumer again if they are lost.
     pub async fn next(&mut self) -> Batch<M> {
         loop {
