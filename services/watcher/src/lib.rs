@@ -1,5 +1,6 @@
 //! The watcher reports pools, their pods and those pods' nodes. Replicas duplicate each other.
 
+mod except;
 mod mirror;
 mod view;
 
@@ -17,6 +18,7 @@ use warmpod_crd::{POOL_LABEL, TRACE_ANNOTATION};
 use warmpod_model::PodKey;
 use warmpod_runtime::{Service, kubernetes, span, telemetry};
 
+use crate::except::except;
 use crate::mirror::mirror;
 use crate::view::{Input, Outgoing, Sighting, View};
 
@@ -27,15 +29,20 @@ const FULL_REPORT_EVERY: Duration = Duration::from_secs(60);
 pub struct Args {
     #[command(flatten)]
     bus: BusArgs,
+    /// A namespace to leave out when all are served, such as the one that holds warmpod's Secrets
+    #[arg(long, env = "WARMPOD_EXCEPT_NAMESPACE", value_name = "NAME")]
+    except_namespace: Option<String>,
 }
 
 /// Without `namespaces`, it watches those in WARMPOD_NAMESPACES, or else all.
 pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyhow::Result<()> {
     let scopes = warmpod_model::scopes(namespaces, std::env::var("WARMPOD_NAMESPACES").ok())
         .map_err(anyhow::Error::msg)?;
+    let unserved = except::unserved(args.except_namespace, &scopes).map_err(anyhow::Error::msg)?;
     let client = kubernetes::connect(&service).await?;
     let bus = Bus::connect(&args.bus, &service).await?;
-    let mut inputs = select_all(watches(&client, &scopes)).ready_chunks(256);
+    let inputs = select_all(watches(&client, &scopes));
+    let mut inputs = inputs.map(|input| except(unserved.as_deref(), input)).ready_chunks(256);
     let mut view = View::new(&scopes);
     let mut tick = tokio::time::interval(Duration::from_secs(1));
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
