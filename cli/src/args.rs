@@ -70,6 +70,9 @@ pub enum Command {
     /// Write the wrapper that runs in a function's pod into a folder
     #[command(hide = true)]
     InstallWrapper { folder: PathBuf },
+    /// What the Helm chart runs before an install or an upgrade, and after an uninstall
+    #[command(subcommand, hide = true)]
+    Hook(crate::hooks::Hook),
     /// Print a shell's completion script
     #[command(alias = "completions")]
     Completion { shell: clap_complete::Shell },
@@ -217,7 +220,7 @@ pub struct Scope {
     pub watch: bool,
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.trim().into(), value.into())).ok_or("write it as KEY=VALUE")
 }
 

@@ -1,4 +1,5 @@
 mod args;
+mod hooks;
 mod leases;
 mod lists;
 mod operate;
@@ -51,6 +52,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Recover(store) => operate::recover(&store).await?,
         Command::Health { admin_listen } => operate::health(admin_listen).await?,
         Command::InstallWrapper { folder } => warmpod_function_runner::install_wrapper(&folder)?,
+        Command::Hook(hook) => hooks::run(&hook, &cli.connection.namespace).await?,
         Command::Completion { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "warmpod", &mut script);

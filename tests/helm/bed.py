@@ -33,7 +33,7 @@ class Bed:
         if error or report.counts["failed"] > self.failures_before:
             self.describe()
         for release in self.releases:
-            attempt("helm", "uninstall", release.name, "-n", release.namespace)
+            attempt("helm", "uninstall", release.name, "-n", release.namespace, "--no-hooks")
         for namespace in self.namespaces:
             self.drop_finalizers(namespace)
         if self.namespaces:
@@ -80,6 +80,12 @@ class Bed:
     def secret(self, namespace, name, data):
         metadata = {"name": name, "namespace": namespace}
         create({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data})
+
+    def authority(self, namespace, certificate):
+        """Gives a namespace's pods a CA, as docs/kubernetes.md does. Returns the ConfigMap's name."""
+        metadata = {"name": "warmpod-ca", "namespace": namespace}
+        create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"ca.crt": certificate}})
+        return metadata["name"]
 
     def pool(self, namespace, name, warm=1, **more):
         container = {"name": "server", "image": images.EXAMPLE, "ports": [{"containerPort": 8080}]}

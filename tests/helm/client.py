@@ -12,13 +12,14 @@ CA = "/var/run/warmpod/ca.crt"
 
 
 class Client:
-    def __init__(self, namespace, name, url, ca_secret=None):
+    def __init__(self, namespace, name, url, ca=None):
+        """`ca` names a ConfigMap with ca.crt, in the client's namespace."""
         self.namespace, self.name, self.url = namespace, name, url
         self.user = f"system:serviceaccount:{namespace}:{name}"
         sources = [{"serviceAccountToken": {"audience": "warmpod", "path": "token"}}]
         env = {"WARMPOD_URL": url, "WARMPOD_TOKEN_FILE": TOKEN}
-        if ca_secret:
-            sources.append({"secret": {"name": ca_secret}})
+        if ca:
+            sources.append({"configMap": {"name": ca}})
             env |= {"WARMPOD_CA_FILE": CA, "CURL_CA_BUNDLE": CA}
         container = {
             "name": "client",

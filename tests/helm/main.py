@@ -10,6 +10,7 @@ import report
 import scenario_chart
 import scenario_defaults
 import scenario_external
+import scenario_released
 import scenario_tls
 from bed import Bed
 from commands import WARMPOD
@@ -20,6 +21,7 @@ SCENARIOS = {
     "defaults": scenario_defaults.run,
     "tls": scenario_tls.run,
     "external": scenario_external.run,
+    "released": scenario_released.run,
 }
 
 

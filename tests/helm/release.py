@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+from hashlib import sha256
 
 import images
 from commands import CHART, eventually, get, kubectl, names, output
@@ -53,9 +54,33 @@ class Release:
     def host_of(self, component):
         return f"{self.prefix}-{component}.{self.namespace}.svc"
 
-    def password(self, server):
-        secret = get("-n", self.namespace, "secret", f"{self.prefix}-{server}")
-        return base64.b64decode(secret["data"]["password"]).decode()
+    def secret(self, name):
+        data = get("-n", self.namespace, "secret", f"{self.prefix}-{name}")["data"]
+        return {key: base64.b64decode(value).decode() for key, value in data.items()}
+
+    def secrets(self):
+        """A digest of each Secret but Helm's own, which a failure can show."""
+        items = get("-n", self.namespace, "secrets", "-l", "owner!=helm")["items"]
+        return {each["metadata"]["name"]: sha256(json.dumps(each["data"]).encode()).hexdigest() for each in items}
+
+    def authority(self):
+        return kubectl("-n", self.namespace, "get", "configmap", f"{self.prefix}-ca", "-o", r"jsonpath={.data.ca\.crt}")
+
+    def sync_hooks(self, values=None):
+        """Runs the hooks from `helm template`, as Argo CD does. Returns whether they passed, and the first one's log."""
+        manifests = self.helm("template", "--show-only=templates/hooks.yaml", values=values)
+        jobs = ("jobs", "-n", self.namespace, "-l", self.selector)
+
+        def outcomes():
+            found = [job["status"] for job in get(*jobs)["items"]]
+            return all(status.get("succeeded") or status.get("failed") for status in found) and found
+
+        kubectl("apply", "-f", "-", stdin=manifests)
+        try:
+            passed = all(status.get("succeeded") for status in eventually("the hooks to end", outcomes))
+            return passed, kubectl("logs", "-n", self.namespace, f"job/{self.prefix}-prepare")
+        finally:
+            kubectl("delete", "--cascade=foreground", "-f", "-", stdin=manifests)
 
     def address(self, server):
         """The address of a server's Service, once this host's kube-proxy leads it to the server."""

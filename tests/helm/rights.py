@@ -6,12 +6,13 @@ from commands import expect, kubectl, settled
 
 ON_POOLS = {
     "watcher": {"warmpod.dev/warmpools": "list watch", "/pods": "list watch"},
+    "cache": {"/pods": "get list"},
     "evictor": {"/pods": "get delete"},
     "provisioner": {
-        "/pods": "create patch",
+        "/pods": "list create patch",
         "/services": "list create patch delete",
         "/events": "create",
-        "warmpod.dev/warmpools": "get patch",
+        "policy/poddisruptionbudgets": "create patch delete",
         "warmpod.dev/warmpools/status": "patch",
     },
     "gateway": {"warmpod.dev/warmpools/leases": "create list"},
@@ -39,7 +40,12 @@ ON_POOLS = {
     },
 }
 REVIEWS = {"authentication.k8s.io/tokenreviews": "create", "authorization.k8s.io/subjectaccessreviews": "create"}
-EVERYWHERE = {"watcher": {"/nodes": "list watch"}, "cache": REVIEWS, "gateway": REVIEWS}
+EVERYWHERE = {
+    "watcher": {"/nodes": "list watch"},
+    "cache": REVIEWS,
+    "provisioner": {"warmpod.dev/warmpools": "get patch", "/namespaces": "get"},
+    "gateway": REVIEWS,
+}
 
 
 def rights_of(account_namespace, account, namespace):

@@ -68,6 +68,40 @@ def check_adapters(bed):
         expect(pod["automountServiceAccountToken"], False)
 
 
+def environment(template, name, *flags):
+    deployments = (each for each in objects(template, *flags) if each["kind"] == "Deployment")
+    (deployment,) = (each for each in deployments if each["metadata"]["name"] == name)
+    return {entry["name"]: entry.get("value") for entry in deployment["spec"]["template"]["spec"]["containers"][0]["env"]}
+
+
+def check_closed():
+    gateway = "--set=gateway.enabled=true"
+
+    with check("`helm template` renders the same each time, with no Secret and no IPv4 wildcard"):
+        manifests = output(*TEMPLATE, IMAGE, gateway)
+        assert manifests == output(*TEMPLATE, IMAGE, gateway)
+        expect(re.findall(r"(?m)^kind: Secret$|0\.0\.0\.0", manifests), [])
+
+    with check("the chart installs on Kubernetes 1.29 to 1.34"):
+        for version in ("1.29.0", "1.34.1-eks-1"):
+            output(*TEMPLATE, IMAGE, f"--kube-version={version}")
+        expect_in("kubeVersion", refusal(*TEMPLATE, IMAGE, "--kube-version=1.28.9"))
+
+    with check("a new gateway serves TLS, and calls the API over TLS"):
+        env = environment("gateway.yaml", "warmpod-gateway", gateway)
+        assert env["WARMPOD_TLS_CERT_FILE"] and env["WARMPOD_CA_FILE"] and env["WARMPOD_URL"].startswith("https://")
+        expect_in("api.tls.enabled", refusal(*TEMPLATE, IMAGE, "--set=api.tls.enabled=false,api.tls.secretName=a"))
+
+    with check("the release's namespace is left out, unless it is named"):
+        for setting, left_out in {
+            "serveReleaseNamespace=false": "own",
+            "serveReleaseNamespace=true": None,
+            "namespaces={own}": None,
+        }.items():
+            env = environment("deployments.yaml", "warmpod-watcher", "--namespace=own", f"--set={setting}")
+            expect(env.get("WARMPOD_EXCEPT_NAMESPACE"), left_out)
+
+
 def run(bed):
     with check("the chart passes helm lint"):
         output("helm", "lint", "--strict", CHART, IMAGE)
@@ -103,17 +137,18 @@ def run(bed):
             "nodeSelector": {"role": "system"},
             "imagePullSecrets": [{"name": "registry"}],
             "podLabels": {"team": "platform"},
-            "nats": {"external": {"secretName": "bus", "credsKey": "user.creds", "streamReplicas": 3}},
+            "nats": {"external": {"secretName": "bus", "credsKey": "{service}.creds", "streamReplicas": 3}},
         }
         flags = [f"--set-json={key}={json.dumps(value)}" for key, value in values.items()]
         pod = rendered("deployments.yaml", *flags)["warmpod-prober"]["spec"]["template"]
         (container,) = pod["spec"]["containers"]
         env = {entry["name"]: entry.get("value") for entry in container["env"]}
         expect((env["OTEL_TRACES_SAMPLER"], env["RUST_LOG"], env["NATS_REPLICAS"]), ("always_on", "debug", "3"))
-        expect(env["NATS_CREDS_FILE"], container["volumeMounts"][0]["mountPath"] + "/user.creds")
+        expect(env["NATS_CREDS_FILE"], container["volumeMounts"][0]["mountPath"] + "/prober.creds")
         expect(container["resources"]["limits"], {"memory": "1Gi"})
         expect(pod["spec"]["nodeSelector"], values["nodeSelector"])
         expect(pod["spec"]["imagePullSecrets"], values["imagePullSecrets"])
         expect(pod["metadata"]["labels"]["team"], "platform")
 
+    check_closed()
     check_adapters(bed)

@@ -8,12 +8,13 @@ import subprocess
 import images
 from bed import CRD
 from client import API_SERVER_TOKEN, Client
-from commands import CHART, WARMPOD, attempt, eventually, expect, expect_in, get, kubectl, names, output
+from commands import CHART, WARMPOD, attempt, eventually, expect, expect_in, get, kubectl, names, output, settled
+from links import check_nats_users, check_servers_tls, expect_no_plain_text
 from load import load
 from release import SERVICES, SMALL, Release
 from report import check, note
 from rights import expect_rights
-from servers import nats_says, postgres_says
+from servers import postgres_says
 
 POOL = "example"
 SERVERS = ("postgres", "nats")
@@ -24,15 +25,15 @@ def run(bed):
     team, other = bed.namespace("helm-team"), bed.namespace("helm-other")
     for server in SERVERS:
         bed.volume(release.namespace, f"data-warmpod-{server}-0")
-    url = f"http://{release.host}:7070"
-    client, stranger = Client(team, "app", url), Client(other, "app", url)
+    url = f"https://{release.host}:7070"
 
     release.deploy("install", chart=older_chart(bed), tag=images.OLD_TAG)
+    client, stranger = (Client(each, "app", url, bed.authority(each, release.authority())) for each in (team, other))
+    bed.pool(release.namespace, POOL)
     release.allow(client, "caller")
     release.allow(stranger, "manager")
     bed.pool(team, POOL, warm=2)
     check_pods(release)
-    check_servers(release)
     with check("each service's account has exactly its listed rights"):
         expect_rights(release, team, SERVICES, serves_pools=True)
 
@@ -40,9 +41,17 @@ def run(bed):
     client.await_api()
     stranger.await_api()
     held = client.lease(POOL)
+    with check("a pool in the release's namespace is not served, though it is older than one that is"):
+        expect(names("pods", "-n", release.namespace, "-l", "warmpod.dev/pool"), [])
+        assert "finalizers" not in get("-n", release.namespace, "warmpool", POOL)["metadata"]
+    with check("the API serves no plain text"):
+        expect_no_plain_text(client, f"http://{release.host}:7070/")
     check_callers(release, client, stranger, held)
     check_port_forward(bed, release, client)
     check_upgrade(bed, release, client, held)
+    check_nats_users(release)
+    check_servers(release)
+    check_servers_tls(release, release.authority())
     check_crash(release, client, held)
     check_uninstall(release, client, held)
 
@@ -90,17 +99,11 @@ def check_pods(release):
 def check_servers(release):
     with check("PostgreSQL lets in only its one user, with the generated password"):
         address = release.address("postgres")
-        expect(postgres_says(address, release.password("postgres")), "welcome")
+        expect(postgres_says(address, release.secret("postgres")["password"]), "welcome")
         expect_in("no password supplied", postgres_says(address))
         expect_in("password authentication failed", postgres_says(address, "wrong"))
         expect_in("no pg_hba.conf entry", postgres_says(address, user="postgres"))
         expect(release.sql("select rolsuper from pg_roles where rolname = 'warmpod'"), "f")
-
-    with check("NATS lets in only the generated password"):
-        address = release.address("nats")
-        expect(nats_says(address, release.password("nats")), "PONG")
-        expect_in("Authorization Violation", nats_says(address))
-        expect_in("Authorization Violation", nats_says(address, "wrong"))
 
     # The local cluster does not enforce these policies, so ask which pods they select.
     with check("the NetworkPolicies select each server, and admit exactly the services that use it"):
@@ -129,7 +132,7 @@ def check_callers(release, client, stranger, held):
         expect(stranger.status("DELETE", f"{client.namespace}/leases/{held['id']}"), 403)
 
     with check("a caller cannot list pods; a viewer sees others' leases, and cannot acquire"):
-        viewer = Client(client.namespace, "viewer", client.url)
+        viewer = Client(client.namespace, "viewer", client.url, "warmpod-ca")
         release.allow(viewer, "viewer")
         viewer.await_api()
         expect(client.status("GET", f"{client.namespace}/pools/{POOL}/pods"), 403)
@@ -149,9 +152,11 @@ def check_port_forward(bed, release, client):
             command = ["kubectl", "-n", release.namespace, "port-forward", "service/warmpod", ":7070"]
             forward = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
         try:
-            address = eventually("the port", lambda: re.search(r"127\.0\.0\.1:\d+ ", log.read_text()))[0].strip()
+            port = eventually("the port", lambda: re.search(r"127\.0\.0\.1:(\d+) ", log.read_text()))[1]
             token = kubectl("-n", client.namespace, "create", "token", "app", "--audience=warmpod").strip()
-            env = {"WARMPOD_URL": f"http://{address}", "WARMPOD_TOKEN": token}
+            ca = bed.folder / "ca.crt"
+            ca.write_text(release.authority())
+            env = {"WARMPOD_URL": f"https://localhost:{port}", "WARMPOD_TOKEN": token, "WARMPOD_CA_FILE": str(ca)}
             warmpod = (WARMPOD, "-n", client.namespace, "-o", "json")
             lease = json.loads(output(*warmpod, "acquire", POOL, "--wait", "120s", env=env))
             client.reach(lease)
@@ -168,7 +173,7 @@ def check_upgrade(bed, release, client, held):
     def images_in_use():
         return {pod["spec"]["containers"][0]["image"] for pod in release.pods(*SERVICES)}
 
-    passwords, servers = [release.password(server) for server in SERVERS], server_pods()
+    secrets, servers = release.secrets(), server_pods()
 
     with check("an upgrade under load replaces every service, and fails no call"):
         with load(bed, client, POOL, held) as calls:
@@ -179,8 +184,8 @@ def check_upgrade(bed, release, client, held):
         expect(len(set(calls.lines("pod "))), calls.succeeded()["acquire"])
         assert calls.succeeded()["renew"] > 0
 
-    with check("the upgrade keeps the passwords, the servers' pods and a held lease"):
-        assert [release.password(server) for server in SERVERS] == passwords
+    with check("the upgrade keeps the passwords, the certificates, the servers' pods and a held lease"):
+        expect(release.secrets(), secrets)
         expect(server_pods(), servers)
         expect_still_held(client, held, client.warmpod)
 
@@ -205,8 +210,10 @@ def check_uninstall(release, client, held):
     def pool_pods():
         return names("pods", "-n", client.namespace, "-l", "warmpod.dev/pool")
 
-    with check("an uninstall with a pool present ends no leased pod"):
+    with check("an uninstall with a pool present ends no leased pod, and leaves nothing that would wait for warmpod"):
         release.uninstall()
+        assert "finalizers" not in get("-n", client.namespace, "warmpool", POOL)["metadata"]
+        expect(names("poddisruptionbudgets", "-n", client.namespace), [])
         client.reach(held)
 
     with check("a new install finds the lease on the kept volume, and grants again"):
@@ -214,6 +221,7 @@ def check_uninstall(release, client, held):
         expect_still_held(client, held, client.insist)
         second = client.insist("acquire", POOL, "--key", "second")
         client.reach(second)
+        eventually("the finalizer", lambda: get("-n", client.namespace, "warmpool", POOL)["metadata"].get("finalizers"))
 
     with check("a deleted pool waits for its leases, and then takes its pods with it"):
         kubectl("-n", client.namespace, "delete", "warmpool", POOL, "--wait=false")
@@ -223,11 +231,13 @@ def check_uninstall(release, client, held):
         client.warmpod("release", held["id"])
         eventually("the pool to go", lambda: not names("warmpools", "-n", client.namespace) and not pool_pods())
 
-    with check("an uninstall then leaves only the CRD and the two volume claims"):
+    with check("an uninstall then leaves only the CRD, the two volume claims and what the hook made"):
         release.uninstall()
         kinds = "all,secrets,configmaps,serviceaccounts,poddisruptionbudgets,networkpolicies,persistentvolumeclaims"
         left = {"serviceaccount/default", "configmap/kube-root-ca.crt"}
         left |= {f"persistentvolumeclaim/data-warmpod-{server}-0" for server in SERVERS}
-        eventually("the objects to go", lambda: set(names(kinds, "-n", release.namespace)) == left)
+        left |= {"configmap/warmpod-ca", "secret/warmpod-ca", "secret/warmpod-postgres", "secret/warmpod-nats-users"}
+        left |= {f"secret/warmpod-{link}-generated-tls" for link in ("api", *SERVERS)}
+        settled(lambda: expect(set(names(kinds, "-n", release.namespace)), left))
         expect(names("clusterroles,clusterrolebindings,roles,rolebindings", "-A", "-l", release.selector), [])
         expect(attempt("kubectl", "get", CRD).returncode, 0)

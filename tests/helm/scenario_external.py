@@ -25,6 +25,15 @@ def start_servers(bed, authority):
         bed.secret(servers.namespace, server, {"password": password, **authority.issue(host)})
         values[server] = {"passwordSecretName": server, "tls": {"secretName": server}, "persistence": {"enabled": False}}
         urls[server] = url.format(quote(password, safe=""), host)
+    with check("hooks from `helm template` make the Secrets once, and a certificate again for a new host"):
+        assert servers.sync_hooks(values)[0]
+        before = servers.secrets()
+        assert servers.sync_hooks(values | {"api": {"tls": {"extraHosts": ["api.example.test"]}}})[0]
+        changed = {name for name, digest in servers.secrets().items() if digest != before[name]}
+        expect(changed, {f"{servers.prefix}-api-generated-tls"})
+        certificate = servers.secret("api-generated-tls")["tls.crt"]
+        expect_in("DNS:api.example.test", output("openssl", "x509", "-noout", "-text", stdin=certificate))
+        assert {f"{servers.prefix}-ca", f"{servers.prefix}-nats-users"} <= set(before)
     templates = [f"--show-only=templates/{server}.yaml" for server in values]
     kubectl("apply", "-f", "-", stdin=servers.helm("template", *templates, values=values))
     return servers, urls
@@ -36,7 +45,7 @@ def run(bed):
     release = Release(bed, "warmpod", bed.namespace("helm-external"))
     team = bed.namespace("helm-tenant")
     client = Client(team, "app", f"http://{release.host}:7070")
-    values = SMALL | {"crd": {"install": False}, "api": {"auth": "none"}}
+    values = SMALL | {"crd": {"install": False}, "api": {"auth": "none", "tls": {"enabled": False}}}
     for server, url in urls.items():
         bed.secret(release.namespace, server, {"url": url, "ca.crt": authority.certificate})
         values[server] = {"external": {"secretName": server}, "tls": {"secretName": server}}

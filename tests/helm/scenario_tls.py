@@ -1,17 +1,16 @@
-"""A release that is limited to listed namespaces, with the adapters, and with TLS on every link."""
+"""A release that is limited to listed namespaces, with the adapters, and with its own certificates on every link."""
 
 from adapters import adapter_values, check_adapter_pods, check_function_runner, check_gateway, check_sandbox_claims
 from bed import CRD
 from certificates import Authority
 from client import Client
-from commands import WARMPOD, attempt, eventually, expect, expect_in, get, kubectl, names, output
+from commands import WARMPOD, eventually, expect, get, kubectl, names, output
+from links import check_servers_tls, expect_no_plain_text
 from release import ADAPTERS, SERVICES, SMALL, Release
 from report import check
 from rights import expect_rights
-from servers import nats_says, postgres_says
 
 POOL = "example"
-CURL_TIMEOUT = 28
 
 
 def run(bed):
@@ -26,8 +25,7 @@ def run(bed):
         values[part] = {"tls": {"secretName": f"{part}-tls"}}
     for server in hosts:
         values[server]["persistence"] = {"enabled": False}
-    bed.secret(first, "ca", {"ca.crt": authority.certificate})
-    client = Client(first, "app", f"https://{release.host}:7070", ca_secret="ca")
+    client = Client(first, "app", f"https://{release.host}:7070", bed.authority(first, authority.certificate))
 
     kubectl("apply", "-f", "-", stdin=output(WARMPOD, "crd"))
     release.deploy("install", "--take-ownership", values=values)
@@ -60,23 +58,9 @@ def run(bed):
     check_adapter_pods(release, client)
 
     with check("the API serves no plain text"):
-        outcome = ("-o", "/dev/null", "-w", "%{num_connects} connection, status %{http_code}")
-        done = attempt("kubectl", *client.inside("curl", "-s", "-m", "60", *outcome, f"http://{release.host}:7070/"))
-        expect(done.stdout, "1 connection, status 000")
-        assert done.returncode != CURL_TIMEOUT
+        expect_no_plain_text(client, f"http://{release.host}:7070/")
 
-    with check("every connection to PostgreSQL is encrypted, and a plain one is refused"):
-        ours = "select bool_and(ssl) from pg_stat_ssl join pg_stat_activity using (pid) where usename = 'warmpod'"
-        expect(release.sql(ours), "t")
-        said = postgres_says(release.address("postgres"), release.password("postgres"), sslmode="disable")
-        expect_in("no encryption", said)
-
-    with check("NATS takes its password only over TLS, and still wants it there"):
-        address, password = release.address("nats"), release.password("nats")
-        tls = {"ca": authority.certificate, "host": hosts["nats"]}
-        expect(nats_says(address, password, **tls), "PONG")
-        expect_in("Authorization Violation", nats_says(address, **tls))
-        assert nats_says(address, password) != "PONG"
+    check_servers_tls(release, authority.certificate)
 
     with check("no service or adapter is given another's private key"):
         keys = {
@@ -90,8 +74,8 @@ def run(bed):
         own = {("cache", "api-tls", "tls.key"), ("gateway", "gateway-tls", "tls.key")}
         expect(keys, own | {("function-runner", "registry", ".dockerconfigjson")})
 
-    with check("after an uninstall, a pool whose finalizer is removed by hand goes with its pods"):
+    with check("after an uninstall, a pool in a listed namespace can be deleted, and goes with its pods"):
         release.uninstall()
         assert names("pods", "-n", second)
-        bed.drop_finalizers(second)
+        kubectl("-n", second, "delete", "warmpool", POOL, "--wait=false")
         eventually("the pool and its pods to go", lambda: not names("warmpools,pods", "-n", second))

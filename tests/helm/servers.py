@@ -21,13 +21,20 @@ def postgres_says(address, password="", user="warmpod", sslmode="prefer"):
     return (done.stdout + done.stderr).strip()
 
 
-def nats_says(address, password=None, ca=None, host=None):
-    """The answer to a PING: PONG, an error, or nothing when the server hangs up."""
-    credentials = {} if password is None else {"user": "warmpod", "pass": password}
-    hello = f"CONNECT {json.dumps({'verbose': False, **credentials})}\r\nPING\r\n".encode()
+def strict_context(ca):
+    """Checks certificates as Python does by default from 3.13 on."""
+    context = ssl.create_default_context(cadata=ca)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    return context
+
+
+def nats_says(address, user=None, password=None, ca=None, host=None, command=""):
+    """The answer to a command and a PING: PONG, an error, or nothing when the server hangs up."""
+    credentials = {} if user is None else {"user": user, "pass": password}
+    hello = f"CONNECT {json.dumps({'verbose': False, **credentials})}\r\n{command}PING\r\n".encode()
     with socket.create_connection((address, 4222), timeout=30) as plain:
         assert plain.makefile("rb").readline().startswith(b"INFO ")
-        stream = ssl.create_default_context(cadata=ca).wrap_socket(plain, server_hostname=host) if ca else plain
+        stream = strict_context(ca).wrap_socket(plain, server_hostname=host) if ca else plain
         with stream:
             stream.sendall(hello)
             try:

@@ -7,8 +7,10 @@ image:
 imagePullSecrets: []
 
 # The namespaces whose pools are served, and the only ones where warmpod may touch pods.
-# They must exist. Empty: all namespaces.
+# They must exist. Empty: all namespaces but the release's, where a pool's pod could mount warmpod's Secrets.
 namespaces: []
+# With no `namespaces`, serve the release's namespace too.
+serveReleaseNamespace: false
 
 crd:
   # Install and upgrade the WarmPool resource definition. An uninstall always leaves it.
@@ -22,7 +24,11 @@ api:
     port: 7070
     annotations: {}
   tls:
-    # A Secret with tls.crt and tls.key, and ca.crt if an adapter is enabled. Empty: plain text.
+    # null: on, but a running API that serves plain text goes on with that until this is true.
+    enabled: null
+    # More names and addresses for the generated certificate, such as a load balancer's.
+    extraHosts: []
+    # A Secret with tls.crt and tls.key, and ca.crt if an adapter is enabled. Empty: one is generated.
     secretName: ""
 
 # The five services. Each also takes `env`, added to the common one below.
@@ -76,7 +82,11 @@ gateway:
     port: 7080
     annotations: {}
   tls:
-    # A Secret with tls.crt and tls.key. Empty: plain text.
+    # null: on, but a running gateway that serves plain text goes on with that until this is true.
+    enabled: null
+    # More names and addresses for the generated certificate, such as a load balancer's.
+    extraHosts: []
+    # A Secret with tls.crt and tls.key. Empty: one is generated.
     secretName: ""
 functionRunner:
   # Evaluate KRM functions for Porch, in place of its own function runner.
@@ -147,7 +157,8 @@ postgres:
     secretName: ""
     urlKey: url
   tls:
-    # A Secret with ca.crt, and for the bundled server also tls.crt and tls.key. Makes TLS required.
+    # A Secret with ca.crt, and for the bundled server also tls.crt and tls.key.
+    # Empty: the bundled server gets a generated one, and an external one is used as its URL says.
     secretName: ""
   # The rest is for the bundled server.
   # A Secret with the key `password`. Empty: one is generated, and kept across upgrades.
@@ -167,16 +178,18 @@ nats:
   external:
     # A Secret that holds a nats:// or tls:// URL. Setting it turns the bundled server off.
     secretName: ""
+    # In this key and the next, {service} stands for the service's name, so that each can have its own user.
     urlKey: url
     # The key of a .creds file in that Secret, if the URL holds no user and password.
     credsKey: ""
     # How many servers keep a copy of each stream.
     streamReplicas: 1
   tls:
-    # A Secret with ca.crt, and for the bundled server also tls.crt and tls.key. Makes TLS required.
+    # A Secret with ca.crt, and for the bundled server also tls.crt and tls.key.
+    # Empty: the bundled server gets a generated one, and an external one is used as its URL says.
     secretName: ""
   # The rest is for the bundled server.
-  # A Secret with the key `password`. Empty: one is generated, and kept across upgrades.
+  # A Secret with the key `password`, for a user `warmpod` that may do anything. No service uses it.
   passwordSecretName: ""
   image: nats:2.11-alpine
   resources: {requests: {cpu: 50m, memory: 64Mi}}

@@ -22,7 +22,12 @@ watcher prober cache evictor provisioner
 {{- end }}
 
 {{- define "warmpod.url" -}}
-{{ ternary "http" "https" (empty .Values.api.tls.secretName) }}://{{ include "warmpod.name" . }}.{{ .Release.Namespace }}.svc:{{ .Values.api.service.port }}
+{{ include "warmpod.scheme" (list . "api") }}://{{ include "warmpod.name" . }}.{{ .Release.Namespace }}.svc:{{ .Values.api.service.port }}
+{{- end }}
+
+{{/* The release's namespace, unless it is named as one to serve: a pool's pod there could mount warmpod's Secrets. */}}
+{{- define "warmpod.exceptNamespace" -}}
+{{- if not (or .Values.namespaces .Values.serveReleaseNamespace) }}{{ .Release.Namespace }}{{ end }}
 {{- end }}
 
 {{/* Takes (list $ COMPONENT). Free of versions, so that an upgrade restarts only what it changes. */}}

@@ -24,12 +24,16 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
-{{/* Takes (list $ SERVER): the source of a variable that holds a bundled server's password. */}}
-{{- define "warmpod.password" -}}
-{{- $own := (get (first .).Values (last .)).passwordSecretName -}}
+{{/* Takes $: the source of a variable that holds the bundled PostgreSQL's password. */}}
+{{- define "warmpod.postgresPassword" -}}
 secretKeyRef:
-  name: {{ $own | default (printf "%s-%s" (include "warmpod.name" (first .)) (last .)) | quote }}
+  name: {{ .Values.postgres.passwordSecretName | default (printf "%s-postgres" (include "warmpod.name" .)) | quote }}
   key: password
+{{- end }}
+
+{{/* Takes (list $ SERVICE): the source of a variable that holds its password for the bundled NATS. */}}
+{{- define "warmpod.natsPassword" -}}
+secretKeyRef: {name: {{ include "warmpod.name" (first .) }}-nats-users, key: {{ last . }}}
 {{- end }}
 
 {{/* Takes a server's `persistence`. Ends a StatefulSet, from within its pod's list of volumes. */}}

@@ -1,4 +1,4 @@
-{{/* The environment of the services and adapters, by subject. Each takes $. */}}
+{{/* The environment of the services and adapters, by subject. Each takes $, unless it says otherwise. */}}
 
 {{- define "warmpod.postgresEnv" -}}
 {{- with .Values.postgres.external }}
@@ -10,34 +10,38 @@
 - name: DATABASE_URL
   value: postgres://warmpod@{{ include "warmpod.host" (list $ "postgres") }}:5432/warmpod
 - name: PGPASSWORD
-  valueFrom: {{- include "warmpod.password" (list $ "postgres") | nindent 4 }}
+  valueFrom: {{- include "warmpod.postgresPassword" $ | nindent 4 }}
 {{- end }}
 {{- end }}
-{{- if .Values.postgres.tls.secretName }}
+{{- if include "warmpod.tlsSecret" (list . "postgres") }}
 - {name: PGSSLMODE, value: verify-full}
 - {name: PGSSLROOTCERT, value: /etc/warmpod/postgres-ca/ca.crt}
 {{- end }}
 {{- end }}
 
+{{/* Takes (list $ SERVICE). */}}
 {{- define "warmpod.natsEnv" -}}
-{{- with .Values.nats.external }}
+{{- $ := first . }}
+{{- $service := last . -}}
+- {name: NATS_INBOX_PREFIX, value: _INBOX.{{ $service }}}
+{{- with $.Values.nats.external }}
 {{- if .secretName }}
 - name: NATS_URL
   valueFrom:
-    secretKeyRef: {name: {{ quote .secretName }}, key: {{ quote .urlKey }}}
+    secretKeyRef: {name: {{ quote .secretName }}, key: {{ replace "{service}" $service .urlKey | quote }}}
 - {name: NATS_REPLICAS, value: {{ quote .streamReplicas }}}
 {{- if .credsKey }}
-- {name: NATS_CREDS_FILE, value: /etc/warmpod/nats-creds/{{ .credsKey }}}
+- {name: NATS_CREDS_FILE, value: /etc/warmpod/nats-creds/{{ replace "{service}" $service .credsKey }}}
 {{- end }}
 {{- else }}
 - name: NATS_URL
   value: nats://{{ include "warmpod.host" (list $ "nats") }}:4222
-- {name: NATS_USER, value: warmpod}
+- {name: NATS_USER, value: {{ $service }}}
 - name: NATS_PASSWORD
-  valueFrom: {{- include "warmpod.password" (list $ "nats") | nindent 4 }}
+  valueFrom: {{- include "warmpod.natsPassword" (list $ $service) | nindent 4 }}
 {{- end }}
 {{- end }}
-{{- if .Values.nats.tls.secretName }}
+{{- if include "warmpod.tlsSecret" (list $ "nats") }}
 - {name: NATS_CA_FILE, value: /etc/warmpod/nats-ca/ca.crt}
 {{- end }}
 {{- end }}
@@ -48,7 +52,7 @@
 - {name: WARMPOD_MAX_WAITERS, value: {{ .Values.cache.maxWaiters | int | quote }}}
 - {name: WARMPOD_RETENTION, value: {{ .Values.cache.retention }}}
 - {name: WARMPOD_SHUTDOWN_DELAY, value: {{ .Values.cache.shutdownDelaySeconds }}s}
-{{- if .Values.api.tls.secretName }}
+{{- if include "warmpod.tlsSecret" (list . "api") }}
 - {name: WARMPOD_TLS_CERT_FILE, value: /etc/warmpod/api-tls/tls.crt}
 - {name: WARMPOD_TLS_KEY_FILE, value: /etc/warmpod/api-tls/tls.key}
 {{- end }}
@@ -64,14 +68,14 @@
 {{- define "warmpod.clientEnv" -}}
 - {name: WARMPOD_URL, value: {{ include "warmpod.url" . | quote }}}
 - {name: WARMPOD_TOKEN_FILE, value: /etc/warmpod/token/token}
-{{- if .Values.api.tls.secretName }}
+{{- if include "warmpod.tlsSecret" (list . "api") }}
 - {name: WARMPOD_CA_FILE, value: /etc/warmpod/api-ca/ca.crt}
 {{- end }}
 {{- end }}
 
 {{- define "warmpod.clientVolumes" -}}
 token: {projected: {sources: [{serviceAccountToken: {audience: warmpod, path: token}}]}}
-{{- with .Values.api.tls.secretName }}
+{{- with include "warmpod.tlsSecret" (list . "api") }}
 api-ca: {{ include "warmpod.secretVolume" (list . "ca.crt") }}
 {{- end }}
 {{- end }}

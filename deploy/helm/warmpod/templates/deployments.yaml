@@ -7,9 +7,12 @@ kubernetes: {{ ne $service "prober" }}
 ports: {api: 7070}
 {{- end }}
 env:
-  {{- include "warmpod.natsEnv" $ | nindent 2 }}
+  {{- include "warmpod.natsEnv" . | nindent 2 }}
   {{- if eq $service "watcher" }}
   {{- include "warmpod.namespacesEnv" $ | nindent 2 }}
+  {{- with include "warmpod.exceptNamespace" $ }}
+  - {name: WARMPOD_EXCEPT_NAMESPACE, value: {{ quote . }}}
+  {{- end }}
   {{- else }}
   {{- include "warmpod.postgresEnv" $ | nindent 2 }}
   {{- end }}
@@ -17,19 +20,19 @@ env:
   {{- include "warmpod.cacheEnv" $ | nindent 2 }}
   {{- end }}
 volumes:
-  {{- if and $.Values.postgres.tls.secretName (ne $service "watcher") }}
-  postgres-ca: {{ include "warmpod.secretVolume" (list $.Values.postgres.tls.secretName "ca.crt") }}
+  {{- with and (ne $service "watcher") (include "warmpod.tlsSecret" (list $ "postgres")) }}
+  postgres-ca: {{ include "warmpod.secretVolume" (list . "ca.crt") }}
   {{- end }}
-  {{- with $.Values.nats.tls.secretName }}
+  {{- with include "warmpod.tlsSecret" (list $ "nats") }}
   nats-ca: {{ include "warmpod.secretVolume" (list . "ca.crt") }}
   {{- end }}
   {{- with $.Values.nats.external }}
   {{- if and .secretName .credsKey }}
-  nats-creds: {{ include "warmpod.secretVolume" (list .secretName .credsKey) }}
+  nats-creds: {{ include "warmpod.secretVolume" (list .secretName (replace "{service}" $service .credsKey)) }}
   {{- end }}
   {{- end }}
-  {{- if and $.Values.api.tls.secretName (eq $service "cache") }}
-  api-tls: {{ include "warmpod.secretVolume" (list $.Values.api.tls.secretName "tls.crt" "tls.key") }}
+  {{- with and (eq $service "cache") (include "warmpod.tlsSecret" (list $ "api")) }}
+  api-tls: {{ include "warmpod.secretVolume" (list . "tls.crt" "tls.key") }}
   {{- end }}
 {{- end }}
 

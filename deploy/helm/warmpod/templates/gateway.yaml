@@ -22,13 +22,13 @@ env:
   {{- with $values.defaultPool }}
   - {name: WARMPOD_DEFAULT_POOL, value: {{ quote . }}}
   {{- end }}
-  {{- if $values.tls.secretName }}
+  {{- if include "warmpod.tlsSecret" (list . "gateway") }}
   - {name: WARMPOD_TLS_CERT_FILE, value: /etc/warmpod/gateway-tls/tls.crt}
   - {name: WARMPOD_TLS_KEY_FILE, value: /etc/warmpod/gateway-tls/tls.key}
   {{- end }}
 volumes:
   {{- include "warmpod.clientVolumes" . | nindent 2 }}
-  {{- with $values.tls.secretName }}
+  {{- with include "warmpod.tlsSecret" (list . "gateway") }}
   gateway-tls: {{ include "warmpod.secretVolume" (list . "tls.crt" "tls.key") }}
   {{- end }}
 {{- end }}

@@ -1,16 +1,28 @@
 {{- define "warmpod.natsConfig" -}}
 port: 4222
 jetstream { store_dir: /data, max_file_store: 1GB }
-authorization { user: warmpod, password: $QUOTED_PASSWORD, timeout: 5 }
-{{- if .Values.nats.tls.secretName }}
 tls { cert_file: /etc/warmpod/tls/tls.crt, key_file: /etc/warmpod/tls/tls.key, timeout: 5 }
-{{- end }}
+authorization {
+  timeout: 5
+  users: [
+    {{- range $user, $may := .Files.Get "files/nats-users.yaml" | fromYaml }}
+    {
+      user: {{ $user }}
+      password: $QUOTED_{{ upper $user }}
+      permissions: { publish: {{ toRawJson $may.publish }}, subscribe: {{ toRawJson $may.subscribe }} }
+    }
+    {{- end }}
+    {{- if .Values.nats.passwordSecretName }}
+    { user: warmpod, password: $QUOTED_WARMPOD }
+    {{- end }}
+  ]
+}
 {{- end }}
 
 {{- if not .Values.nats.external.secretName }}
 {{- $this := list . "nats" }}
 {{- $name := printf "%s-nats" (include "warmpod.name" .) }}
-{{- $tls := .Values.nats.tls.secretName }}
+{{- $tls := include "warmpod.tlsSecret" $this }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "warmpod.metadata" $this | nindent 2 }}
@@ -45,11 +57,19 @@ spec:
         - name: nats
           image: {{ quote .Values.nats.image }}
           args: [--config, /etc/warmpod/config/nats.conf]
+          # NATS parses a variable as configuration, and would take 12k3 for a bad number unless it is quoted.
           env:
-            - name: PASSWORD
-              valueFrom: {{- include "warmpod.password" $this | nindent 16 }}
-            # NATS parses a variable as configuration, and would take 12k3 for a bad number.
-            - {name: QUOTED_PASSWORD, value: "'$(PASSWORD)'"}
+            {{- range include "warmpod.services" . | splitList " " }}
+            - name: {{ upper . }}
+              valueFrom: {{- include "warmpod.natsPassword" (list $ .) | nindent 16 }}
+            - {name: QUOTED_{{ upper . }}, value: "'$({{ upper . }})'"}
+            {{- end }}
+            {{- with .Values.nats.passwordSecretName }}
+            - name: WARMPOD
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: password}
+            - {name: QUOTED_WARMPOD, value: "'$(WARMPOD)'"}
+            {{- end }}
           ports:
             - {name: nats, containerPort: 4222}
           # The monitoring port stays closed, because it asks for no credentials.
@@ -67,13 +87,9 @@ spec:
           volumeMounts:
             - {name: data, mountPath: /data}
             - {name: config, mountPath: /etc/warmpod/config, readOnly: true}
-            {{- if $tls }}
             - {name: tls, mountPath: /etc/warmpod/tls, readOnly: true}
-            {{- end }}
       volumes:
         - {name: config, configMap: {name: {{ $name }}}}
-        {{- with $tls }}
-        - {name: tls, secret: {secretName: {{ quote . }}, defaultMode: 0440}}
-        {{- end }}
+        - {name: tls, secret: {secretName: {{ quote $tls }}, defaultMode: 0440}}
         {{- include "warmpod.dataVolume" .Values.nats.persistence }}
 {{- end }}

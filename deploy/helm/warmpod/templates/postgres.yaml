@@ -1,8 +1,8 @@
 {{- if not .Values.postgres.external.secretName }}
 {{- $this := list . "postgres" }}
 {{- $name := printf "%s-postgres" (include "warmpod.name" .) }}
-{{- $tls := .Values.postgres.tls.secretName }}
-{{- $access := printf "local all postgres peer\n%s warmpod warmpod all scram-sha-256\n" (ternary "host" "hostssl" (empty $tls)) }}
+{{- $tls := include "warmpod.tlsSecret" $this }}
+{{- $access := "local all postgres peer\nhostssl warmpod warmpod all scram-sha-256\n" }}
 {{- $files := dict "pg_hba.conf" $access "start.sh" (.Files.Get "files/start-postgres.sh") }}
 apiVersion: v1
 kind: ConfigMap
@@ -42,16 +42,14 @@ spec:
             - --unix_socket_directories=/tmp
             - --hba_file=/etc/warmpod/config/pg_hba.conf
             - --max_connections={{ int .Values.postgres.maxConnections }}
-            {{- if $tls }}
             - --ssl=on
             - --ssl_cert_file=/etc/warmpod/tls/tls.crt
             - --ssl_key_file=/etc/warmpod/tls/tls.key
-            {{- end }}
           env:
             - {name: PGDATA, value: /var/lib/postgresql/data/pgdata}
             - {name: PGHOST, value: /tmp}
             - name: PASSWORD
-              valueFrom: {{- include "warmpod.password" $this | nindent 16 }}
+              valueFrom: {{- include "warmpod.postgresPassword" . | nindent 16 }}
           ports:
             - {name: postgres, containerPort: 5432}
           # No liveness probe: a restart would only make a long crash recovery begin again.
@@ -69,14 +67,10 @@ spec:
             - {name: data, mountPath: /var/lib/postgresql/data}
             - {name: config, mountPath: /etc/warmpod/config, readOnly: true}
             - {name: tmp, mountPath: /tmp}
-            {{- if $tls }}
             - {name: tls, mountPath: /etc/warmpod/tls, readOnly: true}
-            {{- end }}
       volumes:
         - {name: config, configMap: {name: {{ $name }}}}
         - {name: tmp, emptyDir: {}}
-        {{- with $tls }}
-        - {name: tls, secret: {secretName: {{ quote . }}, defaultMode: 0440}}
-        {{- end }}
+        - {name: tls, secret: {secretName: {{ quote $tls }}, defaultMode: 0440}}
         {{- include "warmpod.dataVolume" .Values.postgres.persistence }}
 {{- end }}

@@ -1,0 +1,119 @@
+"""An upgrade from the released chart, whose callers use plain text, and the switch to TLS after it."""
+
+import subprocess
+
+import images
+from client import Client
+from commands import REPO, attempt, eventually, expect, expect_in, get, kubectl, names, output
+from links import check_servers_tls, expect_no_plain_text
+from release import SERVICES, SMALL, Release
+from report import check
+
+RELEASED = "ff8ed5d282381d8c7ffd1c84d3399dcd7870a161"
+POOL = "example"
+# One replica of each, and the default delay before a cache stops.
+VALUES = SMALL | {"cache": {"replicas": 1}, "gateway": {"enabled": True, "replicas": 1}}
+
+
+def released_chart(bed):
+    archive = bed.folder / "released.tar"
+    output("git", "-C", REPO, "archive", "-o", archive, RELEASED, "deploy/helm")
+    output("tar", "-xf", archive, "-C", bed.folder)
+    return bed.folder / "deploy/helm/warmpod"
+
+
+def run(bed):
+    release = Release(bed, "warmpod", bed.namespace("helm-released"))
+    team = bed.namespace("helm-holder")
+    for server in ("postgres", "nats"):
+        bed.volume(release.namespace, f"data-warmpod-{server}-0")
+    client = Client(team, "app", f"http://{release.host}:7070")
+    release.deploy("install", chart=released_chart(bed), tag=images.OLD_TAG, values=VALUES)
+    release.allow(client, "caller")
+    bed.pool(team, POOL)
+    bed.pool(release.namespace, POOL, warm=0)
+    bed.await_pool(team, POOL)
+    client.await_api()
+    held = client.lease(POOL)
+
+    check_refusals(release)
+    check_upgrade(bed, release, client, held)
+    check_servers_tls(release, release.authority())
+    check_switch(bed, release, client, held)
+
+
+def check_refusals(release):
+    with check("under `helm template`, which cannot see the plain text, the hook refuses to switch to TLS unasked"):
+        passed, log = release.sync_hooks(VALUES)
+        assert not passed
+        expect_in("set api.tls.enabled=false", log)
+
+    with check("an upgrade that would stop serving a pool in the release's namespace is refused, and changes nothing"):
+        eventually("the finalizer", lambda: get("-n", release.namespace, "warmpool", POOL)["metadata"].get("finalizers"))
+        before = names("replicasets,secrets", "-n", release.namespace, "-l", "owner!=helm")
+        try:
+            release.helm("upgrade", values=VALUES)
+        except AssertionError as refused:
+            expect_in("set serveReleaseNamespace=true", str(refused))
+        else:
+            raise AssertionError("the upgrade went through")
+        expect(names("replicasets,secrets", "-n", release.namespace, "-l", "owner!=helm"), before)
+    kubectl("-n", release.namespace, "delete", "warmpool", POOL, "--timeout=180s")
+
+
+def await_rollout(release, *components):
+    def is_done():
+        pods = release.pods(*components)
+        return len(pods) == len(components) and not any("deletionTimestamp" in pod["metadata"] for pod in pods)
+
+    eventually("the old pods to end", is_done)
+
+
+def expect_gateway_call(client, url, lease):
+    answer = client.call("GET", url, f"warmpod-namespace: {client.namespace}", f"warmpod-lease: {lease['id']}")
+    expect(answer, (200, f"hello from {lease['pod']['name']}"))
+
+
+def check_upgrade(bed, release, client, held):
+    password = release.secrets()["warmpod-postgres"]
+    hold = 'echo "$WARMPOD_ADDRESS" >/tmp/held; until [ -e /tmp/stop ]; do sleep 1; done; curl -fsS "$WARMPOD_ADDRESS"'
+    command = client.command("run", POOL, "--ttl", "60s", "--wait", "120s", "--", "sh", "-c", hold)
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    holder = bed.afterwards.enter_context(subprocess.Popen(["kubectl", *command], text=True, **quiet))
+    bed.afterwards.callback(holder.kill)
+    eventually("the holder's lease", lambda: attempt("kubectl", *client.inside("cat", "/tmp/held")).stdout)
+
+    release.deploy("upgrade", "--reset-then-reuse-values")
+    await_rollout(release, *SERVICES, "gateway")
+
+    with check("after an upgrade, plain-text callers renew, acquire and go through the gateway"):
+        expect(client.insist("renew", held["id"])["pod"], held["pod"])
+        client.reach(client.insist("acquire", POOL, "--key", "after"))
+        client.await_api(f"http://{release.host_of('gateway')}:7080/")
+        expect_gateway_call(client, f"http://{release.host_of('gateway')}:7080/", held)
+
+    with check("a command that held a pod through the upgrade still has it"):
+        kubectl(*client.inside("touch", "/tmp/stop"))
+        said = holder.communicate(timeout=180)[0]
+        assert holder.returncode == 0, said
+        expect_in("hello from", said)
+
+    with check("the upgrade keeps PostgreSQL's password, and ends the one that all shared for NATS"):
+        expect(release.secrets()["warmpod-postgres"], password)
+        expect(names("-n", release.namespace, "secret", "warmpod-nats"), [])
+
+
+def check_switch(bed, release, client, held):
+    with check("tls.enabled=true switches the API and the gateway to TLS, with the lease"):
+        ca = bed.authority(client.namespace, release.authority())
+        secure = Client(client.namespace, "secure", f"https://{release.host}:7070", ca)
+        release.allow(secure, "manager")
+        release.deploy("upgrade", "--reset-then-reuse-values", "--set=api.tls.enabled=true,gateway.tls.enabled=true")
+        await_rollout(release, "cache", "gateway")
+        gateway = f"{release.host_of('gateway')}:7080/"
+        secure.await_api()
+        secure.await_api(f"https://{gateway}")
+        expect(secure.warmpod("renew", held["id"])["pod"], held["pod"])
+        expect_gateway_call(secure, f"https://{gateway}", secure.lease(POOL))
+        for url in (client.url, f"http://{gateway}"):
+            expect_no_plain_text(client, url)
