@@ -22,14 +22,19 @@ pub fn postgres_url() -> String {
         .expect("run this with `make test`, or under `deploy/local/cluster exec`")
 }
 
+/// Installs the resource's definition that this build of the command prints.
+pub fn define_resource(warmpod: &str) {
+    run("sh", &["-c", r#""$0" crd | kubectl apply -f -"#, warmpod]);
+    run("kubectl", &["wait", "--for=condition=Established", "crd/warmpools.warmpod.dev"]);
+}
+
 /// Installs the resource's definition and the example's image, once.
 pub fn prepare() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         postgres_url();
         warmpod_runtime::install_crypto();
-        run("sh", &["-c", r#""$0" crd | kubectl apply -f -"#, &binary("warmpod")]);
-        run("kubectl", &["wait", "--for=condition=Established", "crd/warmpools.warmpod.dev"]);
+        define_resource(&binary("warmpod"));
         run(SCRIPT, &["program-image", IMAGE, &binary("warmpod-example")]);
     });
 }

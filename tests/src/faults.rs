@@ -1,20 +1,17 @@
 //! Real faults. Those that outlast a scenario are undone when their value is dropped.
 
-use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
 
-use crate::cluster::{SCRIPT, postgres_url, run};
-use crate::process::free_port;
+use crate::cluster::{SCRIPT, run};
+pub use crate::link::Link;
 use crate::{Kubernetes, Stack, eventually};
 
 /// Like `run`, but other tasks go on meanwhile.
-async fn run_aside(program: &'static str, args: &[&str]) {
+pub(crate) async fn run_aside(program: &'static str, args: &[&str]) {
     let args: Vec<String> = args.iter().map(|arg| arg.to_string()).collect();
     let task =
         tokio::task::spawn_blocking(move || run(program, &Vec::from_iter(args.iter().map(String::as_str))));
@@ -95,7 +92,7 @@ impl Drop for Crash {
 /// A dump of a stack's database.
 pub struct Backup(PathBuf);
 
-/// The loss of the database. The services are to be stopped before it is emptied or restored.
+/// The loss of the database. The services are to be stopped or cut off while it is emptied or restored.
 impl Stack {
     pub async fn back_up(&self) -> Backup {
         let file = self.folder.join("backup.dump");
@@ -105,7 +102,7 @@ impl Stack {
     }
 
     pub async fn empty_database(&self) {
-        let (url, server) = (self.database_url(), format!("{}/postgres", postgres_url()));
+        let (url, server) = (self.database_url(), format!("{}/postgres", self.server_url()));
         let name = url.rsplit('/').next().unwrap_or_default();
         let (drop, create) =
             (format!("DROP DATABASE {name} WITH (FORCE)"), format!("CREATE DATABASE {name}"));
@@ -194,43 +191,5 @@ impl Partition {
 impl Drop for Partition {
     fn drop(&mut self) {
         run("nft", &["delete", "table", "ip", &self.0]);
-    }
-}
-
-/// A TCP relay. Cutting it looks like a crash of the server: connections break, and new ones are refused.
-pub struct Link {
-    pub address: SocketAddr,
-    up: watch::Sender<bool>,
-}
-
-impl Link {
-    pub(crate) async fn to(server: &'static str) -> Link {
-        let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
-        let (up, mut state) = watch::channel(true);
-        tokio::spawn(async move {
-            while state.wait_for(|up| *up).await.is_ok() {
-                tokio::select! {
-                    () = relay(address, server) => {}
-                    _ = state.wait_for(|up| !up) => {}
-                }
-            }
-        });
-        Link { address, up }
-    }
-
-    pub fn set_up(&self, up: bool) {
-        self.up.send_replace(up);
-    }
-}
-
-async fn relay(address: SocketAddr, server: &'static str) {
-    let listener = TcpListener::bind(address).await.expect("the port is free");
-    let mut connections = tokio::task::JoinSet::new();
-    while let Ok((mut client, _)) = listener.accept().await {
-        connections.spawn(async move {
-            let mut server = TcpStream::connect(server).await?;
-            client.set_nodelay(true).and(server.set_nodelay(true))?;
-            tokio::io::copy_bidirectional(&mut client, &mut server).await
-        });
     }
 }

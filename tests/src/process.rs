@@ -29,6 +29,11 @@ pub fn free_port() -> u16 {
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("the ports never end")
 }
 
+fn log_to(command: &mut Command, log: &Path) {
+    let file = || OpenOptions::new().create(true).append(true).open(log).expect("the log can be written");
+    command.stdin(Stdio::null()).stdout(file()).stderr(file());
+}
+
 /// A child that can be paused, killed and started again. It ends when dropped.
 pub struct Process {
     pub name: String,
@@ -42,10 +47,16 @@ pub struct Process {
 impl Process {
     pub fn new(name: String, mut command: Command, folder: &Path, admin_port: u16) -> Process {
         let log = folder.join(format!("{name}.log"));
-        let file =
-            || OpenOptions::new().create(true).append(true).open(&log).expect("the log can be written");
-        command.stdin(Stdio::null()).stdout(file()).stderr(file());
+        log_to(&mut command, &log);
         Process { name, admin_port, command: Mutex::new(command), child: Mutex::default(), log }
+    }
+
+    /// From its next start, it is this program with the same settings.
+    pub fn set_program(&self, program: &str) {
+        let (mut old, mut new) = (self.command.lock(), Command::new(program));
+        new.args(old.get_args()).envs(old.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        log_to(&mut new, &self.log);
+        *old = new;
     }
 
     pub fn spawn(&self) {

@@ -16,6 +16,8 @@ pub struct Scenario {
     /// No other scenario runs meanwhile.
     pub exclusive: bool,
     pub cuttable_postgres: bool,
+    /// In place of the cluster's, so that it can fail over.
+    pub own_postgres: bool,
     pub log_level: &'static str,
 }
 
@@ -26,6 +28,7 @@ impl Scenario {
         cache_flags: &[],
         exclusive: false,
         cuttable_postgres: false,
+        own_postgres: false,
         log_level: "trace",
     };
     pub const REPLICATED: Scenario = Scenario { replicas: 2, ..Scenario::PLAIN };

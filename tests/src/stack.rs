@@ -8,6 +8,7 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use warmpod_client::{Client, Config, Reason, Token};
 
 use crate::faults::Link;
+use crate::postgres::Postgres;
 use crate::process::free_port;
 use crate::{Kubernetes, Process, Scenario, binary, cluster, eventually, seconds};
 
@@ -23,6 +24,7 @@ pub struct Stack {
     pub nats_url: String,
     /// The services reach Postgres through this, if the scenario asked for it.
     pub postgres_link: Option<Link>,
+    own_postgres: Option<Postgres>,
     pub services: Vec<Process>,
     /// Of each cache replica.
     pub urls: Vec<String>,
@@ -45,10 +47,8 @@ fn database(namespace: &str) -> String {
     namespace.replace('-', "_")
 }
 
-async fn administer(statement: String) {
-    let mut db = PgConnection::connect(&format!("{}/postgres", cluster::postgres_url()))
-        .await
-        .expect("Postgres is up");
+async fn administer(server_url: &str, statement: String) {
+    let mut db = PgConnection::connect(&format!("{server_url}/postgres")).await.expect("Postgres is up");
     sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut db).await.expect("the statement is valid");
 }
 
@@ -67,12 +67,13 @@ impl Stack {
         std::fs::create_dir(&folder).expect("a folder can be made");
         let kubernetes = Kubernetes::connect(namespace.clone()).await;
         kubernetes.create("namespaces", json!({"metadata": {"name": namespace}})).await;
-        administer(format!("CREATE DATABASE {}", database(&namespace))).await;
+        let own_postgres = if scenario.own_postgres { Some(Postgres::start(&folder).await) } else { None };
+        let server_url = own_postgres.as_ref().map_or_else(cluster::postgres_url, Postgres::url);
+        administer(&server_url, format!("CREATE DATABASE {}", database(&namespace))).await;
         let postgres_link =
             if scenario.cuttable_postgres { Some(Link::to("127.0.0.1:5432").await) } else { None };
-        let postgres = postgres_link
-            .as_ref()
-            .map_or_else(cluster::postgres_url, |link| format!("postgres://warmpod@{}", link.address));
+        let link = own_postgres.as_ref().map(|postgres| &postgres.link).or(postgres_link.as_ref());
+        let postgres = link.map_or(server_url, |link| format!("postgres://warmpod@{}", link.address));
 
         let (port, monitor) = (free_port().to_string(), free_port());
         let mut nats = Command::new("nats-server");
@@ -116,7 +117,19 @@ impl Stack {
         let (client, nats) =
             (connect(&urls[0], &namespace, &token), Process::new("nats".into(), nats, &folder, monitor));
         let log_level = scenario.log_level;
-        Stack { kubernetes, folder, nats, nats_url, postgres_link, services, urls, token, client, log_level }
+        Stack {
+            kubernetes,
+            folder,
+            nats,
+            nats_url,
+            postgres_link,
+            own_postgres,
+            services,
+            urls,
+            token,
+            client,
+            log_level,
+        }
     }
 
     /// The services start first, so every scenario shows that they wait for NATS and for the schema.
@@ -137,7 +150,11 @@ impl Stack {
     pub(crate) async fn clean_up(&self) {
         self.services.iter().chain([&self.nats]).for_each(Process::kill);
         self.kubernetes.clean_up().await;
-        administer(format!("DROP DATABASE {} WITH (FORCE)", database(self.namespace()))).await;
+        if let Some(postgres) = &self.own_postgres {
+            return postgres.stop();
+        }
+        let drop = format!("DROP DATABASE {} WITH (FORCE)", database(self.namespace()));
+        administer(&self.server_url(), drop).await;
     }
 
     pub fn namespace(&self) -> &str {
@@ -154,8 +171,16 @@ impl Stack {
         connect(&self.urls[replica % self.urls.len()], self.namespace(), token)
     }
 
+    pub fn postgres(&self) -> &Postgres {
+        self.own_postgres.as_ref().expect("the scenario asked for its own Postgres")
+    }
+
+    pub(crate) fn server_url(&self) -> String {
+        self.own_postgres.as_ref().map_or_else(cluster::postgres_url, Postgres::url)
+    }
+
     pub fn database_url(&self) -> String {
-        format!("{}/{}", cluster::postgres_url(), database(self.namespace()))
+        format!("{}/{}", self.server_url(), database(self.namespace()))
     }
 
     pub async fn database(&self) -> PgConnection {
