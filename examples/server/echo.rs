@@ -45,6 +45,7 @@ async fn echo(
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     }
+    let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
     Ok(([("echo-peer", peer.to_string())], body).into_response())
 }
 

@@ -1,14 +1,15 @@
 //! A small server to run in pools: HTTP and gRPC health on port 8080, a folder of files, echoes, and an
-//! `onLease` hook at /lease.
+//! `onLease` hook at /lease, which takes only what warmpod has signed.
 //!
 //! With POD_UID set, as from the downward API, each reply names its pod in `warmpod-pod-uid`.
 
 mod echo;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 
+use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
@@ -16,9 +17,15 @@ use axum::middleware;
 use axum::response::Response;
 use axum::routing::get;
 use axum::serve::ListenerExt;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::signal::unix::{SignalKind, signal};
 
 const BODY_LIMIT: usize = 64 << 20;
+/// The first serves both families. The second is for a kernel without IPv6.
+const ADDRESSES: [SocketAddr; 2] = [
+    SocketAddr::new(IpAddr::V6(Ipv6Addr::UNSPECIFIED), 8080),
+    SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 8080),
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> io::Result<()> {
@@ -41,7 +48,7 @@ async fn main() -> io::Result<()> {
         .layer(DefaultBodyLimit::max(BODY_LIMIT));
     let (_reporter, health) = tonic_health::server::health_reporter();
     let routes = tonic::service::Routes::from(routes).add_service(health).into_axum_router();
-    let listener = tokio::net::TcpListener::bind("0.0.0.0:8080").await?;
+    let listener = tokio::net::TcpListener::bind(&ADDRESSES[..]).await?;
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     let routes = routes.layer(middleware::map_response(sign));
     tokio::select! {
@@ -72,9 +79,16 @@ async fn remove(Path(name): Path<String>) -> Result<(), StatusCode> {
 
 /// Keeps the lease's ID and its payload, a line apart. It fails while there is a file named `refuse`.
 async fn take_lease(headers: HeaderMap, payload: Bytes) -> Result<(), StatusCode> {
+    let header = |name| headers.get(name).map_or(&[][..], HeaderValue::as_bytes);
+    let signed = [header("warmpod-lease-id"), b"\n", &payload].concat();
+    verify(&signed, header("warmpod-signature")).ok_or(StatusCode::FORBIDDEN)?;
     if file("refuse")?.exists() {
         return Err(StatusCode::INTERNAL_SERVER_ERROR);
     }
-    let id = headers.get("warmpod-lease-id").map_or(&[][..], HeaderValue::as_bytes);
-    write(Path("lease".into()), [id, b"\n", &payload].concat().into()).await
+    write(Path("lease".into()), signed.into()).await
+}
+
+fn verify(signed: &[u8], signature: &[u8]) -> Option<()> {
+    let key = BASE64_STANDARD.decode(std::env::var("WARMPOD_HOOK_PUBLIC_KEY").ok()?).ok()?;
+    UnparsedPublicKey::new(&ED25519, key).verify(signed, &BASE64_STANDARD.decode(signature).ok()?).ok()
 }

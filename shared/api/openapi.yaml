@@ -429,12 +429,13 @@ components:
           type: array
           items:
             type: string
-            x-extensible-enum: [SILENT, RESTARTED, DRAINING, WANTED]
+            x-extensible-enum: [SILENT, RESTARTED, DRAINING, WANTED, METADATA_REFUSED]
             description: |
               - SILENT: the pod is suspected of not answering.
               - RESTARTED: a container has restarted since the grant.
               - DRAINING: the pod takes no new lease.
               - WANTED: others are waiting, so give the lease back if it is idle.
+              - METADATA_REFUSED: Kubernetes refused the lease's labels or annotations.
         noticeMessages: {$ref: "#/components/schemas/Strings", description: The cause of each notice.}
         labels: {$ref: "#/components/schemas/Strings"}
         annotations: {$ref: "#/components/schemas/Strings"}

@@ -45,7 +45,6 @@ spec:
               required: [probe, template]
               x-kubernetes-validations:
                 - rule: self.warm <= self.max
-                  messageExpression: '"warm (%d) must not be above max (%d)".format([self.warm, self.max])'
                   message: warm must not be above max
                 - rule: has(self.sharing) == has(oldSelf.sharing)
                   message: sharing cannot be added or removed; make a new pool
@@ -127,12 +126,20 @@ spec:
                       description: How long a lease lasts without a renewal, unless its caller asks otherwise.
                       type: string
                       maxLength: 32
+                      pattern: '(?i)^\s*(?:\+?[0-9.]+(?:e[-+]?[0-9]+)?|(?:[0-9][0-9. ]*(?:ns|nsec|nanos|us|usec|µs|ms|msec|millis|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|months?|y|yrs?|years?)\s*)+)\s*$'
                       default: 60s
                     maxDuration:
                       description: How long a lease lasts at most, however often it is renewed.
                       type: string
                       maxLength: 32
+                      pattern: '(?i)^\s*(?:\+?[0-9.]+(?:e[-+]?[0-9]+)?|(?:[0-9][0-9. ]*(?:ns|nsec|nanos|us|usec|µs|ms|msec|millis|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|months?|y|yrs?|years?)\s*)+)\s*$'
                       default: 24h
+                    drainTimeout:
+                      description: How long a node's drain waits for a lease, which then ends. "0s" for not at all.
+                      type: string
+                      maxLength: 32
+                      pattern: '(?i)^\s*(?:\+?[0-9.]+(?:e[-+]?[0-9]+)?|(?:[0-9][0-9. ]*(?:ns|nsec|nanos|us|usec|µs|ms|msec|millis|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|months?|y|yrs?|years?)\s*)+)\s*$'
+                      default: 1h
                     metadataPrefixes:
                       description: >-
                         What the keys of a lease's labels and annotations may start with, such as example.com/.
@@ -176,21 +183,25 @@ spec:
                   description: How long a scheduled pod may take to become ready and answer.
                   type: string
                   maxLength: 32
+                  pattern: '(?i)^\s*(?:\+?[0-9.]+(?:e[-+]?[0-9]+)?|(?:[0-9][0-9. ]*(?:ns|nsec|nanos|us|usec|µs|ms|msec|millis|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|months?|y|yrs?|years?)\s*)+)\s*$'
                   default: 10m
                 suspectGrace:
                   description: How long a free pod may stay silent before it is deleted.
                   type: string
                   maxLength: 32
+                  pattern: '(?i)^\s*(?:\+?[0-9.]+(?:e[-+]?[0-9]+)?|(?:[0-9][0-9. ]*(?:ns|nsec|nanos|us|usec|µs|ms|msec|millis|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|months?|y|yrs?|years?)\s*)+)\s*$'
                   default: 30s
                 idleTimeout:
                   description: A free pod beyond `warm` is deleted once it has been idle for this long.
                   type: string
                   maxLength: 32
+                  pattern: '(?i)^\s*(?:\+?[0-9.]+(?:e[-+]?[0-9]+)?|(?:[0-9][0-9. ]*(?:ns|nsec|nanos|us|usec|µs|ms|msec|millis|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|months?|y|yrs?|years?)\s*)+)\s*$'
                   default: 5m
                 maxAge:
                   description: A pod is not granted once it has been ready for this long. Off when absent.
                   type: string
                   maxLength: 32
+                  pattern: '(?i)^\s*(?:\+?[0-9.]+(?:e[-+]?[0-9]+)?|(?:[0-9][0-9. ]*(?:ns|nsec|nanos|us|usec|µs|ms|msec|millis|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|months?|y|yrs?|years?)\s*)+)\s*$'
                 update:
                   type: object
                   default: {}

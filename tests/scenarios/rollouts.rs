@@ -18,9 +18,16 @@ fn in_a_rolling_update_old_pods_serve_until_new_ones_are_ready() {
         stack.fill("p", json!({"warm": 3, "template": version("old")})).await;
         stack.edit("p", json!({"template": broken()})).await;
         stack.explained("p", "Degraded", &["ErrImagePull", "ImagePullBackOff"]).await;
-        stack.explained("p", "UpToDate", &["RollingOut"]).await;
-        let held = stack.client.acquire("p", at_once()).await.unwrap();
-        assert_eq!(version_of(stack, pod_of(&held)).await, "old");
+        let message = stack.explained("p", "UpToDate", &["RevisionFailing"]).await;
+        assert_says(&message, "local.test/missing:1");
+        assert_says(&pool_event(stack, "RevisionFailing").await, "serves meanwhile");
+        // More than were free at the edit.
+        let leases = join_all((0..5).map(|_| stack.acquire("p"))).await;
+        let held = leases[0].clone();
+        for lease in &leases {
+            assert_eq!(version_of(stack, pod_of(lease)).await, "old");
+        }
+        stack.free_pods("p", 3).await;
         assert_eq!(stack.events("p", "Retired").await, []);
 
         stack.edit("p", json!({"template": version("new")})).await;
@@ -32,15 +39,71 @@ fn in_a_rolling_update_old_pods_serve_until_new_ones_are_ready() {
 }
 
 #[test]
-fn a_full_pool_risks_one_pod_on_a_broken_template() {
+fn a_full_pool_lends_one_place_to_a_broken_template_and_takes_it_back() {
     Scenario::PLAIN.run(async |stack| {
         stack.fill("p", json!({"warm": 3, "max": 3})).await;
         stack.edit("p", json!({"template": broken()})).await;
         stack.explained("p", "Degraded", &["ErrImagePull", "ImagePullBackOff"]).await;
-        throughout(seconds(3), async || assert_eq!(stack.events("p", "Retired").await.len(), 1)).await;
+        stack.status("p", "is whole again", |status| status["ready"] == 3 && status["starting"] == 0).await;
+        assert_eq!(stack.events("p", "Retired").await.len(), 2);
+        stack.explained("p", "UpToDate", &["RevisionFailing"]).await;
 
         stack.edit("p", json!({"template": version("new")})).await;
         stack.status("p", "is up to date", |status| status["outdated"] == 0 && status["ready"] == 3).await;
+    });
+}
+
+#[test]
+fn a_template_that_the_api_server_would_refuse_costs_no_pod() {
+    Scenario::PLAIN.run(async |stack| {
+        join_all([("rolling", "Rolling", 1), ("strict", "Strict", 1), ("empty", "Strict", 0)].map(
+            async |(pool, kind, warm)| {
+                stack.fill(pool, json!({"warm": warm, "max": 1, "update": {"type": kind}})).await;
+                stack
+                    .edit(
+                        pool,
+                        json!({"template": template(json!({"imagePullPolicy": "Sometimes"}), json!({}))}),
+                    )
+                    .await;
+                assert_says(&stack.explained(pool, "Degraded", &["CreateRefused"]).await, "Sometimes");
+                throughout(seconds(2), async || assert_eq!(stack.events(pool, "Retired").await, [])).await;
+            },
+        ))
+        .await;
+        stack.acquire("rolling").await;
+    });
+}
+
+#[test]
+fn old_free_pods_make_room_when_they_hold_all_that_the_cluster_has() {
+    Scenario::PLAIN.run(async |stack| {
+        // Each node has this port once, as it might a GPU.
+        let ports = json!({"ports": [{"name": "http", "containerPort": 8080, "hostPort": 0}, {"containerPort": 9, "hostPort": 8093}]});
+        let version = |name| merge(template(ports.clone(), json!({})), json!({"metadata": {"labels": {"version": name}}}));
+        stack.fill("p", json!({"warm": 2, "template": version("old")})).await;
+        stack.edit("p", json!({"template": version("new")})).await;
+        stack.status("p", "is up to date", |status| status["outdated"] == 0 && status["ready"] == 2).await;
+    });
+}
+
+#[test]
+fn a_pool_that_only_the_bus_declares_starts_no_pod() {
+    use warmpod_bus::{Message, Report};
+    Scenario::PLAIN.run(async |stack| {
+        stack.apply("p", json!({"warm": 0})).await;
+        let mut pool = stack.kubernetes.get("warmpools/p").await.unwrap();
+        (pool["spec"]["warm"], pool["spec"]["template"]) = (json!(2), version("forged"));
+        pool["metadata"]["generation"] = json!(7);
+        let edited = warmpod_crd::report(&serde_json::from_value(pool).unwrap());
+        let made_up = warmpod_model::PoolReport { uid: "made-up".into(), name: "q".into(), ..edited.clone() };
+        for report in [edited, made_up] {
+            stack.publish("warmpod.facts.pool", Report::Pool(Box::new(report)).encode()).await;
+        }
+        let mut db = stack.database().await;
+        let undone = "SELECT count(*) = 2 FROM pools WHERE generation = 1 OR gone_at IS NOT NULL";
+        eventually("both are undone", async || sqlx::query_scalar(undone).fetch_one(&mut db).await.unwrap())
+            .await;
+        assert_eq!(stack.client.pods(None, true).await.unwrap(), []);
     });
 }
 

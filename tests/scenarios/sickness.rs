@@ -70,15 +70,14 @@ async fn assert_lost(stack: &Stack, lease: &Lease, reason: &str) {
 #[test]
 fn the_holder_of_a_deleted_pod_is_told_why() {
     Scenario::PLAIN.run(async |stack| {
-        stack.fill("p", json!({"warm": 3, "max": 3})).await;
+        stack.fill("p", json!({"warm": 3, "max": 3, "lease": {"ttl": "10m", "drainTimeout": "0s"}})).await;
         let (deleted, forced, drained) =
             (stack.acquire("p").await, stack.acquire("p").await, stack.acquire("p").await);
         let watch = stack.client.watch(&deleted.id).await.unwrap();
         stack.kubernetes.delete(&format!("pods/{}", pod_of(&deleted))).await;
         stack.kubernetes.delete(&format!("pods/{}?gracePeriodSeconds=0", pod_of(&forced))).await;
-        let eviction =
-            json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod_of(&drained)}});
-        stack.kubernetes.create(&format!("pods/{}/eviction", pod_of(&drained)), eviction).await;
+        labelled(stack, &drained).await;
+        evict(stack, pod_of(&drained)).await.unwrap();
 
         assert_eq!(watch.collect::<Vec<_>>().await.pop().unwrap().unwrap().state(), State::Lost);
         assert_lost(stack, &deleted, "Deleted").await;

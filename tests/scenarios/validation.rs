@@ -6,7 +6,10 @@ use crate::prelude::*;
 fn the_api_server_refuses_what_the_schema_can_tell() {
     Scenario::PLAIN.run(async |stack| {
         for (spec, cause) in [
-            (json!({"warm": 5, "max": 2}), "warm (5) must not be above max (2)"),
+            (json!({"warm": 5, "max": 2}), "warm must not be above max"),
+            (json!({"startTimeout": "ten minutes"}), "spec.startTimeout"),
+            (json!({"lease": {"drainTimeout": "5 minuts"}}), "spec.lease.drainTimeout"),
+            (json!({"idleTimeout": "-5m"}), "spec.idleTimeout"),
             (json!({"warm": -1}), "spec.warm"),
             (json!({"max": 10_001}), "less than or equal to 10000"),
             (json!({"probe": null}), "spec.probe: Required value"),
@@ -20,11 +23,16 @@ fn the_api_server_refuses_what_the_schema_can_tell() {
         }
         assert_says(&stack.kubernetes.call("POST", "warmpools", manifest(&"p".repeat(64), json!({}))).await.unwrap_err().1, "63");
 
+        for typed in ["5 minutes", "1h30m", "1h 30min", "1.5h", " 90S ", "2d", "30"] {
+            assert!(warmpod_model::parse_duration(typed).is_ok(), "{typed}");
+            stack.kubernetes.create("warmpools?dryRun=All", manifest("p", json!({"maxAge": typed}))).await;
+        }
+
         let least = json!({"probe": {"tcpSocket": {"port": 1}}, "template": {}, "lease": null});
         let spec = stack.kubernetes.create("warmpools?dryRun=All", manifest("p", least)).await["spec"].take();
         let defaults = json!({
             "warm": 1, "max": 10, "template": {}, "probe": {"tcpSocket": {"port": 1}, "timeoutSeconds": 1, "periodSeconds": 10},
-            "lease": {"ttl": "60s", "maxDuration": "24h"}, "update": {"type": "Rolling"},
+            "lease": {"ttl": "60s", "maxDuration": "24h", "drainTimeout": "1h"}, "update": {"type": "Rolling"},
             "startTimeout": "10m", "suspectGrace": "30s", "idleTimeout": "5m",
         });
         assert_eq!(spec, defaults);
@@ -41,7 +49,7 @@ fn any_other_invalid_pool_is_explained_and_disturbs_no_other() {
                 json!({"probe": {"httpGet": {"port": "web"}}}),
                 r#"no container port is named "web"; the template has http"#,
             ),
-            (json!({"startTimeout": "ten minutes"}), r#"spec.startTimeout: "ten minutes" is not a duration"#),
+            (json!({"startTimeout": "10M"}), r#"spec.startTimeout: "10M" is not a duration"#),
             (
                 json!({"template": {"spec": {"containers": "none"}}}),
                 "spec.template.spec.containers: invalid type",
@@ -67,7 +75,7 @@ fn any_other_invalid_pool_is_explained_and_disturbs_no_other() {
         stack.service("watcher").start().await;
         let pool = format!("a.{}", "p".repeat(61));
         stack.fill(&pool, json!({})).await;
-        stack.edit(&pool, json!({"idleTimeout": "never"})).await;
+        stack.edit(&pool, json!({"idleTimeout": "400d"})).await;
         assert_says(
             &stack.explained(&pool, "Valid", &["InvalidSpec"]).await,
             "the last valid spec stays in force",

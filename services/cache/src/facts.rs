@@ -68,7 +68,13 @@ async fn apply(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
                 }
             }
             Report::Pool(pool) => {
-                if store.put_pool(pool).await? {
+                let is_news = store.put_pool(pool).await?;
+                // The provisioner looks at a changed pool anyway, and puts the finalizer back when it does.
+                if !is_news && pool.unprotected && pool.spec.is_ok() {
+                    store.ask_recount(std::slice::from_ref(&pool.uid), None).await?;
+                    ledger.outbox.demand(&pool.uid);
+                }
+                if is_news {
                     span!(trace, "apply pool", namespace = pool.namespace, pool = pool.name).in_scope(|| {
                         tracing::info!(
                             generation = pool.generation,
@@ -79,12 +85,12 @@ async fn apply(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
                     });
                 }
             }
-            Report::PoolCensus { scope, version, uids } => {
-                store
-                    .keep_pools(scope, *version, uids)
-                    .await?
-                    .iter()
-                    .for_each(|uid| ledger.outbox.demand(uid));
+            Report::PoolCensus { scope, version, uids, relisted } => {
+                let mut changed = store.keep_pools(scope, *version, uids).await?;
+                if *relisted {
+                    changed.extend(store.ask_recount(uids, Some(scope)).await?);
+                }
+                changed.iter().for_each(|uid| ledger.outbox.demand(uid));
             }
             Report::View { scope, at } => store.record_view(scope, *at).await?,
         }

@@ -1,7 +1,6 @@
 //! Every change that this replica makes to a pod goes through here, to be counted and announced.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use warmpod_bus::News;
 use warmpod_model::{Ending, EventKind, PodKey};
@@ -9,6 +8,9 @@ use warmpod_runtime::metrics::Counters;
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::{Applied, Result, Store, Told};
 
+use crate::continuity::Witnesses;
+use crate::excuses::Excuses;
+use crate::lookup::Lookup;
 use crate::outbox::Outbox;
 use crate::signals::Signals;
 
@@ -47,6 +49,13 @@ pub struct Ledger {
     pub store: Store,
     /// Connections for grants alone, which so queue behind no other work and find their plans ready.
     pub grants: Store,
+    /// For renewals and the heartbeat alone, so that no lease expires because other calls are many.
+    pub renewals: Store,
+    /// For lists, which may be long and slow, and so hold up only each other.
+    pub lists: Store,
+    pub lookup: Lookup,
+    pub witnesses: Witnesses,
+    pub excuses: Excuses,
     pub outbox: Outbox,
     /// By pool UID: it may have a slot to give.
     pub restocked: Signals,
@@ -54,20 +63,23 @@ pub struct Ledger {
     pub demanded: Signals,
     /// By pod name: something has happened to it.
     pub changed: Signals,
-    renewal_failed: AtomicBool,
 }
 
 impl Ledger {
-    pub fn new(store: Store, grants: Store) -> Ledger {
+    pub fn new(store: Store, lookup: Lookup) -> Ledger {
         LazyLock::force(&METRICS);
         Ledger {
+            grants: store.beside(6),
+            renewals: store.beside(3),
+            lists: store.beside(2),
             store,
-            grants,
+            lookup,
+            witnesses: Witnesses::default(),
+            excuses: Excuses::default(),
             outbox: Outbox::default(),
             restocked: Signals::default(),
             demanded: Signals::default(),
             changed: Signals::default(),
-            renewal_failed: AtomicBool::new(false),
         }
     }
 
@@ -85,16 +97,6 @@ impl Ledger {
     /// Those of shared leases, which change no pod.
     pub fn count_releases(&self, count: usize) {
         METRICS.ended.add("RELEASED", count as u64);
-    }
-
-    /// A renewal failed through no fault of its holder, so leases get the same grace as after an outage.
-    pub fn note_failed_renewal(&self) {
-        self.renewal_failed.store(true, Ordering::Relaxed);
-    }
-
-    /// It goes by the connections for grants, so that no caller is the first to find them broken.
-    pub async fn beat(&self) -> Result<()> {
-        self.grants.beat(self.renewal_failed.swap(false, Ordering::Relaxed)).await
     }
 
     pub async fn expire(&self) -> Result<()> {

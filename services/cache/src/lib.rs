@@ -2,10 +2,13 @@
 
 mod api;
 mod batch;
+mod continuity;
+mod excuses;
 mod facts;
 mod gauges;
 mod grant;
 mod ledger;
+mod lookup;
 mod outbox;
 mod signals;
 
@@ -26,8 +29,10 @@ use warmpod_runtime::workers::every;
 use warmpod_store::{Store, StoreArgs};
 
 use crate::api::Api;
+use crate::continuity::Continuity;
 use crate::grant::Granter;
 use crate::ledger::Ledger;
+use crate::lookup::Lookup;
 
 const SECOND: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_secs(86_400);
@@ -35,7 +40,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 #[derive(clap::Args)]
 pub struct Args {
     /// Where the lease API is served, as gRPC and as HTTP
-    #[arg(long, env = "WARMPOD_LISTEN", default_value = "0.0.0.0:7070", value_name = "ADDR")]
+    #[arg(long, env = "WARMPOD_LISTEN", default_value = "[::]:7070", value_name = "ADDR")]
     listen: SocketAddr,
     /// How callers are checked
     #[arg(long, env = "WARMPOD_AUTH", default_value = "kubernetes", ignore_case = true)]
@@ -67,13 +72,15 @@ pub struct Args {
 pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     let tls =
         args.tls_cert_file.zip(args.tls_key_file).map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
-    let (store, grants) = (Store::open(&args.store, 10)?, Store::open(&args.store, 6)?);
+    let store = Store::open(&args.store, 7)?;
     let auth = Auth::new(args.auth, args.max_staleness, &service).await?;
     let bus = Bus::connect(&args.bus, &service).await?;
     service.wait_for("Postgres", || store.migrate()).await;
 
     let closing = CancellationToken::new();
-    let ledger = Arc::new(Ledger::new(store.clone(), grants));
+    let ledger = Arc::new(Ledger::new(store.clone(), Lookup::new().await));
+    let mut continuity = Continuity::new(&store, &ledger.witnesses, &ledger.lookup);
+    continuity.step().await;
     let granter = Granter::new(ledger.clone(), args.max_staleness, args.max_waiters, closing.clone());
     let api = Arc::new(Api::new(ledger.clone(), granter, auth, closing.clone()));
     let mut news = bus.news().await?.boxed();
@@ -100,7 +107,8 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     let chores = futures::future::select_all([
         facts::fold(&bus, &ledger).map(drop).boxed(),
         ledger.outbox.relay(&store, &bus).map(drop).boxed(),
-        every(SECOND, "record the heartbeat", || ledger.beat()).map(drop).boxed(),
+        every(SECOND, "record the heartbeat", || ledger.excuses.beat(&ledger.renewals)).map(drop).boxed(),
+        continuity.guard().map(drop).boxed(),
         every(SECOND, "keep waiting callers in the queue", || api.granter.keep_waiting()).map(drop).boxed(),
         every(SECOND / 2, "expire leases", || ledger.expire()).map(drop).boxed(),
         every(SECOND * 5, "update the gauges", || gauges::update(&store)).map(drop).boxed(),

@@ -45,6 +45,12 @@ impl Outbox {
         self.flush();
     }
 
+    /// The same, once the grants that are coming have been served.
+    pub fn demand_soon(&self, pool_uid: &str) {
+        self.demands.lock().entry(pool_uid.into()).or_default();
+        self.flush_soon(0);
+    }
+
     pub async fn relay(&self, store: &Store, bus: &Bus) -> ! {
         loop {
             match self.publish(store, bus).await {

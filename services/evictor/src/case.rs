@@ -9,7 +9,7 @@ use kube::{Api, Client};
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 use warmpod_bus::{Bus, Report};
-use warmpod_model::verdict::{Evidence, judge};
+use warmpod_model::verdict::{Evidence, judge, needs_probe};
 use warmpod_model::{Fact, Finding, Observation, Pod, PodKey, PodState, Time};
 use warmpod_runtime::kubernetes::call;
 use warmpod_runtime::metrics::Counters;
@@ -95,24 +95,20 @@ impl Evictor {
         let began = Instant::now();
         let spec = self.store.pool(&pod.pool_uid).await?.and_then(|pool| pool.spec);
         let live = self.get(pod).await?;
-        let probe = match live
-            .as_ref()
-            .filter(|live| pod.is(live) && live.end().is_none() && live.objection(None).is_none())
-        {
-            Some(Observation { ip: Some(ip), uid, .. }) => Some(match pod.host(*ip) {
-                Some(host) => warmpod_probe::probe(&pod.probe, (host, pod.probe.port).into(), uid).await,
-                None => Err("its Service has not been made".into()),
-            }),
-            _ => None,
+        let probe = match live.as_ref().filter(|live| needs_probe(pod, live)) {
+            Some(live) => Some(warmpod_probe::probe_pod_at(pod, live.ip, &live.uid).await),
+            None => None,
         };
+        let refused = matches!(&probe, Some(Err(silence)) if silence.refused);
+        let probe = probe.map(|result| result.map(drop).map_err(|silence| silence.message));
         let grace = spec.map_or(Duration::MAX, |spec| spec.suspect_grace);
-        let facts = judge(pod, &Evidence { live, probe }, grace, read_at + began.elapsed());
+        let facts = judge(pod, &Evidence { live, probe, refused }, grace, read_at + began.elapsed());
         if let Some(Fact::Verdict { finding, .. }) = facts.last() {
             let verdict = match finding {
                 Finding::Gone => "gone",
                 Finding::Healthy { .. } => "healthy",
                 Finding::Silent { .. } => "silent",
-                Finding::Condemned { .. } => "condemned",
+                Finding::Condemned { .. } | Finding::Ended { .. } => "condemned",
             };
             VERDICTS.inc(verdict);
             tracing::info!(verdict, "judged a suspect");

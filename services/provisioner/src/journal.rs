@@ -69,15 +69,22 @@ impl Journal {
                 }
                 _ => continue,
             };
-            let subject = Subject::Condition { alarming: condition.is_alarming() };
-            self.send(Entry {
-                namespace: pool.namespace.clone(),
-                pool: pool.name.clone(),
-                pool_uid: pool.uid.clone(),
-                cause,
-                subject,
-            });
+            self.note(pool, cause, condition.is_alarming());
         }
+    }
+
+    pub fn warn(&self, pool: &Pool, reason: &str, message: String) {
+        self.note(pool, Cause::new(reason, message), true);
+    }
+
+    fn note(&self, pool: &Pool, cause: Cause, alarming: bool) {
+        self.send(Entry {
+            namespace: pool.namespace.clone(),
+            pool: pool.name.clone(),
+            pool_uid: pool.uid.clone(),
+            cause,
+            subject: Subject::Condition { alarming },
+        });
     }
 
     /// Records a retirement, unless it is that of a pod which has served its lease.

@@ -1,8 +1,10 @@
-//! The provisioner plans each pool's size, creates and labels its pods, and keeps their Services, its status
-//! and its finalizer.
+//! The provisioner plans each pool's size, creates and labels its pods, and keeps their Services, its status,
+//! its finalizer and its disruption budget.
 
+mod confirm;
 mod fronts;
 mod journal;
+mod marks;
 mod pods;
 mod resource;
 mod tend;

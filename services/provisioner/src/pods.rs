@@ -1,20 +1,17 @@
-//! The provisioner's writes to pods.
+//! The provisioner's creation of pods.
 
 use std::sync::{Arc, LazyLock};
 
 use k8s_openapi::api::core::v1::Pod as KubePod;
-use kube::api::{Patch, PatchParams};
-use kube::{Api, Client};
+use kube::Client;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tracing::Instrument;
-use warmpod_model::{Cause, Fact, Pod, PodKey};
+use warmpod_model::{Cause, Fact, Pod, Pool, PoolSpec, Time, pod_name};
 use warmpod_runtime::kubernetes::{Error, call};
 use warmpod_runtime::metrics::Counters;
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::{Store, Told};
-
-use crate::resource::ignore_absence;
 
 pub const MANAGER: &str = "warmpod";
 const CALLS_AT_ONCE: usize = 16;
@@ -52,7 +49,7 @@ impl PodWriter {
         let span = span!(&pod.trace, "create pod", pod = pod.name, pool = pod.pool);
         let work = async {
             let manifest = warmpod_crd::pod_manifest(pod, template, avoid, &telemetry::current());
-            let fact = match self.post(&pod.namespace, &manifest).await {
+            let fact = match self.post(&pod.namespace, &manifest, "").await {
                 Ok(created) => {
                     CREATES.inc("created");
                     tracing::info!("created a pod");
@@ -78,9 +75,10 @@ impl PodWriter {
     }
 
     /// Strict validation turns a misspelt field into an error, where it would be dropped silently.
-    async fn post(&self, namespace: &str, manifest: &Value) -> Result<KubePod, Error> {
-        let url =
-            format!("/api/v1/namespaces/{namespace}/pods?fieldValidation=Strict&fieldManager={MANAGER}");
+    pub async fn post(&self, namespace: &str, manifest: &Value, options: &str) -> Result<KubePod, Error> {
+        let url = format!(
+            "/api/v1/namespaces/{namespace}/pods?fieldValidation=Strict&fieldManager={MANAGER}{options}"
+        );
         let request = http::Request::post(url)
             .header("content-type", "application/json")
             .body(manifest.to_string().into_bytes());
@@ -89,38 +87,17 @@ impl PodWriter {
     }
 
     pub async fn record(&self, pod: &Pod, fact: Fact) {
-        if let Err(error) =
-            self.store.apply(&[Told { pod: pod.key(), fact, trace: telemetry::current() }]).await
-        {
+        if let Err(error) = self.try_record(pod, fact).await {
             tracing::warn!(%error, "cannot record a write's outcome");
         }
     }
 
-    /// Returns false if it is too early, as the lease is only reserved.
-    pub async fn label(self, pod: PodKey, uid: String, lease: String) -> bool {
-        let _permit = self.patches.acquire().await;
-        let labelled = Box::pin(async {
-            let Some(metadata) = self.store.lease_metadata(&lease).await? else { return Ok(false) };
-            match self.patch(&pod, warmpod_crd::lease_patch(&uid, &lease, &metadata)).await {
-                // The message may quote the caller's values. The pod is at least kept from the autoscaler.
-                Err(Error::Status { code, reason, .. })
-                    if !metadata.is_empty() && REFUSALS.contains(&code) =>
-                {
-                    self.patch(&pod, warmpod_crd::keep_patch(&uid)).await?;
-                    anyhow::bail!("the API server refused the lease's labels or annotations: {code} {reason}")
-                }
-                outcome => Ok(outcome.map(|()| true)?),
-            }
-        });
-        labelled.await.unwrap_or_else(|error: anyhow::Error| {
-            tracing::warn!(pod = pod.name, %error, "cannot label a leased pod; will try again");
-            true
-        })
+    pub async fn try_record(&self, pod: &Pod, fact: Fact) -> warmpod_store::Result<()> {
+        self.store.apply(&[Told { pod: pod.key(), fact, trace: telemetry::current() }]).await.map(drop)
     }
+}
 
-    async fn patch(&self, pod: &PodKey, patch: Value) -> Result<(), Error> {
-        let api: Api<KubePod> = Api::namespaced(self.client.clone(), &pod.namespace);
-        let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        ignore_absence(call(api.patch_metadata(&pod.name, &params, &Patch::Merge(patch))).await)
-    }
+pub fn new_pod(pool: &Pool, spec: &PoolSpec, now: Time) -> Pod {
+    let pod = Pod::requested(pool, spec, pod_name(&pool.name, rand::random()), now);
+    Pod { hook_key: pod.hook.is_some().then(warmpod_probe::new_hook_key), ..pod }
 }

@@ -8,13 +8,13 @@ use futures::FutureExt;
 use kube::Client;
 use serde_json::Value;
 use tokio::task::JoinSet;
-use warmpod_model::{Pod, PodState, PoolState, backoff, plan, pod_name};
+use warmpod_model::{Pod, PodState, PoolState, backoff, mark, plan};
 use warmpod_runtime::workers::Job;
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::{Planned, Store};
 
 use crate::journal::Journal;
-use crate::pods::PodWriter;
+use crate::pods::{PodWriter, new_pod};
 use crate::resource;
 
 const REPLAN_EVERY: Duration = Duration::from_secs(5);
@@ -24,6 +24,8 @@ const AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// A write that has not shown in the row by then is made again, by whichever replica notices.
 const WRITE_PATIENCE: Duration = Duration::from_secs(3);
 const LIST_FRONTS_EVERY: Duration = Duration::from_secs(60);
+/// A pool is read again and its budget written again this often, in case no watcher can tell of a change.
+const CONFIRM_EVERY: Duration = Duration::from_secs(30);
 const BETWEEN_STATUSES: Duration = Duration::from_millis(250);
 
 pub struct Provisioner {
@@ -35,7 +37,10 @@ pub struct Provisioner {
 
 #[derive(Default)]
 pub struct Memory {
-    has_finalizer: bool,
+    /// When the pool was last to be confirmed, and whether that failed.
+    confirmed: Option<(Instant, bool)>,
+    /// For which generation the budget was last written, and when it is due again.
+    budget: Option<(i64, Instant)>,
     /// The parsed template, by its revision.
     template: Option<(String, Arc<Value>)>,
     /// Those in flight. Each returns whether it was attempted.
@@ -50,7 +55,8 @@ pub struct Memory {
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Write {
     Create(String),
-    Label(String),
+    /// With whether its node is going, and whether the label is to come off.
+    Mark(String, bool, bool),
     Front(String),
     Collect(String),
 }
@@ -91,23 +97,24 @@ impl Provisioner {
 
         let began = Instant::now();
         let trace = || telemetry::traceparent(&span!("", "plan pool", pool_uid = uid));
-        let Some(planned) = self.store.plan(uid, |pool| pod_name(pool, rand::random()), trace).await? else {
+        let Some(planned) = self.store.plan(uid, new_pod, trace).await? else {
             return Ok(None);
         };
         let planning_took = began.elapsed();
         let (state, pool) = (&planned.state, &planned.state.pool);
+        // First, since a drain may be about to evict them.
+        self.mark_pods(state, memory);
+        self.create_pods(&planned, memory).await?;
+        if !pool.gone {
+            self.journal.note_conditions(pool, &planned.previous);
+        }
+        if self.confirm(&planned, memory).await {
+            return Ok(Some(Duration::ZERO));
+        }
         if pool.gone {
             return Ok((!state.pods.is_empty()).then_some(REPLAN_EVERY));
         }
-        self.journal.note_conditions(pool, &planned.previous);
-
-        // Before any pod, so that no lease can outlive the pool.
-        if !pool.deleting && pool.spec.is_some() && !memory.has_finalizer {
-            resource::set_finalizer(&self.client, pool, true).await?;
-            memory.has_finalizer = true;
-        }
-        self.create_pods(&planned, memory).await?;
-        self.label_pods(state, memory);
+        self.keep_budget(state, memory).await;
         self.keep_fronts(&planned, memory).await;
         let mut pause = planned.due.map_or(REPLAN_EVERY, |due| due.since(state.now).min(REPLAN_EVERY));
         if plan::is_wound_down(state) {
@@ -121,6 +128,9 @@ impl Provisioner {
                 pause = pause.min(BETWEEN_STATUSES);
             }
         }
+        if !state.confirmed {
+            pause = pause.min(AFTER_FAILURE);
+        }
         if !memory.writes.is_empty() {
             pause = pause.min(WHILE_BUSY);
         }
@@ -129,11 +139,55 @@ impl Provisioner {
         Ok(Some(pause))
     }
 
+    /// Returns whether the pool is to be planned again at once.
+    async fn confirm(&self, planned: &Planned, memory: &mut Memory) -> bool {
+        let state = &planned.state;
+        let pause = match memory.confirmed {
+            Some((_, false)) if !state.confirmed => Duration::ZERO,
+            Some((_, true)) if !state.confirmed => AFTER_FAILURE,
+            _ if state.pool.deleting && !state.pool.gone => REPLAN_EVERY,
+            _ => CONFIRM_EVERY,
+        };
+        if memory.confirmed.is_some_and(|(at, _)| at.elapsed() < pause) {
+            return false;
+        }
+        let outcome = self.writer.confirm(planned).await;
+        memory.confirmed = Some((Instant::now(), outcome.is_err()));
+        if let Err(error) = &outcome {
+            tracing::warn!(pool = state.pool.name, %error, "cannot read a pool from the API server; will try again");
+        }
+        if planned.confirmation.recount.is_some() {
+            memory.fronts_listed_at = None;
+        }
+        outcome.is_ok()
+    }
+
+    async fn keep_budget(&self, state: &PoolState, memory: &mut Memory) {
+        let pool = &state.pool;
+        let Some(spec) = pool.spec.as_ref().filter(|_| !pool.deleting && state.confirmed) else { return };
+        if memory
+            .budget
+            .is_some_and(|(generation, due)| generation == pool.generation && Instant::now() < due)
+        {
+            return;
+        }
+        let outcome = self.writer.keep_budget(pool, !spec.drain_timeout.is_zero()).await;
+        let pause = if outcome.is_ok() { CONFIRM_EVERY } else { REPLAN_EVERY };
+        memory.budget = Some((pool.generation, Instant::now() + pause));
+        if let Err(error) = outcome {
+            tracing::warn!(pool = pool.name, %error, "cannot write a disruption budget; will try again");
+            self.journal.warn(pool, "BudgetRefused", format!("drains may not wait for its leases: {error}"));
+        }
+    }
+
     async fn create_pods(&self, planned: &Planned, memory: &mut Memory) -> anyhow::Result<()> {
         let state = &planned.state;
         let is_due = |pod: &&Pod| {
             let abandoned = state.now.since(pod.created_at) >= WRITE_PATIENCE;
-            pod.state == PodState::Requested && (abandoned || planned.requested.contains(&pod.name))
+            pod.state == PodState::Requested
+                && pod.draining.is_none()
+                && !state.pool.gone
+                && (abandoned || planned.requested.contains(&pod.name))
         };
         for pod in state.pods.iter().filter(is_due) {
             if memory.written.contains_key(&Write::Create(pod.name.clone())) {
@@ -147,13 +201,12 @@ impl Provisioner {
         Ok(())
     }
 
-    fn label_pods(&self, state: &PoolState, memory: &mut Memory) {
+    fn mark_pods(&self, state: &PoolState, memory: &mut Memory) {
+        let guarded = state.pool.spec.as_ref().is_none_or(|spec| !spec.drain_timeout.is_zero());
         for pod in &state.pods {
-            let Some((lease, seen)) = pod.sole_holder().zip(pod.seen.as_ref()) else { continue };
-            if seen.lease_label.as_deref() != Some(lease) {
-                let label = || self.writer.clone().label(pod.key(), seen.uid.clone(), lease.into());
-                memory.start(Write::Label(pod.name.clone()), label);
-            }
+            let Some(mark) = mark::due(pod, state.now) else { continue };
+            let write = Write::Mark(pod.name.clone(), pod.cordoned_at.is_some(), mark == mark::Mark::Free);
+            memory.start(write, || self.writer.clone().mark(pod.clone(), mark, guarded));
         }
     }
 

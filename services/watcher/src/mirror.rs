@@ -14,14 +14,17 @@ use serde::de::DeserializeOwned;
 use warmpod_runtime::kubernetes::{Error, call, call_within};
 use warmpod_runtime::metrics::Counters;
 
-/// The server ends each watch after this, which shows that a quiet one was alive.
-const WATCH_SECONDS: u32 = 10;
-const SILENCE_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+/// The server ends each watch after this, which shows that a quiet one was alive. A grant trusts a view
+/// of a few seconds only.
+const WATCH_SECONDS: u32 = 3;
+const SILENCE_LIMIT: Duration = Duration::from_secs(15);
 const LIST_DEADLINE: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-/// The version to resume from is too old, or, after a restore of etcd, too new.
-const RELIST_CODES: [u16; 2] = [410, 504];
+/// After any other failure the API server may have restarted, on an etcd that was restored.
+const RESUME_CODES: [u16; 3] = [401, 403, 429];
+/// A watch from a version that etcd has not reached is silent, as a quiet one is. They are told apart this often.
+const CHECK_SILENCE_EVERY: Duration = Duration::from_secs(9);
 
 static FAILURES: LazyLock<Counters> = LazyLock::new(|| {
     Counters::new("watch_failures", "Failed lists and watches", "kind", &["pools", "pods", "nodes"])
@@ -49,6 +52,8 @@ struct Mirror<K, T> {
     updates: mpsc::Sender<Update<T>>,
     /// Where to resume. `None` until a list has succeeded.
     version: Option<String>,
+    /// When the API server last showed that it has reached that version.
+    heard_at: Instant,
 }
 
 /// Never ends. `digest` keeps what is needed of each object, so that no whole list stays in memory.
@@ -64,7 +69,7 @@ where
 {
     LazyLock::force(&FAILURES);
     let (updates, receiver) = mpsc::channel(256);
-    let mut mirror = Mirror { api, selector, digest, updates, version: None };
+    let mut mirror = Mirror { api, selector, digest, updates, version: None, heard_at: Instant::now() };
     tokio::spawn(async move {
         let mut pause = FIRST_PAUSE;
         loop {
@@ -73,7 +78,7 @@ where
                 Some(version) => mirror.watch(&version).await.inspect(|()| pause = FIRST_PAUSE),
             };
             let Err(error) = outcome else { continue };
-            if error.code().is_some_and(|code| RELIST_CODES.contains(&code)) {
+            if !error.code().is_some_and(|code| RESUME_CODES.contains(&code)) {
                 mirror.version = None;
             }
             FAILURES.inc(kind);
@@ -103,6 +108,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static, T> Mirror<
             items.extend(page.items.into_iter().map(self.digest));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
+                self.heard_at = Instant::now();
                 self.send(page.metadata.resource_version, Change::Listed(items)).await;
                 return Ok(());
             }
@@ -124,12 +130,28 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static, T> Mirror<
                 WatchEvent::Bookmark(bookmark) => (Some(bookmark.metadata.resource_version), Change::Nothing),
                 WatchEvent::Error(status) => return Err(kube::Error::Api(status).into()),
             };
+            if version != self.version {
+                self.heard_at = Instant::now();
+            }
             self.send(version, change).await;
         }
         if began.elapsed().as_secs() < u64::from(WATCH_SECONDS) - 1 {
             return Err(Error::NoAnswer("the watch ended early".into()));
         }
+        if self.heard_at.elapsed() >= CHECK_SILENCE_EVERY {
+            self.check_version().await?;
+        }
         self.send(self.version.clone(), Change::Nothing).await;
+        Ok(())
+    }
+
+    async fn check_version(&mut self) -> Result<(), Error> {
+        let latest =
+            call(self.api.list_metadata(&ListParams::default().limit(1))).await?.metadata.resource_version;
+        if warmpod_crd::version(latest.as_deref()) < warmpod_crd::version(self.version.as_deref()) {
+            return Err(Error::NoAnswer("it has gone back in time, as after a restore of etcd".into()));
+        }
+        self.heard_at = Instant::now();
         Ok(())
     }
 

@@ -25,8 +25,17 @@ fn update<T>(change: Change<T>) -> Update<T> {
 /// It has listed one node, one pool and the pod `a`, at times 1, 2 and 3.
 fn listed() -> View {
     let (uid, namespace, name, spec) = ("pool".into(), "ns".into(), "p".into(), Err(String::new()));
-    let pool =
-        PoolReport { uid, namespace, name, version: 1, generation: 1, spec, deleting: false, gone: false };
+    let pool = PoolReport {
+        uid,
+        namespace,
+        name,
+        version: 1,
+        generation: 1,
+        spec,
+        deleting: false,
+        gone: false,
+        unprotected: false,
+    };
     let mut view = View::new(&[String::new()]);
     assert_eq!(absorb(&mut view, Input::Nodes(update(Change::Listed(vec![node(1, true)]))), 1), []);
     assert_eq!(absorb(&mut view, Input::Pools(0, update(Change::Listed(vec![pool]))), 2), []);
@@ -35,7 +44,7 @@ fn listed() -> View {
         reports[..],
         [
             Report::Pool(_),
-            Report::PoolCensus { .. },
+            Report::PoolCensus { relisted: true, .. },
             Report::Pods(_),
             Report::PodCensus { .. },
             Report::View { .. }

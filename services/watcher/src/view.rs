@@ -51,6 +51,8 @@ struct Scope {
     pods_progress: Progress,
     /// The view's time as last reported. `None`: the cache may lack something, and is owed a full report.
     reported: Option<Time>,
+    /// It was listed since the last full report that went out.
+    relisted: bool,
 }
 
 impl View {
@@ -111,6 +113,9 @@ impl View {
             };
             if scope.reported.is_none() {
                 reports.extend(scope.full_report(pools.0, pods.0, &self.nodes));
+            } else {
+                // A failure to publish it would have made another one owed.
+                scope.relisted = false;
             }
             let at = nodes.1.min(pools.1).min(pods.1);
             if scope.reported.replace(at) != Some(at) {
@@ -167,7 +172,7 @@ impl Scope {
             Change::Nothing => return None,
             Change::Listed(pools) => {
                 self.pools = pools.into_iter().map(|pool| (pool.uid.clone(), pool)).collect();
-                self.reported = None;
+                (self.reported, self.relisted) = (None, true);
                 return None;
             }
             Change::Removed(pool) => {
@@ -176,7 +181,10 @@ impl Scope {
             }
             Change::Put(pool) => match self.pools.insert(pool.uid.clone(), pool.clone()) {
                 // Only its status has changed.
-                Some(old) if (old.generation, old.deleting) == (pool.generation, pool.deleting) => {
+                Some(old)
+                    if (old.generation, old.deleting) == (pool.generation, pool.deleting)
+                        && (old.unprotected || !pool.unprotected) =>
+                {
                     return None;
                 }
                 _ => pool,
@@ -194,7 +202,7 @@ impl Scope {
             Change::Nothing => return None,
             Change::Listed(pods) => {
                 self.pods = pods.into_iter().map(|pod| (pod.key, pod.seen)).collect();
-                self.reported = None;
+                (self.reported, self.relisted) = (None, true);
                 return None;
             }
             Change::Put(pod) => {
@@ -229,6 +237,7 @@ impl Scope {
             scope: self.name.clone(),
             version: pools_version,
             uids: self.pools.keys().cloned().collect(),
+            relisted: self.relisted,
         });
         let facts: Vec<_> = self.pods.iter().map(|(key, seen)| observed(key, seen, nodes)).collect();
         reports.extend(facts.chunks(FACTS_PER_REPORT).map(|chunk| Report::Pods(chunk.to_vec())));

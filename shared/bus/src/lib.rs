@@ -33,6 +33,8 @@ pub enum Report {
         scope: String,
         version: u64,
         uids: Vec<String>,
+        /// The watcher has listed anew, so Kubernetes may have gone back in time since its last report.
+        relisted: bool,
     },
     /// Everything that happened in the scope before `at` has been reported.
     View {

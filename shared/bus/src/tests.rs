@@ -26,9 +26,13 @@ fn facts() -> Report {
         requests: Resources::parse([("cpu", "1")]),
         lease_label: Some("lease".into()),
         unlabelled: true,
+        deadline: Some(Time(6)),
+        finished: Some(Cause::new("Finished", "")),
+        closed_ports: vec![80],
     };
     let findings = [
         Finding::Gone,
+        Finding::Ended { cause: cause.clone() },
         Finding::Healthy { incarnation: incarnation.clone() },
         Finding::Silent { cause: cause.clone() },
         Finding::Condemned { cause: cause.clone(), disputed: false },
@@ -39,7 +43,7 @@ fn facts() -> Report {
             seen: Box::new(seen),
             node: Some(NodeHealth { version: 3, ready: true, cordoned: true }),
         },
-        Fact::Answered { incarnation: incarnation.clone() },
+        Fact::Answered { incarnation: incarnation.clone(), named: true },
         Fact::Silent { incarnation, cause },
         Fact::Vanished { uid: String::new() },
     ];

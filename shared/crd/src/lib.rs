@@ -1,6 +1,7 @@
 //! The WarmPool resource, and the translation between Kubernetes objects and the model.
 
 mod manifest;
+mod marks;
 mod observe;
 mod spec;
 mod status;
@@ -10,7 +11,8 @@ mod tests;
 
 use kube::api::{ApiResource, DynamicObject};
 
-pub use manifest::{keep_patch, lease_patch, pod_manifest, service_manifest};
+pub use manifest::{pod_manifest, service_manifest};
+pub use marks::{budget_manifest, budget_name, free_patch, lease_patch};
 pub use observe::{node_health, observe, version};
 pub use spec::report;
 pub use status::status_json;
@@ -27,6 +29,9 @@ pub const POD_LABEL: &str = "warmpod.dev/pod";
 pub const REVISION_LABEL: &str = "warmpod.dev/revision";
 pub const TRACE_ANNOTATION: &str = "warmpod.dev/traceparent";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// The variable that gives a pod the public key of its hook.
+pub const HOOK_KEY_VARIABLE: &str = "WARMPOD_HOOK_PUBLIC_KEY";
 
 /// Pools are read untyped, so that one which does not parse cannot break the list of all.
 pub fn pools(client: kube::Client, namespace: Option<&str>) -> kube::Api<DynamicObject> {

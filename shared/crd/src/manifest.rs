@@ -1,12 +1,13 @@
 //! What warmpod writes to pods and Services. The template stays raw JSON, so fields newer than this build pass through.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use warmpod_model::{Front, FrontKind, Metadata, Pod};
+use warmpod_model::{Front, FrontKind, HookKey, Pod};
 
 use crate::{
-    API_VERSION, KIND, LEASE_LABEL, POD_LABEL, POOL_LABEL, REVISION_LABEL, SAFE_TO_EVICT, TRACE_ANNOTATION,
+    API_VERSION, HOOK_KEY_VARIABLE, KIND, POD_LABEL, POOL_LABEL, REVISION_LABEL, SAFE_TO_EVICT,
+    TRACE_ANNOTATION,
 };
 
 /// The Pod to create for a row. It prefers any node to those in `avoid`.
@@ -19,7 +20,7 @@ pub fn pod_manifest(pod: &Pod, template: &Value, avoid: &[String], traceparent: 
             "namespace": pod.namespace,
             "labels": template["metadata"]["labels"],
             "annotations": template["metadata"]["annotations"],
-            "ownerReferences": [pool_reference(pod)],
+            "ownerReferences": [pool_reference(&pod.pool, &pod.pool_uid)],
         },
         "spec": template["spec"],
     });
@@ -29,11 +30,15 @@ pub fn pod_manifest(pod: &Pod, template: &Value, avoid: &[String], traceparent: 
     if pod.front.is_some() {
         default(&mut manifest, &["metadata", "labels", POD_LABEL], json!(pod.name));
     }
-    // A shared pod's leases come and go too fast to be marked, so its template decides.
-    if !pod.is_shared() {
-        default(&mut manifest, &["metadata", "annotations", SAFE_TO_EVICT], json!("true"));
-    }
+    default(&mut manifest, &["metadata", "annotations", SAFE_TO_EVICT], json!("true"));
     default(&mut manifest, &["spec", "automountServiceAccountToken"], json!(false));
+    default(&mut manifest, &["spec", "enableServiceLinks"], json!(false));
+    if manifest["spec"]["hostNetwork"] == true {
+        claim_host_ports(&mut manifest["spec"], pod);
+    }
+    if let Some(key) = &pod.hook_key {
+        give_hook_key(&mut manifest["spec"], key);
+    }
     if !avoid.is_empty() {
         // A preference, not a requirement: a cluster of one node must go on trying it.
         let fields =
@@ -48,30 +53,62 @@ pub fn pod_manifest(pod: &Pod, template: &Value, avoid: &[String], traceparent: 
     manifest
 }
 
-/// A merge patch that marks a pod as held. The UID makes it fail on a namesake.
-pub fn lease_patch(uid: &str, lease: &str, metadata: &Metadata) -> Value {
-    let Metadata { mut labels, mut annotations } = metadata.clone();
-    labels.insert(LEASE_LABEL.into(), lease.into());
-    annotations.insert(SAFE_TO_EVICT.into(), "false".into());
-    json!({"metadata": {"uid": uid, "labels": labels, "annotations": annotations}})
+/// Pods on their node's network share its address. Declaring the ports has the scheduler keep them apart, and
+/// a kubelet reject the second.
+fn claim_host_ports(spec: &mut Value, pod: &Pod) {
+    for port in own_ports(pod) {
+        let is_it = |declared: &Value| {
+            declared["containerPort"] == port
+                && declared["protocol"].as_str().is_none_or(|name| name == "TCP")
+        };
+        let containers = ["containers", "initContainers"].iter().filter_map(|kind| spec[kind].as_array());
+        if !containers.flatten().filter_map(|container| container["ports"].as_array()).flatten().any(is_it)
+            && let Some(first) = spec.pointer_mut("/containers/0")
+            && let Some(Value::Array(ports)) = default(first, &["ports"], json!([]))
+        {
+            ports.push(json!({"containerPort": port}));
+        }
+    }
 }
 
-/// A merge patch that only keeps the cluster autoscaler off a pod.
-pub fn keep_patch(uid: &str) -> Value {
-    json!({"metadata": {"uid": uid, "annotations": {SAFE_TO_EVICT: "false"}}})
+/// Any container may be the one that takes the hook.
+fn give_hook_key(spec: &mut Value, key: &HookKey) {
+    for kind in ["containers", "initContainers"] {
+        for container in spec.get_mut(kind).and_then(Value::as_array_mut).into_iter().flatten() {
+            if let Some(Value::Array(variables)) = default(container, &["env"], json!([])) {
+                variables.push(json!({"name": HOOK_KEY_VARIABLE, "value": key.public}));
+            }
+        }
+    }
+}
+
+/// Those that callers and warmpod dial, whether or not the template declares them.
+fn own_ports(pod: &Pod) -> impl Iterator<Item = u16> {
+    [pod.ports.main, pod.probe.port].into_iter().chain(pod.hook.as_ref().map(|hook| hook.port))
 }
 
 /// The Service that selects only this pod. A shared pool owns its Services; any other goes with its pod.
 pub fn service_manifest(pod: &Pod, front: &Front) -> Value {
     let owner = if pod.is_shared() {
-        pool_reference(pod)
+        pool_reference(&pod.pool, &pod.pool_uid)
     } else {
         json!({"apiVersion": "v1", "kind": "Pod", "name": pod.name, "uid": pod.uid()})
     };
-    let unnamed = [pod.ports.main, pod.probe.port].into_iter().chain(pod.hook.as_ref().map(|hook| hook.port));
-    let mut names: BTreeMap<u16, String> = unnamed.map(|port| (port, format!("tcp-{port}"))).collect();
-    names.extend(pod.ports.named.iter().map(|(name, port)| (*port, name.clone())));
-    let ports = Vec::from_iter(names.iter().map(|(port, name)| json!({"name": name, "port": port})));
+    let mut names = BTreeMap::from_iter(own_ports(pod).map(|port| ((port, "TCP"), None)));
+    if pod.ports.declared.is_empty() {
+        names.extend(pod.ports.named.iter().map(|(name, port)| ((*port, "TCP"), Some(name))));
+    }
+    for port in &pod.ports.declared {
+        let name = names.entry((port.number, port.protocol.as_str())).or_default();
+        // Two containers may use one name, and a Service may not.
+        let is_its = |name: &&String| pod.ports.named.get(*name) == Some(&port.number);
+        *name = name.or(port.name.as_ref().filter(is_its));
+    }
+    let mut taken = BTreeSet::new();
+    let ports = Vec::from_iter(names.into_iter().map(|((port, protocol), name)| {
+        let plain = format!("{}-{port}", protocol.to_lowercase());
+        json!({"name": name.filter(|name| taken.insert(*name)).unwrap_or(&plain), "port": port, "protocol": protocol})
+    }));
     let mut manifest = json!({
         "apiVersion": "v1",
         "kind": "Service",
@@ -85,8 +122,8 @@ pub fn service_manifest(pod: &Pod, front: &Front) -> Value {
     manifest
 }
 
-fn pool_reference(pod: &Pod) -> Value {
-    json!({"apiVersion": API_VERSION, "kind": KIND, "name": pod.pool, "uid": pod.pool_uid, "controller": true})
+pub(crate) fn pool_reference(name: &str, uid: &str) -> Value {
+    json!({"apiVersion": API_VERSION, "kind": KIND, "name": name, "uid": uid, "controller": true})
 }
 
 /// Sets a value unless the template has. One of the wrong type is left for the API server to refuse.

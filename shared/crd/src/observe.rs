@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{
-    ContainerStateTerminated, ContainerStatus, Node, Pod, PodCondition, PodSpec, PodStatus,
+    Container, ContainerStateTerminated, ContainerStatus, Node, Pod, PodCondition, PodSpec, PodStatus,
     ResourceRequirements,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
@@ -12,6 +12,10 @@ use warmpod_model::{Cause, NodeHealth, Observation, Phase, Resources, Time};
 
 use crate::{KIND, LEASE_LABEL, POOL_LABEL};
 
+/// The cluster autoscaler and Karpenter put these on a node before they drain it.
+const REMOVAL_TAINTS: [&str; 3] =
+    ["ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption"];
+
 /// The resourceVersions of one kind of object are integers that grow.
 pub fn version(text: Option<&str>) -> u64 {
     text.and_then(|text| text.parse().ok()).unwrap_or_default()
@@ -19,10 +23,12 @@ pub fn version(text: Option<&str>) -> u64 {
 
 pub fn node_health(node: &Node) -> NodeHealth {
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let mut taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     NodeHealth {
         version: version(node.metadata.resource_version.as_deref()),
         ready: conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True"),
-        cordoned: node.spec.as_ref().and_then(|spec| spec.unschedulable).unwrap_or(false),
+        cordoned: node.spec.as_ref().and_then(|spec| spec.unschedulable).unwrap_or(false)
+            || taints.any(|taint| REMOVAL_TAINTS.contains(&taint.key.as_str())),
     }
 }
 
@@ -39,6 +45,10 @@ pub fn observe(pod: &Pod) -> Observation {
     };
     let exits = containers(status)
         .filter_map(|container| Some((container, container.last_state.as_ref()?.terminated.as_ref()?)));
+    let policy = pod.spec.as_ref().and_then(|spec| spec.restart_policy.as_deref());
+    let finished = Vec::from_iter(pod.spec.iter().flat_map(|spec| finished(spec, status)));
+    let ports = finished.iter().flat_map(|(container, _)| container.ports.iter().flatten());
+    let allowed = pod.spec.as_ref().and_then(|spec| spec.active_deadline_seconds);
     Observation {
         uid: meta.uid.clone().unwrap_or_default(),
         version: version(meta.resource_version.as_deref()),
@@ -66,7 +76,30 @@ pub fn observe(pod: &Pod) -> Observation {
         requests: pod.spec.as_ref().map(requests).unwrap_or_default(),
         lease_label: label(LEASE_LABEL),
         unlabelled: label(POOL_LABEL).is_none(),
+        deadline: (status.start_time.as_ref().zip(allowed)).map(|(start, seconds)| {
+            Time(start.0.as_millisecond().saturating_add(seconds.saturating_mul(1000)))
+        }),
+        finished: finished.first().filter(|_| policy == Some("Never")).map(|(_, cause)| cause.clone()),
+        closed_ports: ports
+            .filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"))
+            .filter_map(|port| port.container_port.try_into().ok())
+            .collect(),
     }
+}
+
+/// The containers that have ended and will not be restarted, with how.
+fn finished<'a>(spec: &'a PodSpec, status: &'a PodStatus) -> impl Iterator<Item = (&'a Container, Cause)> {
+    status.container_statuses.iter().flatten().filter_map(|reported| {
+        let exit = reported.state.as_ref()?.terminated.as_ref()?;
+        let container = spec.containers.iter().find(|container| container.name == reported.name)?;
+        let for_good = match container.restart_policy.as_deref().or(spec.restart_policy.as_deref()) {
+            _ if container.restart_policy_rules.is_some() => false,
+            Some("Never") => true,
+            Some("OnFailure") => exit.exit_code == 0,
+            _ => false,
+        };
+        for_good.then(|| (container, exit_cause(reported, exit)))
+    })
 }
 
 fn containers(status: &PodStatus) -> impl Iterator<Item = &ContainerStatus> {

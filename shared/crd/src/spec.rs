@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use warmpod_model::{
-    Check, FrontKind, Hook, MetadataPolicy, PoolReport, PoolSpec, Ports, Probe, Sharing, clip,
+    Check, DeclaredPort, FrontKind, Hook, MetadataPolicy, PoolReport, PoolSpec, Ports, Probe, Sharing, clip,
     parse_duration, show_duration,
 };
 
@@ -53,6 +54,7 @@ struct HookSpec {
 struct LeaseSpec {
     ttl: String,
     max_duration: String,
+    drain_timeout: Option<String>,
     #[serde(default)]
     metadata_prefixes: Vec<String>,
 }
@@ -121,6 +123,7 @@ struct Container {
 struct Port {
     name: Option<String>,
     container_port: u16,
+    protocol: Option<String>,
 }
 
 impl Template {
@@ -144,6 +147,8 @@ pub fn report(pool: &DynamicObject) -> PoolReport {
         spec: read(&pool.data["spec"]).map_err(|problem| clip(&problem, 900)),
         deleting: meta.deletion_timestamp.is_some(),
         gone: false,
+        unprotected: meta.deletion_timestamp.is_none()
+            && !pool.finalizers().iter().any(|name| name == crate::FINALIZER),
     }
 }
 
@@ -158,10 +163,10 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
     }
     check_template(&spec.template)?;
     let declared = declared_ports(&spec.template.spec);
-    let named =
-        declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.container_port))).collect();
+    let named = declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.number))).collect();
     let probe = read_probe(&spec.probe, &named)?;
-    let ports = Ports { main: declared.first().map_or(probe.port, |port| port.container_port), named };
+    let main = declared.iter().find(|port| port.protocol == "TCP").map_or(probe.port, |port| port.number);
+    let ports = Ports { main, named, declared: if spec.service.is_some() { declared } else { Vec::new() } };
     let hook = spec.on_lease.as_ref().map(|hook| read_hook(hook, &probe, &ports.named)).transpose()?;
     if spec.sharing.is_some() && (hook.is_some() || !spec.lease.metadata_prefixes.is_empty()) {
         return Err("spec.onLease and spec.lease.metadataPrefixes are for single-use pools, so they cannot go with spec.sharing".into());
@@ -176,6 +181,10 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
         ports,
         ttl: ttl.min(max_duration),
         max_duration,
+        drain_timeout: match &spec.lease.drain_timeout {
+            Some(text) => duration("lease.drainTimeout", text, Duration::ZERO)?,
+            None => PoolSpec::default_drain_timeout(),
+        },
         start_timeout: duration("startTimeout", &spec.start_timeout, SECOND)?,
         suspect_grace: duration("suspectGrace", &spec.suspect_grace, SECOND)?,
         // A pod made for a caller who has left should still be there for the retry.
@@ -223,10 +232,24 @@ fn check_template(template: &Template) -> Result<(), String> {
     }
 }
 
-fn declared_ports(pod: &PodSpec) -> Vec<&Port> {
+fn declared_ports(pod: &PodSpec) -> Vec<DeclaredPort> {
     let sidecars =
         pod.init_containers.iter().flatten().filter(|init| init.restart_policy.as_deref() == Some("Always"));
-    pod.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter().flatten()).collect()
+    let declared = |port: &Port| DeclaredPort {
+        name: port.name.clone(),
+        number: port.container_port,
+        protocol: port
+            .protocol
+            .as_deref()
+            .filter(|name| !name.is_empty())
+            .map_or("TCP".into(), |name| clip(name, 16)),
+    };
+    pod.containers
+        .iter()
+        .chain(sidecars)
+        .flat_map(|container| container.ports.iter().flatten())
+        .map(declared)
+        .collect()
 }
 
 fn read_probe(spec: &ProbeSpec, named: &BTreeMap<String, u16>) -> Result<Probe, String> {

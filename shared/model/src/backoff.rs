@@ -10,7 +10,7 @@ pub const MEMORY: Duration = Duration::from_secs(300);
 const LONGEST_DELAY: Duration = Duration::from_secs(15);
 const MOST_AVOIDED_NODES: usize = 32;
 
-/// Failures of the current revision, with no success after them.
+/// Failures of one revision, with no success after them.
 pub struct Streak<'a> {
     pub length: usize,
     pub latest: &'a Pod,
@@ -21,7 +21,7 @@ pub struct Streak<'a> {
 pub fn streak<'a>(state: &'a PoolState, spec: &PoolSpec) -> Option<Streak<'a>> {
     let failures: Vec<(Time, &Pod)> = (state.failures.iter())
         .filter_map(|pod| Some((pod.failed_at()?, pod)))
-        .filter(|(at, pod)| pod.revision == spec.revision && Some(*at) > state.proved_at)
+        .filter(|(at, pod)| pod.revision == spec.revision && Some(*at) > state.proof_of(spec))
         .collect();
     let &(latest_at, latest) = failures.iter().max_by_key(|(at, _)| *at)?;
     (failures.len() > 1).then_some(Streak { length: failures.len(), latest, latest_at })
@@ -36,11 +36,10 @@ impl Streak<'_> {
     pub fn allowance(&self, state: &PoolState) -> usize {
         // One that waits for a node proves nothing, and the autoscaler should see the whole demand.
         let on_trial = |pod: &Pod| {
-            let unschedulable = pod.node().is_none() && pod.cause().is_some();
             pod.is_starting()
                 && pod.revision == self.latest.revision
                 && pod.created_at >= self.latest_at
-                && !unschedulable
+                && !pod.is_unschedulable()
         };
         usize::from(state.now >= self.next_try() && state.count(on_trial) == 0)
     }

@@ -13,7 +13,7 @@ pub enum Shortage {
 }
 
 pub fn shortage(state: &PoolState) -> Shortage {
-    let spec = match &state.pool.spec {
+    let spec = &match state.serving() {
         _ if state.pool.deleting => return Shortage::Deleting,
         None => return Shortage::Invalid(state.pool.invalid.clone().unwrap_or_default()),
         Some(spec) => spec,
@@ -34,7 +34,7 @@ pub fn shortage(state: &PoolState) -> Shortage {
     if occupied >= max && (coming == 0 || coming * slots < state.waiting) {
         return at_max();
     }
-    let starting = state.count(Pod::is_starting);
+    let starting = state.count(|pod| pod.is_starting() && pod.revision == spec.revision);
     let mut message = format!("{} starting", pods(starting));
     if let Some(pod) = state.pods.iter().find(|pod| pod.is_starting() && pod.unanswered.is_some()) {
         message +=
@@ -49,7 +49,31 @@ pub fn shortage(state: &PoolState) -> Shortage {
 
 /// What is wrong with the pool's pods, if anything is.
 pub fn trouble(state: &PoolState, spec: &PoolSpec) -> Option<Cause> {
-    failing(state, spec).or_else(|| stalled(state, spec)).or_else(|| silent(state))
+    cannot_start(state, spec).or_else(|| silent(state))
+}
+
+/// What is wrong with the newest revision, if it has never worked and another has.
+pub fn failing_revision(state: &PoolState) -> Option<Cause> {
+    let (newest, fallback) = state.pool.spec.as_ref().zip(state.fallback.as_ref())?;
+    let cause = cannot_start(state, newest)
+        .or_else(|| Some(fallback.failed_trial.as_ref()?.end.as_ref()?.cause.clone()))?;
+    let meanwhile = match newest.strict {
+        true => "the pool is Strict, so no older one serves".into(),
+        false => format!("revision {} serves meanwhile", fallback.spec.revision),
+    };
+    Some(Cause::new(
+        &cause.reason,
+        format!("revision {} fails, and {meanwhile}: {}", newest.revision, cause.message),
+    ))
+}
+
+fn cannot_start(state: &PoolState, spec: &PoolSpec) -> Option<Cause> {
+    let is_newest = state.pool.spec.as_ref().is_some_and(|newest| newest.revision == spec.revision);
+    let refused =
+        |cause| Cause::new("CreateRefused", format!("the API server refuses the template: {cause}"));
+    failing(state, spec)
+        .or_else(|| stalled(state, spec))
+        .or_else(|| state.refusal.as_ref().filter(|_| is_newest).map(refused))
 }
 
 fn failing(state: &PoolState, spec: &PoolSpec) -> Option<Cause> {

@@ -13,8 +13,10 @@ pub enum Fact {
     Missing {
         version: u64,
     },
+    /// `named`: the reply had the pod's UID.
     Answered {
         incarnation: String,
+        named: bool,
     },
     /// A probe failed, or a holder says so.
     Silent {
@@ -31,6 +33,10 @@ pub enum Fact {
         finding: Finding,
     },
     CreateRefused {
+        cause: Cause,
+    },
+    /// It tried a new revision, cannot start, and keeps a working pod out.
+    TrialFailed {
         cause: Cause,
     },
     /// Retire it if it is free, and else leave it be.
@@ -60,6 +66,22 @@ pub enum Fact {
     Restored {
         max_duration: std::time::Duration,
     },
+    /// Nobody is taken to hold this pod, which was set aside, by a lease that the database lost.
+    Unclaimed,
+    /// Its node has waited for its leases for the pool's `drainTimeout`.
+    DrainTimedOut {
+        limit: std::time::Duration,
+    },
+    /// The API server refused its lease's labels and annotations, or, with no cause, has taken them after all.
+    MetadataRefused {
+        cause: Option<Cause>,
+    },
+    /// Kubernetes has gone back to before this resourceVersion of the pod, so any observation is news.
+    Rewound {
+        from: u64,
+    },
+    /// Its namespace is being deleted, and warmpod may have no rights there any more.
+    NamespaceDeleted,
     /// The evictor found the retired pod of this UID to be no more. Empty: it never existed.
     Vanished {
         uid: String,
@@ -71,6 +93,10 @@ pub enum Finding {
     Gone,
     Healthy {
         incarnation: String,
+    },
+    /// A container has ended for good, and the probe is refused.
+    Ended {
+        cause: Cause,
     },
     /// Silent, within the grace.
     Silent {
@@ -126,8 +152,23 @@ macro_rules! event_kinds {
 }
 
 event_kinds!(
-    Requested, Starting, Addressed, Stalled, Ready, Leased, Released, Expired, Lost, Restarted, Suspected,
-    Confirmed, Cleared, Draining, Retired, Gone
+    Requested,
+    Starting,
+    Addressed,
+    Stalled,
+    Ready,
+    Leased,
+    Released,
+    Expired,
+    Lost,
+    Restarted,
+    Suspected,
+    Confirmed,
+    Cleared,
+    Draining,
+    MetadataRefused,
+    Retired,
+    Gone
 );
 
 impl Event {
@@ -162,11 +203,17 @@ impl Fact {
             Fact::Overdue { .. } => "overdue",
             Fact::Verdict { .. } => "verdict",
             Fact::CreateRefused { .. } => "refused",
+            Fact::TrialFailed { .. } => "trial-failed",
             Fact::Dismissed { .. } => "dismissed",
             Fact::Drained { .. } => "drained",
             Fact::Fronted { .. } => "fronted",
             Fact::HookFailed { .. } => "undelivered",
             Fact::Restored { .. } => "restored",
+            Fact::Unclaimed => "unclaimed",
+            Fact::DrainTimedOut { .. } => "drain-timeout",
+            Fact::MetadataRefused { .. } => "unlabelled",
+            Fact::Rewound { .. } => "rewound",
+            Fact::NamespaceDeleted => "namespace-deleted",
             Fact::LeaseEnded { .. } => "ended",
             Fact::Vanished { .. } => "vanished",
         }

@@ -47,6 +47,7 @@ pub enum Notice {
     Restarted,
     Draining,
     Wanted,
+    MetadataRefused,
 }
 
 /// Where a leased pod is.
@@ -64,13 +65,19 @@ pub struct Place {
     pub repeatable: bool,
 }
 
+/// When a lease was made, by its cache's clock: its ID is a UUID of version 7.
+pub fn time_of_lease(id: &str) -> Option<Time> {
+    let digits = id.get(..13).filter(|_| id.len() == 36)?.replace('-', "");
+    i64::from_str_radix(&digits, 16).ok().map(Time)
+}
+
 impl Place {
     pub fn of(pod: &Pod, spec: &PoolSpec) -> Option<Place> {
         Some(Place {
             uid: pod.uid()?.into(),
             ip: pod.ip()?,
             node: pod.node()?.into(),
-            ports: pod.ports.clone(),
+            ports: Ports { declared: Vec::new(), ..pod.ports.clone() },
             service: pod.front.as_ref().map(|front| front.name.clone()),
             service_ip: pod.front.as_ref().and_then(|front| front.ip),
             repeatable: spec.sharing.is_some_and(|sharing| sharing.repeatable),
@@ -112,17 +119,33 @@ impl LeaseState {
 impl Lease {
     /// With the times of a lease that begins `now`, and lasts for `life` at most.
     pub fn begun(self, now: Time, life: Duration) -> Lease {
-        Lease { created_at: now, expires_at: now + self.ttl.min(life), max_expires_at: now + life, ..self }
+        // Nobody renews a reservation, and the holder's `ttl` starts when it becomes active.
+        let term = if self.state == LeaseState::Reserved { life } else { self.ttl.min(life) };
+        Lease { created_at: now, expires_at: now + term, max_expires_at: now + life, ..self }
+    }
+
+    /// A lease promises no time that its pod does not have.
+    pub fn keep_within(&mut self, pod: &Pod) {
+        self.max_expires_at = pod.deadline().map_or(self.max_expires_at, |end| end.min(self.max_expires_at));
+        self.expires_at = self.expires_at.min(self.max_expires_at);
     }
 
     /// Adds what the holder of a live lease should know of its pod. `wanted`: callers wait for its slot.
-    pub fn inform(&mut self, pod: &Pod, wanted: bool) {
+    pub fn inform(&mut self, pod: &Pod, wanted: bool, drain_timeout: Duration) {
         if self.state != LeaseState::Active {
             return;
         }
         // The same pod comes back at another address when its node reboots.
         self.place.ip = pod.ip().unwrap_or(self.place.ip);
         self.place.service_ip = pod.front.as_ref().and_then(|front| front.ip).or(self.place.service_ip);
+        self.keep_within(pod);
+        let draining = |cause: &Cause| match pod.drain_deadline(drain_timeout) {
+            Some(end) => {
+                let end = humantime::format_rfc3339_seconds(end.into());
+                format!("{cause}; the lease ends at {end} at the latest, so that its node can go")
+            }
+            None => cause.to_string(),
+        };
         let restarted = pod.restarted_at.is_none_or(|at| at >= self.created_at);
         let why_wanted = if self.shared {
             "others are waiting for a slot"
@@ -132,8 +155,9 @@ impl Lease {
         let notices = [
             (Notice::Silent, pod.suspicion.as_ref().map(|suspicion| suspicion.cause.to_string())),
             (Notice::Restarted, pod.restart.clone().filter(|_| restarted)),
-            (Notice::Draining, pod.draining.as_ref().map(Cause::to_string)),
+            (Notice::Draining, pod.draining.as_ref().map(draining)),
             (Notice::Wanted, wanted.then(|| why_wanted.into())),
+            (Notice::MetadataRefused, pod.metadata_refusal.as_ref().map(Cause::to_string)),
         ];
         self.notices = notices.into_iter().filter_map(|(notice, why)| Some((notice, why?))).collect();
     }

@@ -3,14 +3,17 @@
 //! [`Pod`], [`PoolSpec`], [`PoolStatus`], [`Place`] and [`Metadata`] are stored as JSON: a new field needs
 //! a serde default, and a stored name never changes.
 
+pub mod address;
 pub mod backoff;
 mod cause;
 pub mod choice;
+pub mod continuity;
 pub mod explain;
 mod fact;
 mod front;
 pub mod guard;
 mod lease;
+pub mod mark;
 mod metadata;
 mod name;
 mod observation;
@@ -18,6 +21,7 @@ pub mod plan;
 mod pod;
 mod pool;
 mod probe;
+pub mod recount;
 pub mod resources;
 pub mod schedule;
 pub mod shard;
@@ -32,13 +36,13 @@ mod tests;
 pub use cause::{Cause, clip};
 pub use fact::{Change, Event, EventKind, Fact, Finding};
 pub use front::{Front, FrontKind, SpareFront};
-pub use lease::{Lease, LeaseState, Notice, Place};
+pub use lease::{Lease, LeaseState, Notice, Place, time_of_lease};
 pub use metadata::{Metadata, MetadataPolicy};
 pub use name::{is_name, pod_name, scopes};
 pub use observation::{NodeHealth, Observation, Phase};
 pub use pod::{End, Ending, Pod, PodKey, PodState, Suspicion};
-pub use pool::{Pool, PoolReport, PoolSpec, PoolState, Sharing};
-pub use probe::{Check, Hook, Ports, Probe};
+pub use pool::{Fallback, Pool, PoolReport, PoolSpec, PoolState, Sharing};
+pub use probe::{Check, DeclaredPort, Hook, HookKey, Ports, Probe};
 pub use resources::Resources;
 pub use status::{Condition, PoolStatus};
 pub use time::{Time, between, parse_duration, show_duration};

@@ -32,6 +32,12 @@ pub struct Observation {
     pub lease_label: Option<String>,
     /// It has lost its pool label, so the watcher no longer sees it.
     pub unlabelled: bool,
+    /// When its `activeDeadlineSeconds` are over.
+    pub deadline: Option<Time>,
+    /// How a container ended, in a pod that restarts none.
+    pub finished: Option<Cause>,
+    /// The TCP ports of the containers that have ended for good.
+    pub closed_ports: Vec<u16>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +54,7 @@ pub enum Phase {
 pub struct NodeHealth {
     pub version: u64,
     pub ready: bool,
+    /// Or tainted by an autoscaler that is removing it.
     pub cordoned: bool,
 }
 
@@ -77,6 +84,15 @@ impl Observation {
             Cause::new(&format!("{:?}", self.phase), "the pod's containers have ended")
         };
         Some(cause)
+    }
+
+    /// Why the server on this port will never come back, if so, whatever the pod's phase.
+    pub fn end_of_server(&self, port: u16) -> Option<Cause> {
+        let ended = || Cause::new("Exited", "the container that served has ended");
+        self.end().or_else(|| {
+            let cause = self.finished.as_ref().or(self.problem.as_ref());
+            self.closed_ports.contains(&port).then(|| cause.cloned().unwrap_or_else(ended))
+        })
     }
 
     /// Why Kubernetes would not send it traffic, if so.

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Front, Hook, NodeHealth, Observation, Pool, PoolSpec, Ports, Probe, Time};
+use crate::{Cause, Front, Hook, HookKey, NodeHealth, Observation, Pool, PoolSpec, Ports, Probe, Time};
 
 /// A pod that dies this soon after it first answered counts as one that failed to start.
 const INFANCY: Duration = Duration::from_secs(30);
@@ -21,6 +21,7 @@ pub struct Pod {
     /// How many leases it takes at once, if it is shared.
     pub slots: Option<u32>,
     pub hook: Option<Hook>,
+    pub hook_key: Option<HookKey>,
     pub front: Option<Front>,
     pub state: PodState,
     pub created_at: Time,
@@ -29,6 +30,11 @@ pub struct Pod {
     pub ready_at: Option<Time>,
     pub seen: Option<Observation>,
     pub node_health: Option<NodeHealth>,
+    /// Since when its node has been cordoned.
+    pub cordoned_at: Option<Time>,
+    /// It has named its UID in a probe's reply, so a reply that does not is another pod's.
+    #[serde(default)]
+    pub names_itself: bool,
     /// Its present incarnation has passed a probe.
     pub answered: bool,
     /// How the probe of a starting pod keeps failing.
@@ -41,6 +47,9 @@ pub struct Pod {
     /// When a lease on a shared pod last ended. Only a plan reads it.
     #[serde(skip)]
     pub used_at: Option<Time>,
+    /// That lease.
+    #[serde(skip)]
+    pub last_lease: Option<String>,
     /// It has been granted, so unless it is shared it never will be again.
     pub used: bool,
     /// The latest restart under a holder.
@@ -49,6 +58,10 @@ pub struct Pod {
     pub draining: Option<Cause>,
     /// The database may have lost its leases: somebody may hold it until then.
     pub maybe_held_until: Option<Time>,
+    /// When that was found out.
+    pub set_aside_at: Option<Time>,
+    /// Why the API server would not put its lease's labels and annotations on it.
+    pub metadata_refusal: Option<Cause>,
     pub end: Option<End>,
     /// The W3C traceparent of its current episode: its start, its suspicion or its retirement.
     pub trace: String,
@@ -130,30 +143,36 @@ impl Pod {
             ports: spec.ports.clone(),
             slots: spec.sharing.map(|sharing| sharing.slots),
             hook: spec.hook.clone(),
+            hook_key: None,
             state: PodState::Requested,
             created_at: now,
             scheduled_at: None,
             ready_at: None,
             seen: None,
             node_health: None,
+            cordoned_at: None,
+            names_itself: false,
             answered: false,
             unanswered: None,
             suspicion: None,
             suspicions: 0,
             holders: Vec::new(),
             used_at: None,
+            last_lease: None,
             used: false,
             restart: None,
             restarted_at: None,
             draining: None,
             maybe_held_until: None,
+            set_aside_at: None,
+            metadata_refusal: None,
             end: None,
             trace: String::new(),
         }
     }
 
     /// The row for a pod that the pool owns and Postgres does not know, as after a loss of data.
-    /// It is never granted, and if it runs it is left to its possible holder for the longest lease.
+    /// It is never granted, and if it runs it is set aside for its possible holder.
     pub fn orphan(pool: &Pool, spec: &PoolSpec, name: String, seen: &Observation, now: Time) -> Pod {
         Pod {
             revision: String::new(),
@@ -164,6 +183,7 @@ impl Pod {
                 "the pool owns this pod, but the database had no record of it",
             )),
             maybe_held_until: seen.ip.map(|_| now + spec.max_duration),
+            set_aside_at: Some(now),
             ..Pod::requested(pool, spec, name, now)
         }
     }
@@ -187,7 +207,37 @@ impl Pod {
     }
 
     pub fn is_held(&self, now: Time) -> bool {
-        !self.holders.is_empty() || (self.is_live() && self.maybe_held_until.is_some_and(|until| now < until))
+        !self.holders.is_empty() || self.is_set_aside(now)
+    }
+
+    /// It is kept for a holder whose lease the database may have lost.
+    pub fn is_set_aside(&self, now: Time) -> bool {
+        self.is_live() && self.maybe_held_until.is_some_and(|until| now < until)
+    }
+
+    pub fn lease_label(&self) -> Option<&str> {
+        self.seen.as_ref()?.lease_label.as_deref()
+    }
+
+    /// It waits for a node that has room for it.
+    pub fn is_unschedulable(&self) -> bool {
+        self.is_starting()
+            && self.seen.as_ref().is_some_and(|seen| seen.node.is_none() && seen.problem.is_some())
+    }
+
+    /// When Kubernetes ends it, whoever holds it.
+    pub fn deadline(&self) -> Option<Time> {
+        self.seen.as_ref()?.deadline
+    }
+
+    /// How long a lease that begins `now` may last: it promises no time that the pod does not have.
+    pub fn longest_lease(&self, max_duration: Duration, now: Time) -> Duration {
+        self.deadline().map_or(max_duration, |deadline| deadline.since(now).min(max_duration))
+    }
+
+    /// When its leases end, so that its node can go.
+    pub fn drain_deadline(&self, drain_timeout: Duration) -> Option<Time> {
+        self.cordoned_at.filter(|_| !drain_timeout.is_zero()).map(|since| since + drain_timeout)
     }
 
     pub fn is_shared(&self) -> bool {
@@ -205,7 +255,9 @@ impl Pod {
 
     /// It takes leases, whenever it has a free slot.
     pub fn is_in_service(&self) -> bool {
-        self.state == PodState::Ready && (self.is_shared() || !self.used) && self.draining.is_none()
+        // The label is the pod's own word that it has served, should the database have lost that.
+        let unused = !self.used && self.lease_label().is_none();
+        self.state == PodState::Ready && (self.is_shared() || unused) && self.draining.is_none()
     }
 
     pub fn is_grantable(&self) -> bool {

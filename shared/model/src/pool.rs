@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FrontKind, Hook, MetadataPolicy, Pod, PoolStatus, Ports, Probe, SpareFront, Time};
+use crate::{Cause, FrontKind, Hook, MetadataPolicy, Pod, PoolStatus, Ports, Probe, SpareFront, Time};
 
 /// A valid WarmPool spec, less its template.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,6 +15,9 @@ pub struct PoolSpec {
     pub ports: Ports,
     pub ttl: Duration,
     pub max_duration: Duration,
+    /// How long a node's drain waits for a lease. Zero: not at all.
+    #[serde(default = "PoolSpec::default_drain_timeout")]
+    pub drain_timeout: Duration,
     pub start_timeout: Duration,
     pub suspect_grace: Duration,
     pub idle_timeout: Duration,
@@ -62,6 +65,18 @@ pub struct PoolReport {
     pub spec: Result<(PoolSpec, String), String>,
     pub deleting: bool,
     pub gone: bool,
+    /// It is in service, and lacks warmpod's finalizer.
+    pub unprotected: bool,
+}
+
+/// The last revision that proved to work, while the pool's newest has not.
+#[derive(Clone, Debug)]
+pub struct Fallback {
+    pub spec: PoolSpec,
+    /// When a pod of it last proved to work.
+    pub proved_at: Option<Time>,
+    /// The latest pod of the newest revision that failed, however long ago.
+    pub failed_trial: Option<Pod>,
 }
 
 /// A pool and all that its plan and its explanations depend on, at one instant.
@@ -74,21 +89,52 @@ pub struct PoolState {
     pub failures: Vec<Pod>,
     /// When a pod of the current revision last proved to work.
     pub proved_at: Option<Time>,
+    pub fallback: Option<Fallback>,
+    /// The provisioner has found the spec, and which pods exist, to be as the API server has them.
+    pub confirmed: bool,
+    /// Why the API server refused a dry run of the current revision, which has not proved to work since.
+    pub refusal: Option<Cause>,
     pub spare_fronts: Vec<SpareFront>,
     pub waiting: usize,
     pub now: Time,
 }
 
 impl PoolSpec {
+    pub fn default_drain_timeout() -> Duration {
+        Duration::from_secs(3600)
+    }
+
     /// Whether this pool may grant the pod.
     pub fn offers(&self, pod: &Pod, now: Time) -> bool {
-        let young = self.max_age.zip(pod.ready_at).is_none_or(|(limit, ready)| now.since(ready) < limit);
+        let young = self.offered_until(pod).is_none_or(|until| now < until);
         pod.is_grantable() && young && (!self.strict || pod.revision == self.revision)
+    }
+
+    /// When a pod reaches `maxAge`, or is too near its deadline to be worth a lease.
+    pub fn offered_until(&self, pod: &Pod) -> Option<Time> {
+        let ready = pod.ready_at?;
+        let before_deadline =
+            pod.deadline().map(|end| end.since(ready)).map(|life| life - self.ttl.min(life / 2));
+        self.max_age.into_iter().chain(before_deadline).min().map(|age| ready + age)
     }
 }
 
 impl PoolState {
     pub fn count(&self, test: impl Fn(&Pod) -> bool) -> usize {
         self.pods.iter().filter(|pod| test(pod)).count()
+    }
+
+    /// The spec that the pool refills by: its own, but with the pods of the fallback while there is one.
+    pub fn serving(&self) -> Option<PoolSpec> {
+        let newest = self.pool.spec.clone()?;
+        let Some(fallback) = self.fallback.as_ref().filter(|_| !newest.strict) else { return Some(newest) };
+        let PoolSpec { revision, probe, ports, sharing, front, hook, .. } = fallback.spec.clone();
+        Some(PoolSpec { revision, probe, ports, sharing, front, hook, ..newest })
+    }
+
+    /// When a pod of this spec's revision last proved to work.
+    pub fn proof_of(&self, spec: &PoolSpec) -> Option<Time> {
+        let fallback = self.fallback.as_ref().filter(|fallback| fallback.spec.revision == spec.revision);
+        fallback.map_or(self.proved_at, |fallback| fallback.proved_at)
     }
 }

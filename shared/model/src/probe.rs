@@ -26,9 +26,32 @@ pub struct Hook {
     pub timeout: Duration,
 }
 
+/// The Ed25519 key that signs one pod's hook, in base64. The pod is given the public half.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HookKey {
+    pub seed: String,
+    pub public: String,
+}
+
+impl std::fmt::Debug for HookKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("HookKey").field("public", &self.public).finish_non_exhaustive()
+    }
+}
+
 /// The ports that a lease names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ports {
     pub main: u16,
     pub named: BTreeMap<String, u16>,
+    /// All that the template declares, if the pod has a Service.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub declared: Vec<DeclaredPort>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeclaredPort {
+    pub name: Option<String>,
+    pub number: u16,
+    pub protocol: String,
 }

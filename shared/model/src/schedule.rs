@@ -28,11 +28,13 @@ pub fn pause(pod: &Pod, probed_for: Duration) -> Duration {
     }
 }
 
-/// The fact to report, if the result differs from the row.
-pub fn news(pod: &Pod, result: Result<(), String>, probed_for: Duration) -> Option<Fact> {
+/// The fact to report, if the result differs from the row. An answer says whether it named the pod.
+pub fn news(pod: &Pod, result: Result<bool, String>, probed_for: Duration) -> Option<Fact> {
     let incarnation = pod.incarnation();
     match result {
-        Ok(()) => (!pod.answered).then_some(Fact::Answered { incarnation }),
+        Ok(named) => {
+            (!pod.answered || (named && !pod.names_itself)).then_some(Fact::Answered { incarnation, named })
+        }
         Err(error) => (pod.state == PodState::Ready
             || (pod.unanswered.is_none() && probed_for >= WORTH_NOTING))
             .then(|| Fact::Silent { incarnation, cause: Cause::new("ProbeFailed", error) }),

@@ -7,6 +7,8 @@ use crate::explain::{self, Shortage};
 use crate::guard::Silence;
 use crate::{Cause, Pod, PodState, PoolState, Resources, Time, show_duration};
 
+const REVISION_FAILING: &str = "RevisionFailing";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PoolStatus {
@@ -46,6 +48,7 @@ impl Condition {
     /// Whether it calls for a warning.
     pub fn is_alarming(&self) -> bool {
         matches!((self.kind.as_str(), self.holds), ("Valid", false) | ("Degraded" | "EvictionLimited", true))
+            || self.cause.reason == REVISION_FAILING
     }
 }
 
@@ -74,7 +77,7 @@ pub fn status(state: &PoolState) -> PoolStatus {
         ("Ready", ready(state, &status)),
         ("Valid", valid(state)),
         ("Degraded", degraded(state)),
-        ("UpToDate", up_to_date(&status)),
+        ("UpToDate", up_to_date(state, &status)),
         ("EvictionLimited", eviction_limited(state)),
     ];
     for (kind, (holds, cause)) in conditions {
@@ -120,13 +123,27 @@ fn valid(state: &PoolState) -> (bool, Cause) {
 }
 
 fn degraded(state: &PoolState) -> (bool, Cause) {
-    match state.pool.spec.as_ref().and_then(|spec| explain::trouble(state, spec)) {
+    let serving = || state.serving().and_then(|spec| explain::trouble(state, &spec));
+    match explain::failing_revision(state).or_else(serving) {
         Some(cause) => (true, cause),
         None => (false, Cause::new("Healthy", "")),
     }
 }
 
-fn up_to_date(status: &PoolStatus) -> (bool, Cause) {
+fn up_to_date(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
+    if let Some(cause) = explain::failing_revision(state) {
+        return (false, Cause::new(REVISION_FAILING, cause.to_string()));
+    }
+    let untried = state.pool.spec.as_ref().filter(|spec| !spec.strict).zip(state.fallback.as_ref());
+    if let Some((newest, fallback)) = untried {
+        let trial = state.pods.iter().find(|pod| pod.is_starting() && pod.revision == newest.revision);
+        let why = trial.and_then(Pod::cause).map(|cause| format!(" ({cause})")).unwrap_or_default();
+        let (new, old) = (&newest.revision, &fallback.spec.revision);
+        return (
+            false,
+            Cause::new("RollingOut", format!("revision {old} serves until a pod of {new} is ready{why}")),
+        );
+    }
     match status.outdated {
         0 => (true, Cause::new("Current", "")),
         count => (false, Cause::new("RollingOut", format!("{} of an older revision", pods(count as usize)))),

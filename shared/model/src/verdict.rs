@@ -9,6 +9,13 @@ pub struct Evidence {
     pub live: Option<Observation>,
     /// `None` when there was nothing to probe.
     pub probe: Option<Result<(), String>>,
+    /// The probe's connection was refused.
+    pub refused: bool,
+}
+
+/// Whether a probe of the live pod could tell anything.
+pub fn needs_probe(pod: &Pod, live: &Observation) -> bool {
+    pod.is(live) && live.end().is_none() && (live.objection(None).is_none() || live.finished.is_some())
 }
 
 /// The facts to report. None: the row already says all that there is to say.
@@ -23,8 +30,11 @@ pub fn judge(pod: &Pod, evidence: &Evidence, grace: Duration, now: Time) -> Vec<
         facts.push(Fact::Observed { seen: Box::new(live.clone()), node: None });
     }
     // The observation itself retires a pod that has ended.
-    if live.end().is_none() {
-        facts.extend(find(pod, live, evidence.probe.as_ref(), grace, now).map(verdict));
+    if live.end_of_server(pod.probe.port).is_none() {
+        // Where no container declares the probe's port, only the probe can tell which one served.
+        let ended = live.finished.clone().filter(|_| evidence.refused && pod.ready_at.is_some());
+        let ended = ended.map(|cause| Finding::Ended { cause });
+        facts.extend(ended.or_else(|| find(pod, live, evidence.probe.as_ref(), grace, now)).map(verdict));
     }
     facts
 }

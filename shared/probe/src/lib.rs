@@ -9,14 +9,14 @@ mod tls;
 #[cfg(test)]
 mod tests;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use warmpod_model::{Check, Pod, Probe, clip, show_duration};
 use warmpod_runtime::metrics::{self, Counters, Histogram};
 
-pub use hook::deliver;
+pub use hook::{deliver, new_hook_key};
 
 /// A reply that carries this header must name the pod that was asked.
 pub const UID_HEADER: &str = "warmpod-pod-uid";
@@ -47,20 +47,48 @@ impl Failure {
     }
 }
 
-/// Runs the probe that the pod was made with. The error is a sentence for its history.
-pub async fn probe_pod(pod: &Pod) -> Result<(), String> {
-    let (address, uid) = pod.probe_address().zip(pod.uid()).ok_or("the pod has no address")?;
-    probe(&pod.probe, address, uid).await
+#[derive(Debug)]
+pub struct Answer {
+    /// The reply had the pod's UID, so it was that pod's.
+    pub named: bool,
+}
+
+#[derive(Debug)]
+pub struct NoAnswer {
+    /// A sentence for the pod's history.
+    pub message: String,
+    /// Nothing listens on the port.
+    pub refused: bool,
+}
+
+/// Runs the probe that the pod was made with.
+pub async fn probe_pod(pod: &Pod) -> Result<Answer, NoAnswer> {
+    probe_pod_at(pod, pod.ip(), pod.uid().unwrap_or_default()).await
+}
+
+/// The same, by a newer word on its address than its row's.
+pub async fn probe_pod_at(pod: &Pod, ip: Option<IpAddr>, uid: &str) -> Result<Answer, NoAnswer> {
+    let Some(host) = ip.and_then(|ip| pod.host(ip)) else {
+        return Err(NoAnswer {
+            message: "it has no address, or its Service has not been made".into(),
+            refused: false,
+        });
+    };
+    run(&pod.probe, SocketAddr::new(host, pod.probe.port), uid, pod.names_itself).await
 }
 
 pub async fn probe(probe: &Probe, address: SocketAddr, uid: &str) -> Result<(), String> {
+    run(probe, address, uid, false).await.map(drop).map_err(|silence| silence.message)
+}
+
+async fn run(probe: &Probe, address: SocketAddr, uid: &str, must_name: bool) -> Result<Answer, NoAnswer> {
     let began = Instant::now();
     let result = tokio::time::timeout(probe.timeout, ask::ask(&probe.check, address)).await;
     let result = result.unwrap_or(Err(Failure::Timeout(probe.timeout)));
-    let result = result.and_then(|headers| identify(&headers, uid));
+    let result = result.and_then(|headers| identify(&headers, uid, must_name));
     DURATION.observe(began.elapsed().as_secs_f64());
     RESULTS.inc(match result {
-        Ok(()) => "answered",
+        Ok(_) => "answered",
         Err(Failure::Timeout(_)) => "timeout",
         Err(Failure::Refused) => "refused",
         Err(Failure::Other(_)) => "failed",
@@ -72,16 +100,20 @@ pub async fn probe(probe: &Probe, address: SocketAddr, uid: &str) -> Result<(), 
             Check::Grpc { .. } => "the gRPC health check on".into(),
             Check::Tcp => "connecting to".into(),
         };
-        clip(&format!("{what} {address}: {failure}"), 300)
+        let message = clip(&format!("{what} {address}: {failure}"), 300);
+        NoAnswer { message, refused: matches!(failure, Failure::Refused) }
     })
 }
 
-fn identify(headers: &http::HeaderMap, uid: &str) -> Result<(), Failure> {
+fn identify(headers: &http::HeaderMap, uid: &str, must_name: bool) -> Result<Answer, Failure> {
     match headers.get(UID_HEADER) {
         Some(claimed) if claimed != uid => {
             Err(Failure::Other(format!("another pod answered: its {UID_HEADER} differs")))
         }
-        _ => Ok(()),
+        None if must_name => Err(Failure::Other(format!(
+            "another pod answered: the reply lacks the {UID_HEADER} that this one sends"
+        ))),
+        claimed => Ok(Answer { named: claimed.is_some() }),
     }
 }
 

@@ -78,12 +78,13 @@ impl Store {
         call!(self, |db| query.bind(limit as i64).try_map(read).fetch_all(db).await)
     }
 
-    /// Whether the pool's pods are being taken at hundreds a second, and yet nobody has to wait.
+    /// Whether the pool's pods are being taken at hundreds a second, and yet no caller and no drain has to wait.
     pub async fn is_in_burst(&self, pool_uid: &str) -> Result<bool> {
         let query = sqlx::query_scalar(
-            "SELECT count(*) >= 32 AND NOT EXISTS (SELECT FROM waiters WHERE pool_uid = $1 AND alive_until > now())
+            "SELECT count(*) FILTER (WHERE kind = 'Leased') >= 32 AND count(*) FILTER (WHERE kind = 'Draining') = 0
+                    AND NOT EXISTS (SELECT FROM waiters WHERE pool_uid = $1 AND alive_until > now())
              FROM (SELECT pool_uid, kind, at FROM events ORDER BY id DESC LIMIT 64) AS latest
-             WHERE pool_uid = $1 AND kind = 'Leased' AND at > now() - interval '150 milliseconds'",
+             WHERE pool_uid = $1 AND at > now() - interval '150 milliseconds'",
         );
         call!(self, |db| query.bind(pool_uid).fetch_one(db).await)
     }

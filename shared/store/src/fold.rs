@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sqlx::{Connection, PgConnection};
+use sqlx::PgConnection;
 use warmpod_model::guard::Silence;
 use warmpod_model::{Event, EventKind, Fact, Finding, Pod, PodKey, Time, transition};
 
 use crate::events::{self, NewEvent};
-use crate::{Result, Store, leases, planning, pods};
+use crate::{Result, Store, begin_trusted, leases, planning, pods};
 
 /// A fact, the pod that it is about, and the traceparent that its events will carry.
 #[derive(Clone, Debug)]
@@ -53,7 +53,7 @@ impl Store {
     /// For facts that are expected to change their pods, and need no guard.
     pub async fn apply_news(&self, facts: &[&Told]) -> Result<Vec<Applied>> {
         call!(self, |db| {
-            let mut tx = db.begin().await?;
+            let mut tx = begin_trusted(db).await?;
             let applied = apply_locked(&mut tx, facts).await?;
             tx.commit().await.map(|()| applied)
         })
@@ -81,7 +81,7 @@ impl Store {
             return Ok(Vec::new());
         };
         call!(self, |db| {
-            let mut tx = db.begin().await?;
+            let mut tx = begin_trusted(db).await?;
             planning::lock_pool(&mut tx, &pod.pool_uid).await?;
             let query = sqlx::query_as(
                 "SELECT count(*) FILTER (WHERE disputed), count(*), unix_ms(clock_timestamp()),

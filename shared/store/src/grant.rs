@@ -9,6 +9,7 @@ use sqlx::types::Json;
 use warmpod_model::{Event, Lease, LeaseState, Time};
 
 use crate::error::has_code;
+use crate::pods::gate;
 use crate::{Result, Store, millis};
 
 /// Two replicas' batches can each wait for a key or a slot that the other has inserted.
@@ -26,11 +27,19 @@ pub struct Claim {
     pub trace: String,
 }
 
+#[derive(Default)]
+pub struct Granted {
+    /// When each claim's lease began, or `None` for one that lost.
+    pub times: Vec<Option<Time>>,
+    /// The run of Postgres that committed them.
+    pub run: String,
+}
+
 impl Store {
-    /// Returns when each claim's lease began, or `None` for one that lost: the pod or the pool has changed,
-    /// the slot is held, the view is stale, the key names a lease, or the slot is due to a caller ahead.
-    pub async fn grant(&self, claims: &[&Claim], max_staleness: Duration) -> Result<Vec<Option<Time>>> {
-        let Some(newest) = claims.last() else { return Ok(Vec::new()) };
+    /// A claim loses if the pod or the pool has changed, the slot is held, the view is stale, the key names a
+    /// lease, the slot is due to a caller ahead, or the database may have gone back in time.
+    pub async fn grant(&self, claims: &[&Claim], max_staleness: Duration) -> Result<Granted> {
+        let Some(newest) = claims.last() else { return Ok(Granted::default()) };
         let pool = &newest.lease;
         let mut batch = claims.to_vec();
         batch.retain(|claim| claim.lease.pool_uid == pool.pool_uid && claim.generation == newest.generation);
@@ -42,20 +51,25 @@ impl Store {
             };
         }
         let event = Event::leased();
-        let query = sqlx::query_as(
+        let query = sqlx::query_as(concat!(
             "WITH won AS (
                  INSERT INTO leases (id, namespace, pool_uid, pool, pod, shared, slot, holder, key, place, metadata, state,
                                      ttl_ms, created_at, expires_at, max_expires_at)
                  SELECT id, $1, $2, $3, pod, $5, slot, holder, key, place, metadata, state, ttl_ms, now(),
-                        now() + least(ttl_ms, life_ms) * interval '1 millisecond', now() + life_ms * interval '1 millisecond'
+                        now() + CASE state WHEN 'RESERVED' THEN life_ms ELSE least(ttl_ms, life_ms) END * interval '1 millisecond',
+                        now() + life_ms * interval '1 millisecond'
                  FROM unnest($10::text[], $11::text[], $12::bigint[], $13::int[], $14::text[], $15::text[], $16::jsonb[],
                              $17::jsonb[], $18::text[], $19::bigint[], $20::bigint[], $21::bigint[]) WITH ORDINALITY
                       AS c (id, pod, version, slot, holder, key, place, metadata, state, ttl_ms, life_ms, ticket, turn)
                  WHERE EXISTS (SELECT FROM pools WHERE uid = $2 AND generation = $4 AND NOT deleting)
+                   AND EXISTS (SELECT FROM continuity WHERE singleton AND run = server_run())
                    AND EXISTS (SELECT FROM views WHERE scope IN ('', $1) AND seen_at >= now() - $6 * interval '1 millisecond')
                    AND (SELECT count(*) = 0 OR count(*) + c.turn <= (SELECT free_slots($2)) FROM waiters w
                         WHERE w.pool_uid = $2 AND w.ticket < c.ticket AND w.ticket <> ALL($21) AND w.alive_until > now())
                    AND EXISTS (SELECT FROM pods p WHERE p.namespace = $1 AND p.name = c.pod AND p.version = c.version
+                               AND (NOT $5 OR pg_try_advisory_xact_lock_shared(",
+            gate!("$2", "c.pod"),
+            "))
                                FOR SHARE SKIP LOCKED)
                  ORDER BY c.pod COLLATE \"C\", c.slot
                  ON CONFLICT DO NOTHING
@@ -66,8 +80,8 @@ impl Store {
                  INSERT INTO events (at, namespace, pod, pool_uid, pool, kind, reason, message, lease, trace)
                  SELECT now(), $1, pod, $2, $3, $7, $8, $9, id, ($22::text[])[turn] FROM won WHERE NOT $5
              )
-             SELECT unix_ms(now()), ARRAY(SELECT turn FROM won)",
-        )
+             SELECT unix_ms(now()), ARRAY(SELECT turn FROM won), server_run()"
+        ))
         .bind(&pool.namespace)
         .bind(&pool.pool_uid)
         .bind(&pool.pool)
@@ -90,18 +104,18 @@ impl Store {
         .bind(column!(|claim| claim.lease.max_expires_at.0))
         .bind(column!(|claim| ticket(claim)))
         .bind(column!(|claim| claim.trace.as_str()));
-        let (now, turns): (i64, Vec<i32>) = call!(self, |db| match query.fetch_one(db).await {
-            Err(error) if has_code(&error, &[DEADLOCK]) => Ok((0, Vec::new())),
+        let (now, turns, run): (i64, Vec<i32>, String) = call!(self, |db| match query.fetch_one(db).await {
+            Err(error) if has_code(&error, &[DEADLOCK]) => Ok(Default::default()),
             other => other,
         })?;
         let has_won = |claim: &Claim| turns.iter().any(|turn| std::ptr::eq(batch[*turn as usize - 1], claim));
-        Ok(claims.iter().map(|claim| has_won(claim).then_some(Time(now))).collect())
+        Ok(Granted { times: claims.iter().map(|claim| has_won(claim).then_some(Time(now))).collect(), run })
     }
 
     /// Makes a reserved lease active, with its times counted from now. `None` if it has ended meanwhile.
     pub async fn activate(&self, reserved: &Lease, max_duration: Duration) -> Result<Option<Lease>> {
         let query = sqlx::query_scalar(
-            "UPDATE leases SET state = 'ACTIVE', created_at = now(), expires_at = now() + ttl_ms * interval '1 millisecond',
+            "UPDATE leases SET state = 'ACTIVE', created_at = now(), expires_at = now() + least(ttl_ms, $2) * interval '1 millisecond',
                     max_expires_at = now() + $2 * interval '1 millisecond'
              WHERE id = $1 AND state = 'RESERVED' RETURNING unix_ms(now())",
         );

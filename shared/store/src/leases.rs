@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use sqlx::postgres::PgRow;
 use sqlx::types::Json;
-use sqlx::{Connection, PgConnection, Row};
-use warmpod_model::{Cause, Event, Fact, Lease, LeaseState, Metadata, Pod, PodKey, PoolStatus, Time};
+use sqlx::{PgConnection, Row};
+use warmpod_model::{
+    Cause, Event, Fact, Lease, LeaseState, Metadata, Pod, PodKey, PoolSpec, PoolStatus, Time,
+};
 
 use crate::fold::apply_locked;
-use crate::{Applied, Listing, Result, Store, Told, millis, pods};
+use crate::{Applied, Listing, Result, Store, Told, begin_trusted, millis, pods};
 
 /// Of the table `l`, with what its notices are drawn from.
 macro_rules! lease_columns {
@@ -19,17 +21,20 @@ macro_rules! lease_columns {
          unix_ms(l.max_expires_at) AS max_expires_at, unix_ms(l.ended_at) AS ended_at,
          (SELECT doc FROM pods WHERE l.ended_at IS NULL AND namespace = l.namespace AND name = l.pod) AS doc,
          (SELECT status FROM pools WHERE l.ended_at IS NULL AND uid = l.pool_uid) AS status,
+         (SELECT spec->'drain_timeout' FROM pools WHERE l.ended_at IS NULL AND uid = l.pool_uid) AS drain_timeout,
          l.shared AND EXISTS (SELECT FROM waiters WHERE pool_uid = l.pool_uid AND alive_until > now()) AS awaited"
     };
 }
 
 /// Overdue, and either beyond renewing, or its holder has had a whole ttl since renewals last failed.
+/// The beat takes a renewal's way, so one that came after the lease was due shows that none was held up.
 macro_rules! due_leases {
     () => {
         "FROM leases l, heartbeat h
          WHERE l.ended_at IS NULL AND l.expires_at <= now()
-           AND (l.expires_at >= l.max_expires_at OR h.beat_at > now() - interval '3 seconds'
-                AND h.resumed_at + l.ttl_ms * interval '1 millisecond' <= now())"
+           AND (l.expires_at >= l.max_expires_at OR h.beat_at > now() - interval '3 seconds' AND h.beat_at >= l.expires_at
+                AND greatest(h.resumed_at, (SELECT at FROM excuses WHERE lease = l.id))
+                    + l.ttl_ms * interval '1 millisecond' <= now())"
     };
 }
 
@@ -58,7 +63,9 @@ fn read(row: PgRow) -> sqlx::Result<Lease> {
     if let Some(pod) = row.try_get::<Option<Json<Pod>>, _>("doc")? {
         let status: Option<Json<PoolStatus>> = row.try_get("status")?;
         let at_cap = !lease.shared && status.is_some_and(|status| status.is_wanted());
-        lease.inform(&pod, at_cap || row.try_get("awaited")?);
+        let drain_timeout: Option<Json<Duration>> = row.try_get("drain_timeout")?;
+        let drain_timeout = drain_timeout.map_or_else(PoolSpec::default_drain_timeout, |span| span.0);
+        lease.inform(&pod, at_cap || row.try_get("awaited")?, drain_timeout);
     }
     Ok(lease)
 }
@@ -116,7 +123,7 @@ impl Store {
     /// `None` if the lease has ended. Until it has, even an overdue one is renewed.
     pub async fn renew(&self, id: &str, ttl: Duration) -> Result<Option<Lease>> {
         let query = sqlx::query(concat!(
-            "UPDATE leases l SET ttl_ms = $2, expires_at = least(now() + $2 * interval '1 millisecond', max_expires_at)
+            "UPDATE leases l SET ttl_ms = $2, expires_at = least(clock_timestamp() + $2 * interval '1 millisecond', max_expires_at)
              WHERE id = $1 AND state = 'ACTIVE' RETURNING ",
             lease_columns!()
         ));
@@ -135,7 +142,7 @@ impl Store {
             due.into_iter().map(|(id, namespace, name)| (id, PodKey { namespace, name })).unzip();
         let traces: Vec<String> = keys.iter().map(trace).collect();
         call!(self, |db| {
-            let mut tx = db.begin().await?;
+            let mut tx = begin_trusted(db).await?;
             pods::lock(&mut tx, &Vec::from_iter(&keys)).await?;
             // A renewal either committed before this lock, and shows here, or finds the lease ended.
             let query = sqlx::query_scalar(concat!(

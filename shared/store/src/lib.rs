@@ -1,10 +1,11 @@
 //! All of warmpod's SQL. The rules are the model's; this crate makes their results atomic and durable.
 //!
-//! Locks are taken in one order: a pool's advisory lock, pods by name, then leases. A grant and the
+//! Locks are taken in one order: a pool's advisory lock, shared pods' gates, pods by name, then leases. A grant and the
 //! release of a shared lease skip what is locked.
 
 #[macro_use]
 mod connection;
+mod continuity;
 mod error;
 mod events;
 mod fold;
@@ -17,19 +18,28 @@ mod pools;
 mod queue;
 mod recover;
 mod release;
+mod revisions;
 mod schema;
 mod stock;
 mod upkeep;
 
 pub use connection::{Store, StoreArgs};
+pub use continuity::{Attestation, Witness};
 pub use error::{Error, Result};
 pub use fold::{Applied, Told};
 pub use fronts::FoundFront;
-pub use grant::Claim;
+pub use grant::{Claim, Granted};
 pub use planning::Planned;
 pub use release::Released;
+pub use revisions::Confirmation;
 pub use stock::{Candidate, Stock};
 pub use upkeep::Vitals;
+
+/// Begins a transaction that changes pods, unless the database may have gone back in time.
+async fn begin_trusted(db: &mut sqlx::PgConnection) -> sqlx::Result<sqlx::Transaction<'_, sqlx::Postgres>> {
+    // In this order, a refusal leaves no transaction open.
+    sqlx::Connection::begin_with(db, "SELECT require_trust(); BEGIN").await
+}
 
 /// Which rows of a namespace to list.
 #[derive(Debug)]

@@ -1,9 +1,10 @@
 //! A pool's plan, made and recorded in one short transaction under the pool's lock.
 
 use sqlx::types::Json;
-use sqlx::{Connection, PgConnection, Row};
+use sqlx::{PgConnection, Row};
 use warmpod_model::{
-    Cause, Event, EventKind, Pod, PodKey, PoolState, PoolStatus, Time, backoff, plan, status,
+    Cause, Event, EventKind, Fallback, Pod, PodKey, Pool, PoolSpec, PoolState, PoolStatus, Time, backoff,
+    plan, status,
 };
 
 use crate::events::{self, NewEvent};
@@ -11,7 +12,7 @@ use crate::fold::apply_locked;
 use crate::fronts::{self, spare_fronts};
 use crate::pods::holders;
 use crate::pools::{pool_columns, read_pool};
-use crate::{Result, Store, Told, millis, pods};
+use crate::{Confirmation, Result, Store, Told, begin_trusted, millis, pods, revisions};
 
 pub struct Planned {
     /// With the plan applied, and the status that follows from it.
@@ -25,10 +26,11 @@ pub struct Planned {
     /// The status's version, if the resource does not have it yet.
     pub unpublished_status: Option<i64>,
     pub due: Option<Time>,
+    pub confirmation: Confirmation,
 }
 
-/// A pod, its holders, and when a lease on it last ended.
-type Held = (Pod, Vec<String>, Option<Time>);
+/// A pod, its holders, and the lease on it that last ended, with when.
+type Held = (Pod, Vec<String>, Option<(String, Time)>);
 
 struct Loaded {
     state: PoolState,
@@ -36,6 +38,9 @@ struct Loaded {
     traces: Vec<String>,
     status_version: i64,
     status_published: i64,
+    confirmation: Confirmation,
+    /// The current revision has proved to work, and is not yet on record as the proven one.
+    newly_proven: bool,
 }
 
 /// Advisory, because locking the row itself would make every idle plan a write.
@@ -51,8 +56,9 @@ async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> 
         ", status_version, status_published, unix_ms(clock_timestamp()) AS now,
            (SELECT coalesce(json_agg(json_build_array(doc, ",
         holders!(),
-        ", (SELECT unix_ms(max(ended_at)) FROM leases WHERE p.spec->>'sharing' IS NOT NULL
-                         AND namespace = d.namespace AND pod = d.name AND shared AND ended_at IS NOT NULL))), '[]')
+        ", (SELECT json_build_array(id, unix_ms(ended_at)) FROM leases WHERE p.spec->>'sharing' IS NOT NULL
+                         AND namespace = d.namespace AND pod = d.name AND shared AND ended_at IS NOT NULL
+                         ORDER BY ended_at DESC LIMIT 1))), '[]')
                  FROM pods d WHERE pool_uid = $1 AND gone_at IS NULL) AS pods, ",
         spare_fronts!(),
         " AS spare_fronts,
@@ -60,26 +66,64 @@ async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> 
                  ORDER BY failed_at DESC LIMIT 64) AS failures,
            (SELECT unix_ms(max(proved_at)) FROM pods WHERE pool_uid = $1 AND revision = p.spec->>'revision') AS proved_at,
            (SELECT count(*) FROM waiters WHERE pool_uid = $1 AND alive_until > now()) AS waiting,
-           ARRAY(SELECT trace FROM waiters WHERE pool_uid = $1 AND alive_until > now() ORDER BY ticket DESC LIMIT 32) AS traces
-         FROM pools p WHERE uid = $1"
+           ARRAY(SELECT trace FROM waiters WHERE pool_uid = $1 AND alive_until > now() ORDER BY ticket DESC LIMIT 32) AS traces,
+           confirmed_generation = generation AS confirmed, recounts_asked, recounts_done,
+           newest.proven, newest.refusal, proven.spec AS fallback,
+           (SELECT unix_ms(max(proved_at)) FROM pods WHERE pool_uid = $1 AND revision = proven.revision) AS fallback_proved_at,
+           (SELECT doc FROM pods WHERE proven.spec IS NOT NULL AND pool_uid = $1 AND failed_at IS NOT NULL
+                 AND revision = newest.revision ORDER BY failed_at DESC LIMIT 1) AS failed_trial
+         FROM pools p
+         LEFT JOIN revisions newest ON newest.pool_uid = $1 AND newest.revision = p.spec->>'revision'
+         LEFT JOIN revisions proven ON proven.pool_uid = $1 AND proven.proven AND proven.revision <> p.spec->>'revision'
+         WHERE uid = $1"
     ));
     let Some(row) = query.bind(uid).bind(millis(backoff::MEMORY)).fetch_optional(db).await? else {
         return Ok(None);
     };
     let (pods, failures): (Json<Vec<Held>>, Vec<Json<Pod>>) =
         (row.try_get("pods")?, row.try_get("failures")?);
+    let time = |column: &str| row.try_get::<Option<i64>, _>(column).map(|time| time.map(Time));
+    let (proved_at, recorded) = (time("proved_at")?, row.try_get::<Option<bool>, _>("proven")?);
+    let asked: i64 = row.try_get("recounts_asked")?;
+    let confirmation = Confirmation {
+        recount: (asked > row.try_get("recounts_done")?).then_some(asked),
+        proven: proved_at.is_some() || recorded == Some(true),
+    };
+    let fallback = match json(&row, "fallback")?.filter(|_| !confirmation.proven) {
+        Some(spec) => Some(Fallback {
+            spec,
+            proved_at: time("fallback_proved_at")?,
+            failed_trial: json(&row, "failed_trial")?,
+        }),
+        None => None,
+    };
+    let held = |(pod, holders, last): Held| {
+        let (last_lease, used_at) = last.unzip();
+        Pod { last_lease, ..pod }.held_by(holders, used_at)
+    };
     let state = PoolState {
         pool: read_pool(&row)?,
-        pods: pods.0.into_iter().map(|(pod, holders, used_at)| pod.held_by(holders, used_at)).collect(),
+        pods: pods.0.into_iter().map(held).collect(),
         failures: failures.into_iter().map(|pod| pod.0).collect(),
         spare_fronts: row.try_get::<Json<_>, _>("spare_fronts")?.0,
-        proved_at: row.try_get::<Option<i64>, _>("proved_at")?.map(Time),
+        proved_at,
+        fallback,
+        confirmed: row.try_get("confirmed")? && confirmation.recount.is_none(),
+        refusal: json(&row, "refusal")?.filter(|_| !confirmation.proven),
         waiting: row.try_get::<i64, _>("waiting")? as usize,
         now: Time(row.try_get("now")?),
     };
     let (status_version, status_published) =
         (row.try_get("status_version")?, row.try_get("status_published")?);
-    Ok(Some(Loaded { state, traces: row.try_get("traces")?, status_version, status_published }))
+    let (traces, newly_proven) = (row.try_get("traces")?, proved_at.is_some() && recorded == Some(false));
+    Ok(Some(Loaded { state, traces, status_version, status_published, confirmation, newly_proven }))
+}
+
+fn json<T: serde::de::DeserializeOwned>(
+    row: &sqlx::postgres::PgRow,
+    column: &str,
+) -> sqlx::Result<Option<T>> {
+    Ok(row.try_get::<Option<Json<T>>, _>(column)?.map(|json| json.0))
 }
 
 /// Writes the rows of new pods. Each continues the trace of a waiting caller, if one is left.
@@ -87,15 +131,18 @@ async fn request(
     db: &mut PgConnection,
     loaded: &Loaded,
     plan: &plan::Plan,
-    name: impl Fn(&str) -> String,
+    new_pod: impl Fn(&Pool, &PoolSpec, Time) -> Pod,
     trace: impl Fn() -> String,
 ) -> sqlx::Result<Vec<Pod>> {
     let PoolState { pool, now, waiting, .. } = &loaded.state;
-    let Some(spec) = pool.spec.as_ref().filter(|_| plan.create > 0) else { return Ok(Vec::new()) };
+    let specs = pool.spec.as_ref().filter(|_| plan.create > 0 || plan.trial).zip(loaded.state.serving());
+    let Some((newest, spec)) = specs else { return Ok(Vec::new()) };
     let mut new = Vec::new();
-    for index in 0..plan.create {
+    for (index, spec) in
+        std::iter::repeat_n(&spec, plan.create).chain(plan.trial.then_some(newest)).enumerate()
+    {
         let trace = loaded.traces.get(index).cloned().unwrap_or_else(&trace);
-        let mut pod = Pod { trace, ..Pod::requested(pool, spec, name(&pool.name), *now) };
+        let mut pod = Pod { trace, ..new_pod(pool, spec, *now) };
         if let Some((front, spare)) = pod.front.as_mut().zip(plan.reuse.get(index)) {
             front.name.clone_from(spare);
         }
@@ -105,12 +152,15 @@ async fn request(
     new.retain(|pod| inserted.contains(&pod.name));
     fronts::give(db, &new).await?;
     let reason = if *waiting > 0 { "Demand" } else { "Refill" };
-    let event = Event::new(
-        EventKind::Requested,
-        Cause::new(reason, format!("warm is {}, and {waiting} waiting", spec.warm)),
-    );
-    events::insert(db, &Vec::from_iter(new.iter().map(|pod| NewEvent::new(pod, &event, *now, &pod.trace))))
-        .await?;
+    let refill = Cause::new(reason, format!("warm is {}, and {waiting} waiting", spec.warm));
+    let trial = Cause::new("Trial", format!("no pod of revision {} has been ready yet", newest.revision));
+    let [refill, trial] = [refill, trial].map(|cause| Event::new(EventKind::Requested, cause));
+    let event = |pod: &Pod| if pod.revision == spec.revision { &refill } else { &trial };
+    events::insert(
+        db,
+        &Vec::from_iter(new.iter().map(|pod| NewEvent::new(pod, event(pod), *now, &pod.trace))),
+    )
+    .await?;
     Ok(new)
 }
 
@@ -119,21 +169,26 @@ impl Store {
         Ok(call!(self, |db| load(db, uid).await)?.map(|loaded| loaded.state))
     }
 
-    /// `name` makes a new pod's name from its pool's, and `trace` a traceparent for a change of the plan's own.
+    /// `new_pod` makes a pod's row with a name of its own, and `trace` a traceparent for a change of the plan's own.
     pub async fn plan(
         &self,
         uid: &str,
-        name: impl Fn(&str) -> String,
+        new_pod: impl Fn(&Pool, &PoolSpec, Time) -> Pod,
         trace: impl Fn() -> String,
     ) -> Result<Option<Planned>> {
         call!(self, |db| {
-            let mut tx = db.begin().await?;
+            let mut tx = begin_trusted(db).await?;
             lock_pool(&mut tx, uid).await?;
             let Some(loaded) = load(&mut tx, uid).await? else { return tx.commit().await.map(|()| None) };
             let plan = plan::plan(&loaded.state);
-            let requested = request(&mut tx, &loaded, &plan, &name, &trace).await?;
+            let requested = request(&mut tx, &loaded, &plan, &new_pod, &trace).await?;
             fronts::doom(&mut tx, uid, &plan.collect).await?;
-            let Loaded { mut state, mut status_version, status_published, .. } = loaded;
+            let Loaded {
+                mut state, mut status_version, status_published, confirmation, newly_proven, ..
+            } = loaded;
+            if let Some(spec) = state.pool.spec.as_ref().filter(|_| newly_proven) {
+                revisions::prove(&mut tx, uid, &spec.revision).await?;
+            }
 
             let mut facts = Vec::new();
             for (name, fact) in plan.facts {
@@ -150,8 +205,15 @@ impl Store {
             };
             for step in &applied {
                 if let Some(pod) = state.pods.iter_mut().find(|pod| pod.name == step.pod.name) {
-                    pod.clone_from(&step.pod);
+                    *pod =
+                        Pod { used_at: pod.used_at, last_lease: pod.last_lease.take(), ..step.pod.clone() };
                 }
+            }
+            if let Some(fallback) = &mut state.fallback {
+                let is_trial =
+                    |pod: &&Pod| pod.failed_at().is_some() && pod.revision != fallback.spec.revision;
+                let failed = applied.iter().map(|step| &step.pod).find(is_trial).cloned();
+                fallback.failed_trial = failed.or(fallback.failed_trial.take());
             }
             let names = requested.iter().map(|pod| pod.name.clone()).collect();
             state.pods.extend(requested);
@@ -172,6 +234,7 @@ impl Store {
                 doomed: plan.collect,
                 unpublished_status,
                 due: plan.due,
+                confirmation,
             }))
         })
     }

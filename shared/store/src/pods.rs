@@ -33,6 +33,14 @@ macro_rules! holders {
 }
 pub(crate) use holders;
 
+/// The two keys of a shared pod's gate. A pool has few gates, since Postgres has room for only so many locks.
+macro_rules! gate {
+    ($pool_uid:literal, $name:literal) => {
+        concat!("hashtext(", $pool_uid, "), hashtext(", $name, ") & 15")
+    };
+}
+pub(crate) use gate;
+
 fn records<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Json<Vec<Record<'a>>> {
     let record = |pod: &'a Pod| Record {
         doc: pod,
@@ -80,11 +88,20 @@ fn columns<'a>(keys: &[&'a PodKey]) -> (Vec<&'a str>, Vec<&'a str>) {
 }
 
 /// Only a later statement sees the leases that were granted while this one waited.
+///
+/// Those who share a row's lock overtake whoever waits for it, and a shared pod's grants never stop coming. So such
+/// a pod has a gate, an advisory lock, which a grant fails to pass as soon as somebody waits for it.
 pub(crate) async fn lock(db: &mut PgConnection, keys: &[&PodKey]) -> sqlx::Result<()> {
-    let query = sqlx::query(
-        "SELECT FROM pods WHERE (namespace, name) IN (SELECT * FROM unnest($1::text[], $2::text[]))
-         ORDER BY namespace, name FOR NO KEY UPDATE",
-    );
+    let query = sqlx::query(concat!(
+        "WITH wanted AS (SELECT * FROM unnest($1::text[], $2::text[]))
+         SELECT FROM pods WHERE (namespace, name) IN (TABLE wanted)
+           AND (SELECT count(pg_advisory_xact_lock(pool, part)) FROM (
+                    SELECT DISTINCT ",
+        gate!("pool_uid", "name"),
+        " FROM pods WHERE (namespace, name) IN (TABLE wanted) AND doc->>'slots' IS NOT NULL ORDER BY 1, 2
+                ) AS gates (pool, part)) >= 0
+         ORDER BY namespace, name FOR NO KEY UPDATE"
+    ));
     let (namespaces, names) = columns(keys);
     query.bind(namespaces).bind(names).execute(db).await.map(drop)
 }
@@ -126,6 +143,17 @@ impl Store {
         let rows: Vec<(String, String)> =
             call!(self, |db| query.bind(pool_uid).bind(names).fetch_all(db).await)?;
         Ok(rows.into_iter().map(|(namespace, name)| PodKey { namespace, name }).collect())
+    }
+
+    /// The pool's pods that are not gone, and those among `names` that are.
+    pub async fn pods_of(&self, pool_uid: &str, namespace: &str, names: &[String]) -> Result<Vec<Pod>> {
+        let query = sqlx::query_scalar(
+            "SELECT doc FROM pods WHERE pool_uid = $1 AND gone_at IS NULL UNION ALL
+             SELECT doc FROM pods WHERE namespace = $2 AND name = ANY($3) AND pool_uid = $1 AND gone_at IS NOT NULL",
+        );
+        let rows: Vec<Json<Pod>> =
+            call!(self, |db| query.bind(pool_uid).bind(namespace).bind(names).fetch_all(db).await)?;
+        Ok(rows.into_iter().map(|pod| pod.0).collect())
     }
 
     pub async fn list_pods(&self, listing: &Listing<'_>, after: &str) -> Result<Vec<Pod>> {

@@ -98,19 +98,12 @@ impl Store {
         call!(self, |db| query.try_map(|row| read_pool(&row)).fetch_all(db).await)
     }
 
-    /// The UIDs of the pools that exist, or still have pods.
+    /// The UIDs of the pools that exist, may exist again, or still have pods.
     pub async fn pools_to_plan(&self) -> Result<Vec<String>> {
         let query = sqlx::query_scalar(
             "SELECT uid FROM pools p
-             WHERE gone_at IS NULL OR EXISTS (SELECT FROM pods WHERE pool_uid = p.uid AND gone_at IS NULL)",
+             WHERE gone_at IS NULL OR (recounts_asked > greatest(recounts_done, 1)) OR EXISTS (SELECT FROM pods WHERE pool_uid = p.uid AND gone_at IS NULL)",
         );
         call!(self, |db| query.fetch_all(db).await)
-    }
-
-    /// The template of a revision, while that is the pool's current one.
-    pub async fn template(&self, uid: &str, revision: &str) -> Result<Option<String>> {
-        let query =
-            sqlx::query_scalar("SELECT template FROM pools WHERE uid = $1 AND spec->>'revision' = $2");
-        call!(self, |db| query.bind(uid).bind(revision).fetch_optional(db).await)
     }
 }

@@ -1,17 +1,33 @@
-//! Makes a restored database safe: it may have lost any lease that was granted after its backup.
+//! Makes a database safe that went back in time: it may have lost a lease on any pod.
 
-use warmpod_model::{Fact, PodKey};
+use sqlx::Connection;
+use warmpod_model::{Fact, Pod, PodKey, Time};
 
+use crate::fold::apply_locked;
 use crate::{Result, Store, Told};
 
 const PODS_AT_ONCE: i64 = 500;
 
 impl Store {
-    /// Takes every pod on record out of use, and returns how many stay for a holder that it may have.
+    /// Takes every pod on record out of use, and returns how many stay for a holder that they may have.
     pub async fn recover(&self) -> Result<usize> {
-        // Grants stop until a watcher has reported anew. The provisioner finds out whose each Service is.
-        let forget = "DELETE FROM views; DELETE FROM waiters; DELETE FROM services; UPDATE pools SET status_published = -1";
-        call!(self, |db| sqlx::Executor::execute(db, forget).await)?;
+        self.recover_once(None).await
+    }
+
+    /// Any number of processes may recover at once, and one finishes what another began. With `forgiven_before`
+    /// as it was when the loss was found, this does nothing if that loss has been dealt with since.
+    pub async fn recover_once(&self, forgiven_before: Option<Time>) -> Result<usize> {
+        let begin = sqlx::query(
+            "UPDATE continuity SET run = NULL, recovering = true, forgiven_before = greatest(forgiven_before, now())
+             WHERE singleton AND unix_ms(forgiven_before) = coalesce($1, unix_ms(forgiven_before))",
+        );
+        call!(self, |db| begin.bind(forgiven_before.map(|time| time.0)).execute(db).await)?;
+        // A reservation may have become a lease since, and must not expire under its holder. Grants stop until a
+        // watcher has reported anew. The provisioner finds out which pods exist, and whose each Service is.
+        let forget = "DELETE FROM leases WHERE ended_at IS NULL AND state = 'RESERVED';
+                      DELETE FROM views; DELETE FROM waiters; DELETE FROM services;
+                      UPDATE pools SET status_published = -1, recounts_asked = recounts_asked + 1 WHERE gone_at IS NULL";
+        self.while_recovering(forget).await?;
         let mut kept = 0;
         for uid in self.pools_to_plan().await? {
             let Some(spec) = self.pool(&uid).await?.and_then(|pool| pool.spec) else { continue };
@@ -30,10 +46,52 @@ impl Store {
                     fact: fact.clone(),
                     trace: String::new(),
                 };
-                let facts = Vec::from_iter(keys.into_iter().map(tell));
-                kept += self.apply_news(&Vec::from_iter(&facts)).await?.len();
+                kept += self.set_aside(&Vec::from_iter(keys.into_iter().map(tell))).await?;
             }
         }
+        self.while_recovering(
+            "UPDATE continuity SET run = server_run(), lineage = server_lineage(), recovering = false;
+             DELETE FROM caches WHERE run <> server_run()",
+        )
+        .await?;
         Ok(kept)
     }
+
+    async fn while_recovering(&self, statements: &'static str) -> Result<()> {
+        call!(self, |db| {
+            let mut tx = db.begin().await?;
+            if is_recovering(&mut tx).await? {
+                sqlx::Executor::execute(&mut *tx, statements).await?;
+            }
+            tx.commit().await
+        })
+    }
+
+    async fn set_aside(&self, facts: &[Told]) -> Result<usize> {
+        call!(self, |db| {
+            let mut tx = db.begin().await?;
+            let mut kept = 0;
+            if is_recovering(&mut tx).await? {
+                kept = apply_locked(&mut tx, &Vec::from_iter(facts)).await?.len();
+            }
+            tx.commit().await.map(|()| kept)
+        })
+    }
+
+    /// The single-use pod that was set aside with the label of a lease that is not on record.
+    pub async fn pod_of_lost_lease(&self, namespace: &str, lease: &str) -> Result<Option<Pod>> {
+        let query = sqlx::query_scalar(
+            "SELECT doc FROM pods WHERE gone_at IS NULL AND NOT grantable AND namespace = $1
+             AND pool_uid IN (SELECT uid FROM pools WHERE namespace = $1) AND state IN ('Starting', 'Ready', 'Suspect')
+             AND doc->'seen'->>'lease_label' = $2 AND doc->>'maybe_held_until' IS NOT NULL AND doc->>'slots' IS NULL",
+        );
+        let found: Option<sqlx::types::Json<Pod>> =
+            call!(self, |db| query.bind(namespace).bind(lease).fetch_optional(db).await)?;
+        Ok(found.map(|pod| pod.0))
+    }
+}
+
+/// It stays so until the transaction ends.
+async fn is_recovering(db: &mut sqlx::PgConnection) -> sqlx::Result<bool> {
+    sqlx::query_scalar("SELECT recovering FROM continuity WHERE singleton FOR UPDATE").fetch_one(db).await
 }

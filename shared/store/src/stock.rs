@@ -23,6 +23,8 @@ pub struct Stock {
     pub doubted_nodes: Vec<String>,
     /// The age of the view of this namespace, or, for an unknown pool, of the latest view of any.
     pub view_age: Option<Duration>,
+    /// The database is known to have lost no lease.
+    pub trusted: bool,
     pub now: Time,
 }
 
@@ -59,6 +61,7 @@ impl Store {
              SELECT ",
             pool_columns!(),
             ", unix_ms(now()) AS now, doubted.nodes,
+               EXISTS (SELECT FROM continuity WHERE singleton AND run = server_run()) AS trusted,
                (SELECT unix_ms(max(seen_at)) FROM views WHERE scope IN ('', $1) OR p.uid IS NULL) AS view_at,
                ARRAY(SELECT ticket FROM waiters WHERE pool_uid = p.uid AND alive_until > now() ORDER BY ticket) AS queue,
                (SELECT coalesce(sum(slots - cardinality(taken)), 0) FROM serving) AS free,
@@ -80,6 +83,7 @@ impl Store {
                 queue: row.try_get("queue")?,
                 doubted_nodes: row.try_get("nodes")?,
                 view_age: row.try_get::<Option<i64>, _>("view_at")?.map(|at| now.since(Time(at))),
+                trusted: row.try_get("trusted")?,
                 now,
             })
         })

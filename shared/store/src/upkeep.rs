@@ -10,7 +10,7 @@ use crate::{Result, Store, millis};
 const PURGE_BATCH: i64 = 2000;
 
 /// Each deletes up to `$2` rows that ended before `$1`.
-const PURGES: [&str; 7] = [
+const PURGES: [&str; 8] = [
     "DELETE FROM events WHERE id = ANY(ARRAY(SELECT id FROM events ORDER BY id LIMIT $2)) AND at < from_unix_ms($1)",
     "DELETE FROM leases WHERE id = ANY(ARRAY(SELECT id FROM leases WHERE ended_at < from_unix_ms($1) LIMIT $2))",
     // A pod's and a pool's row must outlast any message about it that is still in a stream.
@@ -21,6 +21,8 @@ const PURGES: [&str; 7] = [
            AND NOT EXISTS (SELECT FROM pods WHERE pool_uid = p.uid AND gone_at IS NULL) LIMIT $2))",
     "DELETE FROM waiters WHERE ticket = ANY(ARRAY(SELECT ticket FROM waiters
          WHERE alive_until < greatest(from_unix_ms($1), now() - interval '15 minutes') LIMIT $2))",
+    "DELETE FROM excuses WHERE lease = ANY(ARRAY(SELECT lease FROM excuses WHERE at < from_unix_ms($1)
+         AND NOT EXISTS (SELECT FROM leases WHERE id = lease AND ended_at IS NULL) LIMIT $2))",
     "DELETE FROM probers WHERE id = ANY(ARRAY(SELECT id FROM probers WHERE alive_until < from_unix_ms($1) LIMIT $2))",
     // A scope that is no longer watched, while others are.
     "DELETE FROM views WHERE scope = ANY(ARRAY(SELECT scope FROM views WHERE seen_at < from_unix_ms($1) LIMIT $2))
@@ -36,14 +38,19 @@ pub struct Vitals {
 }
 
 impl Store {
-    /// Says that a cache can renew leases, or with `faltered` that it just could not. To be called every second.
-    pub async fn beat(&self, faltered: bool) -> Result<()> {
+    /// Says that a cache can renew leases, and which ones it just could not. To be called every second.
+    pub async fn beat(&self, excused: &[String]) -> Result<()> {
+        // The first part changes nothing, but waits for any lock on the table, as a renewal would.
         let query = sqlx::query(
-            "UPDATE heartbeat SET beat_at = now(),
-                 resumed_at = CASE WHEN $1 OR beat_at <= now() - interval '3 seconds' THEN now() ELSE resumed_at END
-             WHERE $1 OR beat_at < now() - interval '500 milliseconds'",
+            "WITH renewal AS (UPDATE leases SET ttl_ms = ttl_ms WHERE id = ''), excused AS (
+                 INSERT INTO excuses SELECT id, clock_timestamp() FROM leases WHERE id = ANY($1) AND ended_at IS NULL ORDER BY id
+                 ON CONFLICT (lease) DO UPDATE SET at = excluded.at
+             )
+             UPDATE heartbeat SET beat_at = now(),
+                 resumed_at = CASE WHEN beat_at <= clock_timestamp() - interval '3 seconds' THEN clock_timestamp() ELSE resumed_at END
+             WHERE beat_at < now() - interval '500 milliseconds'",
         );
-        call!(self, |db| query.bind(faltered).execute(db).await.map(drop))
+        call!(self, |db| query.bind(excused).execute(db).await.map(drop))
     }
 
     /// Keeps a prober registered for `lapse` more, and returns all that are.
@@ -60,6 +67,14 @@ impl Store {
     pub async fn purge(&self, retention: Duration) -> Result<()> {
         let now: i64 = call!(self, |db| sqlx::query_scalar("SELECT unix_ms(now())").fetch_one(db).await)?;
         let cutoff = now.saturating_sub(millis(retention)).max(0);
+        // A lease that is purged must not be taken for one that was lost.
+        let forgive = sqlx::query(
+            "UPDATE continuity SET forgiven_before = greatest(forgiven_before, from_unix_ms($1))
+             WHERE singleton AND run = server_run()",
+        );
+        if call!(self, |db| forgive.bind(cutoff).execute(db).await)?.rows_affected() == 0 {
+            return Ok(());
+        }
         for statement in PURGES {
             let purge = || sqlx::query(statement).bind(cutoff).bind(PURGE_BATCH);
             while call!(self, |db| purge().execute(db).await)?.rows_affected() == PURGE_BATCH as u64 {}

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use tracing::field::Empty;
 use warmpod_api::{Error, Reason, v1};
 use warmpod_auth::Verb;
-use warmpod_model::{Fact, Lease, LeaseState, Metadata, clip};
+use warmpod_model::{Fact, Lease, LeaseState, Metadata, clip, mark};
 use warmpod_runtime::span;
 
 use super::leases::{ended, pod_of, traced};
@@ -70,10 +70,16 @@ impl Api {
             let Some((pod, _)) = pod.filter(|(pod, _)| pod.holders.contains(&lease.id)) else {
                 return Err(ended(&self.find(&lease.namespace, &lease.id).await?));
             };
-            let labelled = pod.seen.is_some_and(|seen| seen.lease_label.as_ref() == Some(&lease.id));
+            if let Some(refusal) = pod.metadata_refusal.as_ref().filter(|refusal| !mark::may_pass(refusal)) {
+                self.give_back(lease).await?;
+                return Err(check::invalid(format!(
+                    "Kubernetes refused the lease's labels or annotations, so it was given back: {refusal}"
+                )));
+            }
+            let labelled = pod.lease_label() == Some(&lease.id) && pod.metadata_refusal.is_none();
             // The caller cannot renew a lease that it has yet to be given.
             let current = if began.elapsed() > lease.ttl / 4 {
-                self.ledger.store.renew(&lease.id, lease.ttl).await.map_err(store_error)?
+                self.ledger.renewals.renew(&lease.id, lease.ttl).await.map_err(store_error)?
             } else {
                 Some(lease.clone())
             };
@@ -88,14 +94,17 @@ impl Api {
         let next = if lease.key.is_some() {
             "try again with the same key"
         } else {
-            let fact =
-                Fact::LeaseEnded { lease: lease.id.clone(), state: LeaseState::Released, discard: false };
-            self.tell(lease, fact).await?;
+            self.give_back(lease).await?;
             "the lease had no key, so it was given back"
         };
         Err(Reason::MetadataPending.because(format!(
             "pod {} does not carry the lease's labels yet, so check the provisioner; {next}",
             lease.pod
         )))
+    }
+
+    async fn give_back(&self, lease: &Lease) -> Result<(), Error> {
+        let fact = Fact::LeaseEnded { lease: lease.id.clone(), state: LeaseState::Released, discard: false };
+        self.tell(lease, fact).await.map(drop)
     }
 }

@@ -7,7 +7,7 @@ use warmpod_api::{Error, Reason, v1};
 use warmpod_auth::{Caller, Verb};
 use warmpod_model::{Cause, Fact, Lease, LeaseState, PodKey, clip, is_name};
 use warmpod_runtime::{span, telemetry};
-use warmpod_store::Told;
+use warmpod_store::{Store, Told};
 
 use super::{Api, Call, check, render, store_error};
 
@@ -24,21 +24,22 @@ pub async fn traced<T>(span: Span, call: impl Future<Output = Result<T, Error>>)
 
 impl Api {
     pub(super) async fn renew(&self, call: Call, request: v1::RenewRequest) -> Result<v1::Lease, Error> {
-        traced(span!(call.traceparent(), "renew", otel.kind = "server"), async {
-            let opened = self.open(&call, &request.namespace, &request.id, Access::Write).await;
-            if opened.as_ref().is_err_and(|error| error.reason == Reason::AuthUnavailable) {
-                self.ledger.note_failed_renewal();
-            }
-            let (_, lease) = opened?;
+        let (store, renewal) = (&self.ledger.renewals, self.ledger.excuses.watch(lease_id(&request.id)));
+        let outcome = traced(span!(call.traceparent(), "renew", otel.kind = "server"), async {
+            let caller = self.enter(&call, &request.namespace).await?;
+            let lease = find_in(store, &request.namespace, &request.id).await?;
+            self.authorize(&caller, &lease, Access::Write).await?;
             let ttl = check::ttl(request.ttl)?
                 .unwrap_or(lease.ttl)
                 .min(lease.max_expires_at.since(lease.created_at));
-            match self.ledger.store.renew(&lease.id, ttl).await.map_err(store_error)? {
+            match store.renew(&lease.id, ttl).await.map_err(store_error)? {
                 Some(renewed) => Ok(render::lease(renewed)),
-                None => Err(ended(&self.find(&lease.namespace, &lease.id).await?)),
+                None => Err(ended(&find_in(store, &lease.namespace, &lease.id).await?)),
             }
         })
-        .await
+        .await;
+        renewal.end(outcome.as_ref().err());
+        outcome
     }
 
     pub(super) async fn release(&self, call: Call, request: v1::ReleaseRequest) -> Result<v1::Lease, Error> {
@@ -46,7 +47,7 @@ impl Api {
             let caller = self.enter(&call, &request.namespace).await?;
             let lease = match self.granter.recall(&request.namespace, &request.id) {
                 Some(lease) => lease,
-                None => Arc::new(Box::pin(self.find(&request.namespace, &request.id)).await?),
+                None => Arc::new(Box::pin(self.find_to_release(&caller, &request)).await?),
             };
             self.authorize(&caller, &lease, Access::Write).await?;
             if lease.state != LeaseState::Active {
@@ -62,6 +63,23 @@ impl Api {
             Box::pin(self.tell(&lease, Fact::LeaseEnded { lease: lease.id.clone(), state, discard })).await
         })
         .await
+    }
+
+    /// The release of a lease that the database has lost still says that its pod need not be kept.
+    async fn find_to_release(&self, caller: &Caller, request: &v1::ReleaseRequest) -> Result<Lease, Error> {
+        let (found, id) = (self.find(&request.namespace, &request.id).await, lease_id(&request.id));
+        if found.as_ref().is_err_and(|error| error.reason == Reason::LeaseNotFound)
+            && is_name(&id)
+            && let Some(pod) =
+                self.ledger.lists.pod_of_lost_lease(&request.namespace, &id).await.map_err(store_error)?
+        {
+            self.auth
+                .require_any(caller, &[Verb::Create, Verb::Manage], &pod.namespace, Some(&pod.pool))
+                .await?;
+            let told = Told { pod: pod.key(), fact: Fact::Unclaimed, trace: telemetry::current() };
+            self.ledger.apply_news(&told).await.map_err(store_error)?;
+        }
+        found
     }
 
     pub(super) async fn report(&self, call: Call, request: v1::ReportRequest) -> Result<v1::Lease, Error> {
@@ -121,17 +139,21 @@ impl Api {
     }
 
     pub(super) async fn find(&self, namespace: &str, id: &str) -> Result<Lease, Error> {
-        let id = id.trim().to_ascii_lowercase();
-        let lease = if is_name(&id) {
-            self.ledger.store.lease(namespace, &id).await.map_err(store_error)?
-        } else {
-            None
-        };
-        lease.ok_or_else(|| {
-            Reason::LeaseNotFound
-                .because(format!("there is no lease {:?} in namespace {namespace}", clip(&id, 80)))
-        })
+        find_in(&self.ledger.store, namespace, id).await
     }
+}
+
+fn lease_id(typed: &str) -> String {
+    typed.trim().to_ascii_lowercase()
+}
+
+async fn find_in(store: &Store, namespace: &str, id: &str) -> Result<Lease, Error> {
+    let id = lease_id(id);
+    let lease = if is_name(&id) { store.lease(namespace, &id).await.map_err(store_error)? } else { None };
+    lease.ok_or_else(|| {
+        Reason::LeaseNotFound
+            .because(format!("there is no lease {:?} in namespace {namespace}", clip(&id, 80)))
+    })
 }
 
 pub fn pod_of(lease: &Lease) -> PodKey {

@@ -38,7 +38,7 @@ impl Api {
         let caller = self.enter(&call, &request.namespace).await?;
         let listing = listing(&request.namespace, "", false, request.page_size)?;
         self.auth.require(&caller, Verb::List, listing.namespace, None).await?;
-        let rows = self.ledger.store.list_pools(
+        let rows = self.ledger.lists.list_pools(
             listing.namespace,
             check::page_token(&request.page_token)?,
             listing.limit,
@@ -57,7 +57,7 @@ impl Api {
         let listing = listing(&request.namespace, &request.pool, request.all, request.page_size)?;
         self.auth.require(&caller, Verb::List, listing.namespace, listing.pool).await?;
         self.require_pool(&listing).await?;
-        let rows = self.ledger.store.list_pods(&listing, check::page_token(&request.page_token)?);
+        let rows = self.ledger.lists.list_pods(&listing, check::page_token(&request.page_token)?);
         let (pods, next_page_token) =
             page(rows.await.map_err(store_error)?, &listing, |pod| pod.name.clone(), render::pod);
         Ok(v1::ListPodsResponse { pods, next_page_token })
@@ -77,7 +77,7 @@ impl Api {
             .await?;
         self.require_pool(&listing).await?;
         let holder = (verb == Verb::Create).then(|| caller.name());
-        let rows = self.ledger.store.list_leases(&listing, holder, check::page_token(&request.page_token)?);
+        let rows = self.ledger.lists.list_leases(&listing, holder, check::page_token(&request.page_token)?);
         let (leases, next_page_token) =
             page(rows.await.map_err(store_error)?, &listing, |lease| lease.id.clone(), render::lease);
         Ok(v1::ListLeasesResponse { leases, next_page_token })
@@ -94,7 +94,7 @@ impl Api {
         let mut pod = None;
         if let Some(name) = name.filter(|name| is_name(name)) {
             let key = PodKey { namespace: listing.namespace.into(), name: name.into() };
-            pod = self.ledger.store.pod(&key).await.map_err(store_error)?;
+            pod = self.ledger.lists.pod(&key).await.map_err(store_error)?;
         }
         let pool = listing.pool.or(pod.as_ref().map(|(pod, _)| pod.pool.as_str()));
         self.auth.require(&caller, Verb::List, listing.namespace, pool).await?;
@@ -108,7 +108,7 @@ impl Api {
             return Err(Reason::PodNotFound.because(message));
         }
         let after = if request.page_token.is_empty() { Ok(0) } else { request.page_token.parse() };
-        let rows = self.ledger.store.list_events(&listing, name, after.map_err(|_| check::bad_page_token())?);
+        let rows = self.ledger.lists.list_events(&listing, name, after.map_err(|_| check::bad_page_token())?);
         let (events, next_page_token) =
             page(rows.await.map_err(store_error)?, &listing, |event| event.id.to_string(), render::event);
         Ok(v1::ListEventsResponse { events, next_page_token })
@@ -118,7 +118,7 @@ impl Api {
     async fn require_pool(&self, listing: &Listing<'_>) -> Result<(), Error> {
         match listing.pool {
             Some(pool)
-                if !self.ledger.store.knows_pool(listing.namespace, pool).await.map_err(store_error)? =>
+                if !self.ledger.lists.knows_pool(listing.namespace, pool).await.map_err(store_error)? =>
             {
                 Err(pool_not_found(listing.namespace, pool))
             }

@@ -23,6 +23,7 @@ pub fn lease(lease: Lease) -> v1::Lease {
         Notice::Restarted => WireNotice::Restarted,
         Notice::Draining => WireNotice::Draining,
         Notice::Wanted => WireNotice::Wanted,
+        Notice::MetadataRefused => WireNotice::MetadataRefused,
     };
     let place = lease.place;
     v1::Lease {

@@ -47,6 +47,10 @@ impl Delivery {
         let lease = ledger.grants.activate(&reserved, max_duration).await.map_err(store_error)?;
         // The provisioner may have passed over the reservation.
         ledger.outbox.demand(&reserved.pool_uid);
+        let lease = lease.map(|mut lease| {
+            lease.keep_within(&candidate.pod);
+            lease
+        });
         Ok(lease.ok_or_else(|| format!("pod {} was lost before its lease became active", reserved.pod)))
     }
 }

@@ -19,6 +19,11 @@ pub fn admit<'a>(
     wish: &Wish<'_>,
     max_staleness: Duration,
 ) -> Result<(&'a Pool, &'a PoolSpec), Error> {
+    if !stock.trusted {
+        let message =
+            "Postgres has restarted or was restored, and is being checked for lost leases; try again";
+        return Err(Reason::StoreUnavailable.because(message));
+    }
     match stock.view_age {
         Some(age) if age <= max_staleness => {}
         age => {

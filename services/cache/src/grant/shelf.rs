@@ -55,6 +55,8 @@ pub struct Claim {
     shelf: Arc<Shelf>,
     pub candidate: Arc<Candidate>,
     pub slot: usize,
+    /// The pod has named itself in its reply to this call.
+    pub named: bool,
     /// What the slot is once the claim is dropped.
     outcome: Use,
 }
@@ -63,6 +65,10 @@ impl Reading {
     /// Postgres's time.
     pub fn now(&self) -> Time {
         self.stock.now + self.asked_at.elapsed()
+    }
+
+    pub fn view_age(&self) -> Duration {
+        self.stock.view_age.unwrap_or(Duration::MAX)
     }
 }
 
@@ -130,7 +136,7 @@ impl Shelf {
             choose(state.stalls.open().filter(|(_, pod, _)| suits(pod)), spec, standing, shuffle, now)?;
         let (candidate, slot) = state.stalls.try_slot(chosen, self.first_slot)?;
         state.claims += 1;
-        Some(Claim { shelf: self.clone(), candidate, slot, outcome: Use::Free })
+        Some(Claim { shelf: self.clone(), candidate, slot, named: false, outcome: Use::Free })
     }
 
     /// How many slots are being tried, and may yet come back.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warmpod_model::{Lease, Time};
-use warmpod_store::{Claim, Result};
+use warmpod_store::{Claim, Granted, Result, Witness};
 
 use crate::batch::Work;
 use crate::ledger::Ledger;
@@ -21,7 +21,12 @@ impl Work for Grants {
     type Outcome = Option<Time>;
 
     async fn run(&self, claims: &[&Claim]) -> Result<Vec<Option<Time>>> {
-        let outcomes = self.ledger.grants.grant(claims, self.max_staleness).await?;
+        let Granted { times: outcomes, run } = self.ledger.grants.grant(claims, self.max_staleness).await?;
+        if let Some((lease, granted_at)) =
+            claims.iter().zip(&outcomes).find_map(|(claim, at)| Some((&claim.lease, (*at)?)))
+        {
+            self.ledger.witnesses.note(&lease.pool_uid, run, Witness { lease: lease.id.clone(), granted_at });
+        }
         if claims.iter().any(|claim| !claim.lease.shared) {
             self.ledger.outbox.flush_soon(claims.len());
         } else if let Some(claim) = claims.iter().find(|claim| claim.ticket.is_some()) {

@@ -54,31 +54,40 @@ impl Pace {
 /// Yields the claim if the pod answered. The probe runs to its end even when the caller has been served
 /// by another pod, so that a dead one is reported.
 pub fn start(
-    claim: Claim,
+    mut claim: Claim,
     ledger: Arc<Ledger>,
     pace: Arc<Pace>,
 ) -> impl Future<Output = Option<Claim>> + use<> {
     let span = tracing::info_span!("grant probe", pod = claim.candidate.pod.name);
     let probe = async move {
         let (pod, began) = (&claim.candidate.pod, Instant::now());
-        let Err(error) = warmpod_probe::probe_pod(pod).await else {
-            pace.note_answer(pod.node().unwrap_or_default(), began.elapsed());
-            return Some(claim);
-        };
-        claim.bar();
-        telemetry::fail(&error);
-        let fact =
-            Fact::Silent { incarnation: pod.incarnation(), cause: Cause::new("GrantProbeFailed", error) };
-        let told = Told { pod: pod.key(), fact, trace: telemetry::current() };
-        // The caller goes on to the next pod meanwhile.
-        tokio::spawn(async move {
-            if let Err(error) = Box::pin(ledger.apply(&[told])).await {
-                tracing::warn!(%error, "cannot record a failed grant probe");
+        match warmpod_probe::probe_pod(pod).await {
+            Ok(answer) => {
+                pace.note_answer(pod.node().unwrap_or_default(), began.elapsed());
+                claim.named = answer.named;
+                Some(claim)
             }
-            drop(claim);
-        });
-        None
+            Err(silence) => {
+                telemetry::fail(&silence.message);
+                pass_over(claim, ledger, silence.message);
+                None
+            }
+        }
     };
     let task = tokio::spawn(probe.instrument(span));
     async { task.await.ok().flatten() }
+}
+
+/// Makes the pod a suspect. The caller goes on to the next pod meanwhile.
+pub fn pass_over(claim: Claim, ledger: Arc<Ledger>, why: String) {
+    claim.bar();
+    let pod = &claim.candidate.pod;
+    let fact = Fact::Silent { incarnation: pod.incarnation(), cause: Cause::new("GrantProbeFailed", why) };
+    let told = Told { pod: pod.key(), fact, trace: telemetry::current() };
+    tokio::spawn(async move {
+        if let Err(error) = Box::pin(ledger.apply(&[told])).await {
+            tracing::warn!(%error, "cannot record a failed grant probe");
+        }
+        drop(claim);
+    });
 }

@@ -48,7 +48,7 @@ mod tests {
                 let seen = warmpod_crd::observe(&serde_json::from_value(pod).unwrap());
                 Fact::Observed { seen: Box::new(seen), node: None }
             }
-            "verified" => Fact::Answered { incarnation: "i".into() },
+            "verified" => Fact::Answered { incarnation: "i".into(), named: true },
             "vanished" => Fact::Vanished { uid: "uid".into() },
             _ => Fact::Verdict { suspicion: 1, at: Time(1), finding: Finding::Gone },
         };

@@ -15,9 +15,10 @@ const PHASES: [(Phase, WirePhase); 4] = [
 ];
 
 pub fn encode((pod, fact): (PodKey, Fact)) -> pb::PodFact {
+    let named = matches!(fact, Fact::Answered { named: true, .. });
     let fact = match fact {
         Fact::Observed { seen, node } => Some(WireFact::Observed(encode_observation(*seen, node))),
-        Fact::Answered { incarnation } => Some(WireFact::Verified(incarnation)),
+        Fact::Answered { incarnation, .. } => Some(WireFact::Verified(incarnation)),
         Fact::Silent { incarnation, cause } => {
             Some(WireFact::Silent(pb::Silent { incarnation, cause: Some(cause.into()) }))
         }
@@ -25,6 +26,7 @@ pub fn encode((pod, fact): (PodKey, Fact)) -> pb::PodFact {
         Fact::Verdict { suspicion, at, finding } => {
             let finding = match finding {
                 Finding::Gone => WireFinding::Gone(true),
+                Finding::Ended { cause } => WireFinding::Ended(cause.into()),
                 Finding::Healthy { incarnation } => WireFinding::Healthy(incarnation),
                 Finding::Silent { cause } => WireFinding::Silent(cause.into()),
                 Finding::Condemned { cause, disputed: false } => WireFinding::Condemned(cause.into()),
@@ -34,13 +36,13 @@ pub fn encode((pod, fact): (PodKey, Fact)) -> pb::PodFact {
         }
         _ => None,
     };
-    pb::PodFact { namespace: pod.namespace, name: pod.name, fact }
+    pb::PodFact { namespace: pod.namespace, name: pod.name, fact, named }
 }
 
 pub fn decode(wire: pb::PodFact) -> Result<(PodKey, Fact), String> {
     let fact = match wire.fact.ok_or(UNKNOWN)? {
         WireFact::Observed(seen) => decode_observation(seen)?,
-        WireFact::Verified(incarnation) => Fact::Answered { incarnation },
+        WireFact::Verified(incarnation) => Fact::Answered { incarnation, named: wire.named },
         WireFact::Silent(silent) => {
             Fact::Silent { incarnation: silent.incarnation, cause: silent.cause.unwrap_or_default().into() }
         }
@@ -48,6 +50,7 @@ pub fn decode(wire: pb::PodFact) -> Result<(PodKey, Fact), String> {
         WireFact::Verdict(verdict) => {
             let finding = match verdict.finding.ok_or(UNKNOWN)? {
                 WireFinding::Gone(_) => Finding::Gone,
+                WireFinding::Ended(cause) => Finding::Ended { cause: cause.into() },
                 WireFinding::Healthy(incarnation) => Finding::Healthy { incarnation },
                 WireFinding::Silent(cause) => Finding::Silent { cause: cause.into() },
                 WireFinding::Condemned(cause) => Finding::Condemned { cause: cause.into(), disputed: false },
@@ -80,6 +83,9 @@ fn encode_observation(seen: Observation, node: Option<NodeHealth>) -> pb::Observ
         requests: seen.requests.0,
         lease_label: seen.lease_label,
         unlabelled: seen.unlabelled,
+        deadline: seen.deadline.map(|end| end.0),
+        finished: seen.finished.map(Into::into),
+        closed_ports: seen.closed_ports.into_iter().map(u32::from).collect(),
         node_health: node.map(|NodeHealth { version, ready, cordoned }| pb::NodeHealth {
             version,
             ready,
@@ -107,6 +113,9 @@ fn decode_observation(wire: pb::Observation) -> Result<Fact, String> {
         requests: Resources(wire.requests),
         lease_label: wire.lease_label,
         unlabelled: wire.unlabelled,
+        deadline: wire.deadline.map(Time),
+        finished: wire.finished.map(Into::into),
+        closed_ports: wire.closed_ports.into_iter().filter_map(|port| port.try_into().ok()).collect(),
     };
     let node = wire.node_health.map(|pb::NodeHealth { version, ready, cordoned }| NodeHealth {
         version,

@@ -52,8 +52,8 @@ impl Message for Report {
             Report::PodCensus { pool_uid, version, names } => {
                 Body::PodCensus(pb::PodCensus { pool_uid, version, names })
             }
-            Report::PoolCensus { scope, version, uids } => {
-                Body::PoolCensus(pb::PoolCensus { scope, version, uids })
+            Report::PoolCensus { scope, version, uids, relisted } => {
+                Body::PoolCensus(pb::PoolCensus { scope, version, uids, relisted })
             }
             Report::View { scope, at } => Body::View(pb::View { scope, at: at.0 }),
         };
@@ -70,8 +70,8 @@ impl Message for Report {
             Body::PodCensus(pb::PodCensus { pool_uid, version, names }) => {
                 Report::PodCensus { pool_uid, version, names }
             }
-            Body::PoolCensus(pb::PoolCensus { scope, version, uids }) => {
-                Report::PoolCensus { scope, version, uids }
+            Body::PoolCensus(pb::PoolCensus { scope, version, uids, relisted }) => {
+                Report::PoolCensus { scope, version, uids, relisted }
             }
             Body::View(pb::View { scope, at }) => Report::View { scope, at: Time(at) },
         })
@@ -140,12 +140,24 @@ fn name(text: String) -> Result<String, String> {
 }
 
 fn encode_pool(pool: PoolReport) -> pb::Pool {
-    let PoolReport { uid, namespace, name, version, generation, deleting, gone, spec } = pool;
+    let PoolReport { uid, namespace, name, version, generation, deleting, gone, unprotected, spec } = pool;
     let (spec, template, invalid) = match spec {
         Ok((spec, template)) => (serde_json::json!(spec).to_string(), template, None),
         Err(problem) => (String::new(), String::new(), Some(problem)),
     };
-    pb::Pool { uid, namespace, name, version, generation, deleting, gone, spec, template, invalid }
+    pb::Pool {
+        uid,
+        namespace,
+        name,
+        version,
+        generation,
+        deleting,
+        gone,
+        spec,
+        template,
+        invalid,
+        unprotected,
+    }
 }
 
 fn decode_pool(pool: pb::Pool) -> Result<PoolReport, String> {
@@ -165,6 +177,7 @@ fn decode_pool(pool: pb::Pool) -> Result<PoolReport, String> {
         spec,
         deleting: pool.deleting,
         gone: pool.gone,
+        unprotected: pool.unprotected,
     })
 }
 

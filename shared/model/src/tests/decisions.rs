@@ -13,7 +13,7 @@ fn suspect(pod: Pod) -> Pod {
 
 fn heard(pod: &Pod, live: Option<Observation>, probe: Option<Result<(), String>>, later: u64) -> Pod {
     let now = START + seconds(later);
-    after(pod, &judge(pod, &Evidence { live, probe }, GRACE, now), now)
+    after(pod, &judge(pod, &Evidence { live, probe, refused: false }, GRACE, now), now)
 }
 
 fn heard_silent(pod: &Pod, later: u64) -> Pod {

@@ -1,10 +1,13 @@
 mod decisions;
+mod drains;
 mod formats;
 mod metadata;
 mod plans;
 mod properties;
+mod restores;
 mod rows;
 mod sharing;
+mod trials;
 mod values;
 
 use std::time::Duration;
@@ -24,9 +27,10 @@ fn spec(warm: u32, max: u32) -> PoolSpec {
         max,
         revision: "new".into(),
         probe: Probe { check: Check::Tcp, port: 80, timeout: seconds(1), period: seconds(10) },
-        ports: Ports { main: 80, named: Default::default() },
+        ports: Ports { main: 80, ..Ports::default() },
         ttl: seconds(60),
         max_duration: seconds(3600),
+        drain_timeout: seconds(1800),
         start_timeout: seconds(600),
         suspect_grace: seconds(30),
         idle_timeout: seconds(300),
@@ -96,7 +100,11 @@ fn requested(name: &str, now: Time) -> Pod {
 
 fn started(pod: &Pod, node: &str, now: Time) -> Pod {
     let seen = Observation { node: Some(node.into()), ..running(2) };
-    after(pod, &[observed(seen.clone()), Fact::Answered { incarnation: seen.incarnation() }], now)
+    after(
+        pod,
+        &[observed(seen.clone()), Fact::Answered { incarnation: seen.incarnation(), named: false }],
+        now,
+    )
 }
 
 fn ready(name: &str, node: &str, now: Time) -> Pod {

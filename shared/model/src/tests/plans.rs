@@ -137,13 +137,15 @@ fn a_suspect_is_replaced_once_it_has_had_its_chance_and_is_not_retired_by_the_pl
 }
 
 #[test]
-fn an_orphan_that_runs_is_left_for_the_longest_lease() {
+fn an_orphan_that_runs_with_a_lease_label_is_left_for_the_longest_lease() {
     let mut model = Model::new(spec(0, 5), Vec::new());
-    for (name, seen) in [("runs", running(5)), ("pending", pending(5))] {
+    for (name, seen) in
+        [("runs", Observation { lease_label: Some("lost".into()), ..running(5) }), ("pending", pending(5))]
+    {
         let orphan = Pod::orphan(&model.pool, &spec(0, 5), name.into(), &seen, START);
         model.pods.push(after(
             &orphan,
-            &[observed(seen.clone()), Fact::Answered { incarnation: seen.incarnation() }],
+            &[observed(seen.clone()), Fact::Answered { incarnation: seen.incarnation(), named: false }],
             START,
         ));
     }

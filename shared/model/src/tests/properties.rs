@@ -65,7 +65,7 @@ fn fact(history: &[Observation], (kind, which, number): &(u8, Index, u8), now: T
             seen: Box::new(seen.clone()),
             node: node([0, 1, 1, 1, 1, 1, 1, 1, 1, 2, 3, 4][*number as usize]),
         },
-        12..20 => Fact::Answered { incarnation },
+        12..20 => Fact::Answered { incarnation, named: number % 2 == 0 },
         28..31 => Fact::Silent { incarnation, cause },
         31..35 => verdict(Finding::Healthy { incarnation }),
         35 => verdict(Finding::Silent { cause }),
@@ -106,7 +106,7 @@ impl Truth {
                     self.newest.take().into_iter().chain([*seen.clone()]).max_by_key(|seen| seen.version);
                 self.node = self.node.into_iter().chain(*node).max_by_key(|node| node.version);
             }
-            Fact::Answered { incarnation }
+            Fact::Answered { incarnation, .. }
             | Fact::Verdict { finding: Finding::Healthy { incarnation }, .. } => {
                 self.answered.push(incarnation.clone());
             }
@@ -214,9 +214,12 @@ fn whatever_was_lost_before_the_latest_report_repairs_it() {
         let mut facts: Vec<Fact> =
             deliveries.iter().map(|delivery| fact(&history, delivery, START)).collect();
         let last = history.last().unwrap();
-        facts.extend([observed(last.clone()), Fact::Answered { incarnation: last.incarnation() }]);
+        facts.extend([
+            observed(last.clone()),
+            Fact::Answered { incarnation: last.incarnation(), named: false },
+        ]);
         let mut pod = after(&requested("a", START), &facts, START);
-        let evidence = verdict::Evidence { live: Some(last.clone()), probe: Some(Ok(())) };
+        let evidence = verdict::Evidence { live: Some(last.clone()), probe: Some(Ok(())), refused: false };
         pod = after(&pod, &verdict::judge(&pod, &evidence, seconds(30), START), START);
 
         assert_eq!(pod.seen.as_ref(), Some(last));

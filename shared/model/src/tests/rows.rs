@@ -6,11 +6,14 @@ pub struct Model {
     pub pods: Vec<Pod>,
     pub waiting: usize,
     pub now: Time,
+    /// The last spec that proved to work, and the refusal of a dry run.
+    pub proven: Option<PoolSpec>,
+    pub refusal: Option<Cause>,
 }
 
 impl Model {
     pub fn new(spec: PoolSpec, pods: Vec<Pod>) -> Model {
-        Model { pool: pool(spec), pods, waiting: 0, now: START }
+        Model { pool: pool(spec), pods, waiting: 0, now: START, proven: None, refusal: None }
     }
 
     pub fn spec(&mut self) -> &mut PoolSpec {
@@ -19,6 +22,13 @@ impl Model {
 
     pub fn state(&self) -> PoolState {
         let revision = &self.pool.spec.as_ref().unwrap().revision;
+        let of = |revision: &str| {
+            let revision = revision.to_owned();
+            self.pods.iter().filter(move |pod| pod.revision == revision)
+        };
+        let proved_at = |revision: &str| of(revision).filter_map(Pod::proved_at).max();
+        let fallback =
+            self.proven.clone().filter(|spec| spec.revision != *revision && proved_at(revision).is_none());
         PoolState {
             pool: self.pool.clone(),
             pods: self.pods.iter().filter(|pod| pod.state != PodState::Gone).cloned().collect(),
@@ -28,12 +38,17 @@ impl Model {
                 .filter(|pod| pod.failed_at().is_some_and(|at| self.now < at + backoff::MEMORY))
                 .cloned()
                 .collect(),
-            proved_at: self
-                .pods
-                .iter()
-                .filter(|pod| pod.revision == *revision)
-                .filter_map(Pod::proved_at)
-                .max(),
+            proved_at: proved_at(revision),
+            fallback: fallback.map(|spec| Fallback {
+                proved_at: proved_at(&spec.revision),
+                failed_trial: of(revision)
+                    .filter(|pod| pod.failed_at().is_some())
+                    .max_by_key(|pod| pod.failed_at())
+                    .cloned(),
+                spec,
+            }),
+            confirmed: true,
+            refusal: self.refusal.clone(),
             spare_fronts: Vec::new(),
             waiting: self.waiting,
             now: self.now,
@@ -42,17 +57,21 @@ impl Model {
 
     /// Returns how many pods it created, and the names of those that it retired.
     pub fn plan(&mut self) -> (usize, Vec<String>) {
-        let (plan, mut retired) = (plan::plan(&self.state()), Vec::new());
+        let state = self.state();
+        if state.proved_at.is_some() {
+            self.proven = self.pool.spec.clone();
+        }
+        let (plan, mut retired) = (plan::plan(&state), Vec::new());
         for (name, fact) in plan.facts {
             let pod = self.pods.iter_mut().find(|pod| pod.name == name).unwrap();
             *pod = after(pod, &[fact], self.now);
             retired.extend((!pod.is_live()).then_some(name));
         }
-        for _ in 0..plan.create {
-            let spec = self.pool.spec.as_ref().unwrap();
-            self.pods.push(Pod::requested(&self.pool, spec, format!("n{}", self.pods.len()), self.now));
+        let trial = self.pool.spec.clone().filter(|_| plan.trial);
+        for spec in std::iter::repeat_n(state.serving().unwrap(), plan.create).chain(trial) {
+            self.pods.push(Pod::requested(&self.pool, &spec, format!("n{}", self.pods.len()), self.now));
         }
-        (plan.create, retired)
+        (plan.create + usize::from(plan.trial), retired)
     }
 
     pub fn change(&mut self, state: PodState, change: impl Fn(&Pod, Time) -> Pod) {

@@ -20,16 +20,26 @@ impl Step {
         }
     }
 
-    pub(super) fn distrust(&mut self, max_duration: Duration) {
-        // A single-use pod whose lease is on record can have no other.
-        if self.pod.sole_holder().is_some() {
+    pub(super) fn set_aside(&mut self, max_duration: Duration) {
+        // A single-use pod whose lease is on record can have no other, and nor can one that is set aside.
+        if self.pod.sole_holder().is_some() || self.pod.set_aside_at.is_some() {
             return;
         }
         self.pod.used = true;
         self.pod.maybe_held_until = Some(self.now + max_duration);
+        self.pod.set_aside_at = Some(self.now);
         self.drain(Cause::new(
             "Restored",
-            "the database was restored, and may have lost a lease on this pod",
+            "the database went back in time, and may have lost a lease on this pod",
         ));
+    }
+
+    pub(super) fn note_refusal(&mut self, cause: Option<&Cause>) {
+        let is_news =
+            self.pod.metadata_refusal.as_ref().map(|old| &old.reason) != cause.map(|new| &new.reason);
+        if is_news {
+            self.pod.metadata_refusal = cause.cloned();
+            cause.into_iter().for_each(|cause| self.emit(EventKind::MetadataRefused, cause.clone()));
+        }
     }
 }

@@ -37,15 +37,19 @@ impl Step {
             {
                 self.vanish();
             }
+            Fact::Rewound { from } => self.rewind(*from),
+            Fact::NamespaceDeleted if pod.state != PodState::Gone => {
+                self.lose(Cause::new("NamespaceDeleted", "the pod's namespace is being deleted"));
+            }
             _ if !pod.is_live() => {}
             Fact::Missing { version } if pod.seen.as_ref().is_some_and(|seen| seen.version <= *version) => {
                 self.suspect(Cause::new("Missing", "the watcher no longer sees the pod"));
             }
-            Fact::Answered { incarnation }
-                if pod.state == PodState::Starting && *incarnation == pod.incarnation() =>
-            {
-                self.pod.answered = true;
-                self.pod.unanswered = None;
+            Fact::Answered { incarnation, named } if *incarnation == pod.incarnation() => {
+                self.pod.names_itself |= named;
+                if self.pod.state == PodState::Starting {
+                    (self.pod.answered, self.pod.unanswered) = (true, None);
+                }
             }
             Fact::Silent { incarnation, cause } if *incarnation == pod.incarnation() => {
                 self.hear_silence(cause)
@@ -67,6 +71,7 @@ impl Step {
                 self.retire(Ending::Refused, cause.clone());
                 self.pod.state = PodState::Gone;
             }
+            Fact::TrialFailed { cause } if pod.is_starting() => self.retire(Ending::Fault, cause.clone()),
             Fact::Dismissed { cause } if !pod.is_held(self.now) => {
                 self.retire(Ending::Routine, cause.clone())
             }
@@ -78,7 +83,17 @@ impl Step {
             Fact::HookFailed { lease, message } if pod.holders.contains(lease) => {
                 self.retire(Ending::Fault, Cause::new("HookFailed", message))
             }
-            Fact::Restored { max_duration } => self.distrust(*max_duration),
+            Fact::Restored { max_duration } => self.set_aside(*max_duration),
+            Fact::Unclaimed => self.pod.maybe_held_until = None,
+            Fact::DrainTimedOut { limit }
+                if pod.drain_deadline(*limit).is_some_and(|end| end <= self.now) =>
+            {
+                let (node, limit) = (pod.node().unwrap_or_default(), show_duration(*limit));
+                let message =
+                    format!("node {node} is going, and has waited for the pool's drainTimeout of {limit}");
+                self.retire(Ending::Routine, Cause::new("DrainTimeout", message));
+            }
+            Fact::MetadataRefused { cause } => self.note_refusal(cause.as_ref()),
             _ => {}
         }
     }
@@ -114,10 +129,8 @@ impl Step {
 
     fn follow(&mut self, finding: &Finding) {
         match finding {
-            Finding::Gone => {
-                self.retire(Ending::Fault, Cause::new("NotFound", "the API server no longer has the pod"));
-                self.vanish();
-            }
+            Finding::Gone => self.lose(Cause::new("NotFound", "the API server no longer has the pod")),
+            Finding::Ended { cause } => self.retire(Ending::Fault, cause.clone()),
             Finding::Healthy { incarnation } => {
                 if *incarnation == self.pod.incarnation() && self.pod.is_kubernetes_ready() {
                     self.make_ready(
@@ -177,6 +190,13 @@ impl Step {
         self.pod.suspicion = None;
         self.pod.end = Some(End { at: self.now, how, cause: cause.clone() });
         self.emit(EventKind::Retired, cause);
+    }
+
+    fn lose(&mut self, cause: Cause) {
+        if self.pod.is_live() {
+            self.retire(Ending::Fault, cause);
+        }
+        self.vanish();
     }
 
     fn vanish(&mut self) {

@@ -3,6 +3,8 @@
 use super::Step;
 use crate::{Cause, Ending, EventKind, NodeHealth, Observation, PodState};
 
+const CORDONED: &str = "NodeCordoned";
+
 impl Step {
     pub(super) fn observe(&mut self, seen: &Observation, node: Option<NodeHealth>) {
         let newer = self.pod.seen.as_ref().is_none_or(|old| old.version < seen.version);
@@ -15,7 +17,7 @@ impl Step {
         }
         if newer {
             let old = self.pod.seen.replace(seen.clone());
-            if self.pod.is_live() && seen.end().is_none() {
+            if self.pod.is_live() && seen.end_of_server(self.pod.probe.port).is_none() {
                 self.note_changes(old.as_ref(), seen);
             }
         }
@@ -25,6 +27,21 @@ impl Step {
             self.pod.node_health = node;
         }
         self.draw_conclusions(first_word_of_node);
+    }
+
+    pub(super) fn rewind(&mut self, from: u64) {
+        let Some(seen) = self.pod.seen.as_mut().filter(|seen| from > 0 && seen.version == from) else {
+            return;
+        };
+        (seen.version, seen.deleted) = (0, false);
+        self.pod.node_health.iter_mut().for_each(|node| node.version = 0);
+        if self.pod.state == PodState::Gone {
+            self.pod.state = PodState::Retired;
+            self.emit(
+                EventKind::Retired,
+                Cause::new("Reappeared", "a restore of Kubernetes brought the pod back"),
+            );
+        }
     }
 
     /// A create that was given up on, or retried, can land late. That pod is ours to delete.
@@ -90,7 +107,7 @@ impl Step {
 
     fn draw_conclusions(&mut self, first_word_of_node: bool) {
         let Some(seen) = self.pod.seen.clone() else { return };
-        if let Some(cause) = seen.end().filter(|_| self.pod.is_live()) {
+        if let Some(cause) = seen.end_of_server(self.pod.probe.port).filter(|_| self.pod.is_live()) {
             self.retire(if seen.rejected { Ending::Rejected } else { Ending::Fault }, cause);
         }
         if seen.deleted {
@@ -102,12 +119,16 @@ impl Step {
         let node = self.pod.node_health;
         if node.is_some_and(|node| node.cordoned) {
             let name = seen.node.as_deref().unwrap_or_default();
-            let cause = Cause::new("NodeCordoned", format!("node {name} is cordoned"));
+            let cause = Cause::new(CORDONED, format!("node {name} is cordoned, or marked for removal"));
             // A template that pins its pods to a cordoned node must back off like any that fails.
             if first_word_of_node && self.pod.is_starting() {
                 return self.retire(Ending::Fault, cause);
             }
+            self.pod.cordoned_at.get_or_insert(self.now);
             self.drain(cause);
+        } else if self.pod.cordoned_at.take().is_some() && self.pod.sole_holder().is_some() {
+            // It takes no other lease anyway, and its holder no longer has to leave.
+            self.pod.draining.take_if(|cause| cause.reason == CORDONED);
         }
         let blamed_on_node =
             self.pod.suspicion.as_ref().is_some_and(|suspicion| suspicion.cause.reason == "NodeNotReady");

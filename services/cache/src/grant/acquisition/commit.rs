@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use tracing::Instrument;
 use warmpod_api::{Error, Reason};
+use warmpod_model::address::{self, Verdict};
 use warmpod_model::{Cause, Lease, LeaseState, Place, Pool, PoolSpec, Time};
 use warmpod_runtime::telemetry;
 
@@ -11,6 +12,7 @@ use super::{Acquisition, Found, SHORT_POLL};
 use crate::api::store_error;
 use crate::grant::delivery::{Delivery, reservation};
 use crate::grant::shelf::{Claim, Reading};
+use crate::grant::trial;
 
 /// A payload that every pod refuses must not use up the pool.
 const MOST_FAILED_HOOKS: usize = 3;
@@ -24,7 +26,28 @@ impl Acquisition<'_> {
         reading: &Reading,
     ) -> Result<Found, Error> {
         let candidate = claim.candidate.clone();
-        let life = candidate.pod.hook.as_ref().map_or(spec.max_duration, reservation);
+        let has_payload = !self.wish.payload.is_empty();
+        if !claim.named && address::needs_look_up(reading.view_age(), has_payload) {
+            let key = candidate.pod.key();
+            let found = Box::pin(self.granter.ledger.lookup.pod(&key))
+                .instrument(tracing::info_span!("confirm address"));
+            match address::judge(&candidate.pod, &found.await, reading.view_age(), has_payload) {
+                Verdict::Grant => {}
+                Verdict::PassOver => {
+                    let why = "its address answered, but the API server no longer has the pod there";
+                    trial::pass_over(claim, self.granter.ledger.clone(), why.into());
+                    return Ok(None);
+                }
+                Verdict::Withhold => {
+                    return Err(Reason::ViewStale.because(
+                        "the payload was not sent: neither the watcher nor the API server can say whose the pod's \
+                         address is now, and the pod does not name itself in warmpod-pod-uid",
+                    ));
+                }
+            }
+        }
+        let longest = candidate.pod.longest_lease(spec.max_duration, reading.now());
+        let life = candidate.pod.hook.as_ref().map_or(longest, reservation);
         // A newer reading may have brought a newer spec while the probe ran.
         let offered = candidate.pod.pool_uid == pool.uid && spec.offers(&candidate.pod, reading.now());
         let Some(lease) = self.draft(&claim, spec).filter(|_| offered) else {
@@ -43,11 +66,15 @@ impl Acquisition<'_> {
         };
         claim.spend();
         self.ticket.iter_mut().for_each(|ticket| ticket.served = true);
-        let lease = wanted.lease.begun(now, life);
+        let mut lease = wanted.lease.begun(now, life);
+        lease.keep_within(&candidate.pod);
+        // A shared pod's leases write no events, and it is to be labelled before a drain finds it.
+        if lease.shared && candidate.pod.lease_label().is_none() {
+            self.granter.ledger.outbox.demand_soon(&pool.uid);
+        }
         let Some(hook) = candidate.pod.hook.clone() else { return Ok(Some((lease, true))) };
         let (ledger, payload) = (self.granter.ledger.clone(), self.wish.payload.clone());
-        let delivery =
-            Delivery { ledger, candidate, hook, reserved: lease, payload, max_duration: spec.max_duration };
+        let delivery = Delivery { ledger, candidate, hook, reserved: lease, payload, max_duration: longest };
         Box::pin(self.deliver(delivery)).await
     }
 

@@ -1,5 +1,8 @@
 //! What a pool should create and give up. It counts rows, not watched pods, so it cannot overshoot.
 
+mod set_aside;
+mod trial;
+
 use std::cmp::Reverse;
 use std::time::Duration;
 
@@ -9,12 +12,17 @@ use crate::{Cause, Fact, FrontKind, Pod, PodState, PoolSpec, PoolState, Time, ba
 const CREATE_WINDOW: usize = 32;
 /// A suspect is not replaced before the evictor has had this long to clear it.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(2);
+/// A pod that has found no node for this long is taken to need the room that others hold.
+const SCHEDULING: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub struct Plan {
     /// Pods by name, and what to tell them.
     pub facts: Vec<(String, Fact)>,
+    /// Pods of the revision that serves.
     pub create: usize,
+    /// One more, of the newest revision, which has yet to prove that it works.
+    pub trial: bool,
     /// Services that pass to the first of the new pods.
     pub reuse: Vec<String>,
     /// Services to delete.
@@ -25,20 +33,21 @@ pub struct Plan {
 
 pub fn plan(state: &PoolState) -> Plan {
     let mut planner = Planner { state, plan: Plan::default() };
-    match &state.pool.spec {
-        _ if state.pool.deleting => planner.wind_down(),
+    match state.serving() {
+        spec if state.pool.deleting => planner.wind_down(spec.as_ref()),
         Some(spec) => {
-            planner.fill(spec);
-            planner.pass_on_fronts(spec);
+            planner.fill(&spec);
+            planner.pass_on_fronts(&spec);
         }
         None => {}
     }
+    state.pool.spec.iter().for_each(|spec| planner.time_drains(spec));
     planner.plan
 }
 
 /// Whether a pool that is being deleted has nothing left to wait for.
 pub fn is_wound_down(state: &PoolState) -> bool {
-    state.pool.deleting && state.count(|pod| pod.holds_capacity(state.now)) == 0
+    state.pool.deleting && state.confirmed && state.count(|pod| pod.holds_capacity(state.now)) == 0
 }
 
 struct Planner<'a> {
@@ -53,6 +62,20 @@ struct Supply<'a> {
     current: Vec<&'a Pod>,
     /// Ready, and to be replaced.
     old: Vec<&'a Pod>,
+    /// It starts, and is of a revision that has not proved to work. The pool does not count on it.
+    trial: Option<&'a Pod>,
+}
+
+/// How the supply compares with what the pool should have.
+struct Need {
+    wanted: usize,
+    missing: usize,
+    /// Places left under `max`.
+    room: usize,
+    /// Pods of the supply for which the cluster has no room.
+    unscheduled: usize,
+    /// No pod is on its way out.
+    undisturbed: bool,
 }
 
 impl Supply<'_> {
@@ -66,7 +89,8 @@ impl Supply<'_> {
 }
 
 impl<'a> Planner<'a> {
-    fn wind_down(&mut self) {
+    fn wind_down(&mut self, spec: Option<&PoolSpec>) {
+        spec.into_iter().for_each(|spec| self.give_up_set_aside(spec, 0));
         for pod in self.state.pods.iter().filter(|pod| pod.is_live()) {
             if pod.draining.is_none() || !pod.is_held(self.state.now) {
                 let cause = Cause::new("PoolDeleted", "the pool is being deleted");
@@ -75,11 +99,20 @@ impl<'a> Planner<'a> {
         }
     }
 
+    fn time_drains(&mut self, spec: &PoolSpec) {
+        let limit = spec.drain_timeout;
+        for pod in self.state.pods.iter().filter(|pod| pod.is_held(self.state.now)) {
+            if pod.drain_deadline(limit).is_some_and(|end| self.reached(end)) {
+                self.plan.facts.push((pod.name.clone(), Fact::DrainTimedOut { limit }));
+            }
+        }
+    }
+
     fn fill(&mut self, spec: &PoolSpec) {
         let (state, now) = (self.state, self.state.now);
-        let supply = self.sort_out(spec);
+        let mut supply = self.sort_out(spec);
         let wanted = supply.wanted(spec, state.waiting);
-        let Supply { mut current, mut old } = supply;
+        let Supply { current, old, trial } = &mut supply;
 
         // The last in each list go first: those not ready, then the least used, then the newest.
         let usage = |pod: &Pod| Reverse((pod.holders.len(), pod.used_at));
@@ -95,34 +128,61 @@ impl<'a> Planner<'a> {
         let draining = state.count(|pod| pod.is_live() && pod.is_shared() && is_leaving(pod, now));
         let staying = state.count(Pod::is_live) - dismissed - draining;
         for _ in spec.max as usize..staying {
-            let Some(pod) = old.pop().or_else(|| current.pop()) else { break };
+            let Some(pod) = trial.take().or_else(|| old.pop()).or_else(|| current.pop()) else { break };
             self.dismiss(
                 pod,
                 Cause::new("OverMax", format!("the pool has more than its max of {}", spec.max)),
             );
         }
-        self.shed_idle(&current, wanted, spec);
-
-        let missing = wanted.saturating_sub(current.len());
-        let occupied = state.count(|pod| pod.holds_capacity(now));
-        let room = (spec.max as usize).saturating_sub(occupied);
-        let mut allowed = CREATE_WINDOW.saturating_sub(state.count(|pod| pod.state == PodState::Requested));
-        if let Some(streak) = backoff::streak(state, spec) {
-            self.reached(streak.next_try());
-            allowed = allowed.min(streak.allowance(state));
+        self.shed_idle(current, wanted, spec);
+        if !state.confirmed {
+            return;
         }
-        self.plan.create = missing.min(room).min(allowed);
 
-        // A full pool gives up one old pod, and the next only once the new one has proved to work.
-        let undisturbed = occupied == staying && staying <= spec.max as usize && ready == current.len();
-        if let Some(pod) = old.pop().filter(|_| missing > 0 && room == 0 && allowed > 0 && undisturbed) {
+        let occupied = state.count(|pod| pod.holds_capacity(now));
+        let mut need = Need {
+            wanted,
+            missing: wanted.saturating_sub(current.len()),
+            room: (spec.max as usize).saturating_sub(occupied),
+            unscheduled: current.iter().filter(|pod| self.finds_no_node(pod)).count(),
+            undisturbed: occupied == staying && staying <= spec.max as usize,
+        };
+        let stopping = occupied - state.count(Pod::is_live);
+        let short_of = need.missing.saturating_sub(need.room) + need.unscheduled;
+        self.give_up_set_aside(spec, short_of.saturating_sub(stopping));
+        let on_trial = state.pool.spec.as_ref().filter(|newest| newest.revision != spec.revision);
+        on_trial.into_iter().for_each(|newest| self.try_out(newest, &mut supply, &mut need));
+
+        let outstanding = state.count(|pod| pod.state == PodState::Requested && pod.draining.is_none());
+        let allowed = CREATE_WINDOW.saturating_sub(outstanding).min(self.allowance(spec));
+        self.plan.create = need.missing.min(need.room).min(allowed);
+
+        // With no room in the pool or the cluster, one old pod goes, and the next only once the new one works.
+        let full = need.missing > 0 && need.room == 0 && allowed > 0 && ready == supply.current.len();
+        let cramped = need.unscheduled > 0 && ready + supply.old.len() >= wanted;
+        let may_replace = need.undisturbed && on_trial.is_none() && state.refusal.is_none();
+        if let Some(pod) = supply.old.pop().filter(|_| (full || cramped) && may_replace) {
             self.dismiss(pod, outdated(pod, spec));
         }
+    }
+
+    /// How many pods of this revision its back-off lets be made now.
+    fn allowance(&mut self, spec: &PoolSpec) -> usize {
+        let Some(streak) = backoff::streak(self.state, spec) else { return usize::MAX };
+        self.reached(streak.next_try());
+        streak.allowance(self.state)
+    }
+
+    fn finds_no_node(&mut self, pod: &Pod) -> bool {
+        pod.is_unschedulable() && self.reached(pod.created_at + SCHEDULING)
     }
 
     /// Deals with each pod that needs no regard to the others, and returns the rest.
     fn sort_out(&mut self, spec: &PoolSpec) -> Supply<'a> {
         let state = self.state;
+        let newest = state.pool.spec.as_ref().unwrap_or(spec);
+        // A template that the API server would refuse costs no pod, even where none may be granted.
+        let strict = spec.strict && state.confirmed && state.refusal.is_none();
         let mut supply = Supply::default();
         for pod in &state.pods {
             if let Some(end) = pod.seen.as_ref().and_then(|seen| seen.deleting) {
@@ -131,12 +191,20 @@ impl<'a> Planner<'a> {
             if !pod.is_live() || is_leaving(pod, state.now) || (pod.is_held(state.now) && !pod.is_shared()) {
                 continue;
             }
-            let age_limit = spec.max_age.zip(pod.ready_at);
+            let age_limit = pod.ready_at.zip(spec.offered_until(pod));
             let old_template = pod.revision != spec.revision;
+            let is_trial = old_template && pod.revision == newest.revision;
             if let Some(cause) = &pod.draining {
                 self.dismiss(pod, cause.clone());
-            } else if (old_template && (spec.strict || pod.ready_at.is_none()))
-                || age_limit.is_some_and(|(limit, ready)| self.reached(ready + limit))
+            } else if !pod.is_shared() && pod.lease_label().is_some() {
+                self.plan.facts.push((pod.name.clone(), Fact::Restored { max_duration: spec.max_duration }));
+            } else if is_trial && pod.state == PodState::Suspect {
+                // The evictor's verdict records why it failed.
+            } else if is_trial && supply.trial.is_none() {
+                self.time_start(pod, spec);
+                supply.trial = Some(pod);
+            } else if (old_template && (strict || pod.ready_at.is_none()))
+                || age_limit.is_some_and(|(_, end)| self.reached(end))
             {
                 self.dismiss(pod, outdated(pod, spec));
             } else if let Some(suspicion) = pod.suspicion.as_ref().filter(|_| pod.ready_at.is_some()) {
@@ -144,9 +212,9 @@ impl<'a> Planner<'a> {
                 if !old_template && !doubted && !self.reached(suspicion.since + BENEFIT_OF_DOUBT) {
                     supply.current.push(pod);
                 }
-            // Replacements start ahead of maxAge, or pods made together would all go together.
+            // Replacements start ahead of the limit, or pods made together would all go together.
             } else if old_template
-                || age_limit.is_some_and(|(limit, ready)| self.reached(ready + limit.mul_f64(0.9)))
+                || age_limit.is_some_and(|(ready, end)| self.reached(ready + end.since(ready).mul_f64(0.9)))
             {
                 supply.old.push(pod);
             } else if pod.node_health.is_none_or(|node| node.ready) {
@@ -214,10 +282,16 @@ fn is_leaving(pod: &Pod, now: Time) -> bool {
 }
 
 fn outdated(pod: &Pod, spec: &PoolSpec) -> Cause {
-    match spec.max_age.filter(|_| pod.revision == spec.revision) {
-        Some(limit) => {
-            Cause::new("MaxAge", format!("replaced for the pool's maxAge of {}", show_duration(limit)))
-        }
-        None => Cause::new("Outdated", "the pool's template, probe, slots, hook or Service has changed"),
+    let at_max_age = |limit: &Duration| pod.ready_at.map(|ready| ready + *limit) == spec.offered_until(pod);
+    if pod.revision != spec.revision {
+        superseded()
+    } else if let Some(limit) = spec.max_age.filter(at_max_age) {
+        Cause::new("MaxAge", format!("replaced for the pool's maxAge of {}", show_duration(limit)))
+    } else {
+        Cause::new("NearDeadline", "its activeDeadlineSeconds leave too little time for a lease")
     }
+}
+
+fn superseded() -> Cause {
+    Cause::new("Outdated", "the pool's template, probe, slots, hook or Service has changed")
 }

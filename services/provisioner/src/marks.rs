@@ -1,0 +1,80 @@
+//! The provisioner's writes that keep drains off held pods: their labels, and the pool's disruption budget.
+
+use k8s_openapi::api::core::v1::Pod as KubePod;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use kube::Api;
+use kube::api::{DeleteParams, Patch, PatchParams};
+use serde_json::Value;
+use warmpod_crd::{free_patch, lease_patch};
+use warmpod_model::mark::Mark;
+use warmpod_model::{Cause, Fact, Metadata, Pod, Pool};
+use warmpod_runtime::kubernetes::{Error, call};
+
+use crate::pods::{MANAGER, PodWriter, REFUSALS};
+use crate::resource::ignore_absence;
+
+impl PodWriter {
+    /// `guarded`: drains wait for the pool's leases. Returns false if it is too early, as the lease is only reserved.
+    pub async fn mark(self, pod: Pod, mark: Mark, guarded: bool) -> bool {
+        // A pod on a node that is going waits for no other: its eviction may be on its way.
+        let _permit = if pod.cordoned_at.is_none() { Some(self.patches.acquire().await) } else { None };
+        let uid = pod.uid().unwrap_or_default();
+        let marked = Box::pin(async {
+            match &mark {
+                Mark::Leased(lease) => return self.label(&pod, lease, guarded).await,
+                Mark::InUse(lease) => {
+                    self.patch(&pod, lease_patch(uid, lease, &Metadata::default(), guarded)).await?
+                }
+                Mark::Free => {
+                    let template = self.store.template(&pod.pool_uid, &pod.revision).await?;
+                    let template = serde_json::from_str(template.as_deref().unwrap_or("null"))?;
+                    self.patch(&pod, free_patch(uid, &template)).await?;
+                }
+            }
+            Ok(true)
+        });
+        marked.await.unwrap_or_else(|error: anyhow::Error| {
+            tracing::warn!(pod = pod.name, %error, "cannot label a pod; will try again");
+            true
+        })
+    }
+
+    async fn label(&self, pod: &Pod, lease: &str, guarded: bool) -> anyhow::Result<bool> {
+        let Some(metadata) = self.store.lease_metadata(lease).await? else { return Ok(false) };
+        let patch = |metadata| lease_patch(pod.uid().unwrap_or_default(), lease, metadata, guarded);
+        let none = Metadata::default();
+        match self.patch(pod, patch(&metadata)).await {
+            // The message may quote the caller's values, so it goes to the holder and not to the log. It is on
+            // record before warmpod's own label shows, which otherwise says that the caller's are there too.
+            Err(Error::Status { code, reason, message })
+                if !metadata.is_empty() && REFUSALS.contains(&code) =>
+            {
+                let cause = Some(Cause::new(if reason.is_empty() { "Refused" } else { &reason }, message));
+                self.try_record(pod, Fact::MetadataRefused { cause }).await?;
+                self.patch(pod, patch(&none)).await?;
+            }
+            Ok(()) if pod.metadata_refusal.is_some() => {
+                self.try_record(pod, Fact::MetadataRefused { cause: None }).await?
+            }
+            outcome => outcome?,
+        }
+        Ok(true)
+    }
+
+    async fn patch(&self, pod: &Pod, patch: Value) -> Result<(), Error> {
+        let api: Api<KubePod> = Api::namespaced(self.client.clone(), &pod.namespace);
+        let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+        ignore_absence(call(api.patch_metadata(&pod.name, &params, &Patch::Merge(patch))).await)
+    }
+
+    pub async fn keep_budget(&self, pool: &Pool, wanted: bool) -> Result<(), Error> {
+        let api: Api<PodDisruptionBudget> = Api::namespaced(self.client.clone(), &pool.namespace);
+        let name = warmpod_crd::budget_name(pool);
+        if wanted {
+            let manifest = Patch::Apply(warmpod_crd::budget_manifest(pool));
+            call(api.patch(&name, &PatchParams::apply(MANAGER).force(), &manifest)).await.map(drop)
+        } else {
+            ignore_absence(call(api.delete(&name, &DeleteParams::default())).await)
+        }
+    }
+}

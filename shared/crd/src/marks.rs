@@ -1,0 +1,47 @@
+//! What keeps drains and autoscalers off the pods that are held.
+
+use serde_json::{Value, json};
+use warmpod_model::{Metadata, Pool};
+
+use crate::manifest::pool_reference;
+use crate::{DO_NOT_DISRUPT, LEASE_LABEL, POOL_LABEL, SAFE_TO_EVICT};
+
+/// More than any pool has. With `maxUnavailable: 0`, Kubernetes would go by the pool's scale, which is `warm`.
+const ALL_PODS: u32 = 1_000_000;
+
+/// A merge patch that marks a pod as held, and if `guarded` keeps autoscalers off it. The UID makes it fail
+/// on a namesake.
+pub fn lease_patch(uid: &str, lease: &str, metadata: &Metadata, guarded: bool) -> Value {
+    let Metadata { mut labels, mut annotations } = metadata.clone();
+    labels.insert(LEASE_LABEL.into(), lease.into());
+    if guarded {
+        annotations.insert(SAFE_TO_EVICT.into(), "false".into());
+        annotations.insert(DO_NOT_DISRUPT.into(), "true".into());
+    }
+    json!({"metadata": {"uid": uid, "labels": labels, "annotations": annotations}})
+}
+
+/// A merge patch that makes a shared pod as it was before its leases.
+pub fn free_patch(uid: &str, template: &Value) -> Value {
+    let own = &template["metadata"]["annotations"];
+    let annotations = json!({SAFE_TO_EVICT: own[SAFE_TO_EVICT].as_str().unwrap_or("true"), DO_NOT_DISRUPT: own[DO_NOT_DISRUPT]});
+    json!({"metadata": {"uid": uid, "labels": {LEASE_LABEL: null}, "annotations": annotations}})
+}
+
+pub fn budget_name(pool: &Pool) -> String {
+    format!("{}-warmpod-leases", pool.name)
+}
+
+/// The PodDisruptionBudget that lets none of a pool's held pods be evicted.
+pub fn budget_manifest(pool: &Pool) -> Value {
+    let labels = json!({POOL_LABEL: pool.name});
+    json!({
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": budget_name(pool), "labels": labels, "ownerReferences": [pool_reference(&pool.name, &pool.uid)]},
+        "spec": {
+            "minAvailable": ALL_PODS,
+            "selector": {"matchLabels": labels, "matchExpressions": [{"key": LEASE_LABEL, "operator": "Exists"}]},
+        },
+    })
+}

@@ -1,0 +1,114 @@
+//! The record of which run of Postgres is trusted to have every lease, and the caches' evidence for the next.
+
+use warmpod_model::{PodKey, Time, time_of_lease};
+
+use crate::error::has_code;
+use crate::{Result, Store};
+
+/// An undefined table or function.
+const NO_SCHEMA: [&str; 2] = ["42P01", "42883"];
+
+/// A lease that the database once had.
+#[derive(Clone, Debug)]
+pub struct Witness {
+    pub lease: String,
+    pub granted_at: Time,
+}
+
+#[derive(Debug)]
+pub struct Attestation {
+    pub run: String,
+    pub trusted: bool,
+    /// A witness is missing, or a recovery is under way.
+    pub must_recover: bool,
+    /// Witnesses from before this say nothing any more.
+    pub forgiven_before: Time,
+}
+
+impl Store {
+    /// Looks for a cache's witnesses, and records that it has found them. `None`: the schema is missing or old.
+    pub async fn attest(&self, cache: &str, witnesses: &[Witness]) -> Result<Option<Attestation>> {
+        let query = sqlx::query_as(
+            "WITH state AS MATERIALIZED (
+                 SELECT server_run() AS run, is_trusted() AS trusted, unix_ms(forgiven_before) AS forgiven_before,
+                        recovering OR EXISTS (
+                            SELECT FROM unnest($2::text[], $3::bigint[]) AS w (lease, at)
+                            WHERE from_unix_ms(at) >= forgiven_before AND NOT EXISTS (SELECT FROM leases WHERE id = lease)
+                        ) AS must_recover
+                 -- A restore makes the indexes once all rows are in.
+                 FROM continuity WHERE singleton AND to_regclass('leases_by_key') IS NOT NULL
+             ), mine AS (
+                 INSERT INTO caches AS c SELECT $1, run, run, now() FROM state WHERE NOT must_recover
+                     AND NOT EXISTS (SELECT FROM caches WHERE id = $1 AND run = state.run AND seen_at > now() - interval '2 seconds')
+                 ON CONFLICT (id) DO UPDATE SET run = excluded.run, seen_at = now()
+             ), stopped AS (
+                 DELETE FROM caches WHERE id = ANY(ARRAY(SELECT id FROM caches WHERE id <> $1 AND (SELECT trusted FROM state)
+                     AND seen_at < now() - interval '10 seconds' FOR UPDATE SKIP LOCKED))
+             )
+             SELECT run, trusted, must_recover, forgiven_before FROM state",
+        )
+        .bind(cache)
+        .bind(Vec::from_iter(witnesses.iter().map(|witness| witness.lease.as_str())))
+        .bind(Vec::from_iter(witnesses.iter().map(|witness| witness.granted_at.0)));
+        let row: Option<(String, bool, bool, i64)> =
+            call!(self, |db| match query.fetch_optional(db).await {
+                Err(error) if has_code(&error, &NO_SCHEMA) => Ok(None),
+                other => other,
+            })?;
+        Ok(row.map(|(run, trusted, must_recover, before)| Attestation {
+            run,
+            trusted,
+            must_recover,
+            forgiven_before: Time(before),
+        }))
+    }
+
+    /// Whether a cache of an earlier run has attested to this one, whether another has yet to, and whether the
+    /// lineage differs from the one that was last trusted.
+    pub async fn attestations(&self) -> Result<(bool, bool, bool)> {
+        let query = sqlx::query_as(
+            "SELECT EXISTS (SELECT FROM caches WHERE run = server_run() AND first_run <> run),
+                    EXISTS (SELECT FROM caches WHERE run <> server_run()),
+                    EXISTS (SELECT FROM continuity WHERE singleton AND lineage <> server_lineage())",
+        );
+        call!(self, |db| query.fetch_one(db).await)
+    }
+
+    /// The namespaces in which pods are on record.
+    pub async fn namespaces(&self) -> Result<Vec<String>> {
+        let query = sqlx::query_scalar("SELECT DISTINCT namespace FROM pools WHERE gone_at IS NULL");
+        call!(self, |db| query.fetch_all(db).await)
+    }
+
+    /// Whether a pod of one of our pools, by that pool's UID, is labelled with a lease that should be on record
+    /// and is not.
+    pub async fn lacks_lease(&self, labelled: &[(PodKey, String, String)]) -> Result<bool> {
+        let query = sqlx::query_scalar(
+            "SELECT EXISTS (
+                 SELECT FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::bigint[]) AS w (space, pod, pool, lease, at)
+                 WHERE from_unix_ms(at) >= (SELECT forgiven_before FROM continuity WHERE singleton)
+                   AND EXISTS (SELECT FROM pools WHERE uid = w.pool)
+                   AND NOT EXISTS (SELECT FROM leases WHERE id = w.lease)
+                   AND NOT EXISTS (SELECT FROM pods WHERE namespace = w.space AND name = w.pod
+                                   AND (state IN ('Retired', 'Gone') OR doc->>'maybe_held_until' IS NOT NULL)))",
+        )
+        .bind(Vec::from_iter(labelled.iter().map(|(pod, ..)| pod.namespace.as_str())))
+        .bind(Vec::from_iter(labelled.iter().map(|(pod, ..)| pod.name.as_str())))
+        .bind(Vec::from_iter(labelled.iter().map(|(_, pool, _)| pool.as_str())))
+        .bind(Vec::from_iter(labelled.iter().map(|(.., lease)| lease.as_str())))
+        .bind(Vec::from_iter(labelled.iter().map(|(.., lease)| time_of_lease(lease).map(|at| at.0))));
+        call!(self, |db| query.fetch_one(db).await)
+    }
+
+    /// Lets grants go on, unless the run has changed again, or another cache has found a loss.
+    pub async fn trust(&self, run: &str) -> Result<()> {
+        let query = sqlx::query(
+            "WITH trusted AS (
+                 UPDATE continuity SET run = $1, lineage = server_lineage()
+                 WHERE singleton AND NOT recovering AND server_run() = $1 RETURNING run
+             )
+             DELETE FROM caches WHERE run <> (SELECT run FROM trusted)",
+        );
+        call!(self, |db| query.bind(run).execute(db).await.map(drop))
+    }
+}
