@@ -258,5 +258,6 @@ fn only_free_pods_are_safe_to_evict_and_none_has_a_token() {
         let free = stack.kubernetes.get(&format!("pods/{}", free.name)).await.unwrap();
         assert_eq!(free["metadata"]["annotations"][SAFE], "true");
         assert_eq!(free["spec"]["volumes"], Value::Null);
+        assert_eq!(free["spec"]["enableServiceLinks"], false);
     });
 }

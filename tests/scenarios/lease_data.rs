@@ -133,3 +133,21 @@ fn allowed_labels_and_annotations_reach_the_pod_and_a_caller_can_wait_for_them()
         .await;
     });
 }
+
+#[test]
+fn a_holder_hears_why_kubernetes_refused_its_annotation_and_warmpods_own_label_is_set() {
+    Scenario::PLAIN.run(async |stack| {
+        stack
+            .fill("p", json!({"warm": 2, "max": 2, "lease": {"ttl": "10m", "metadataPrefixes": ["*"]}}))
+            .await;
+        let wish = || patiently().annotation("controller.kubernetes.io/pod-deletion-cost", "abc");
+        let lease = stack.client.acquire("p", wish()).await.unwrap();
+        assert_says(&stack.notice(&lease, "METADATA_REFUSED").await, "pod-deletion-cost");
+        assert_eq!(labelled(stack, &lease).await["metadata"]["labels"]["warmpod.dev/lease"], *lease.id);
+
+        let error = stack.client.acquire("p", wish().wait_for_metadata()).await.unwrap_err();
+        assert_eq!(error.reason, Reason::InvalidArgument);
+        assert_says(&error.message, "pod-deletion-cost");
+        assert_eq!(stack.client.leases(Some("p"), false).await.unwrap().len(), 1);
+    });
+}

@@ -2,8 +2,10 @@
 //! module's each need the cluster to themselves.
 
 mod access;
+mod addresses;
 mod api;
 mod bad_input;
+mod busy;
 mod capacity;
 mod claims;
 mod command;
@@ -15,14 +17,18 @@ mod granting;
 mod holders;
 mod lease_data;
 mod outages;
+mod pod_ends;
+mod pool_ends;
 mod python;
 mod recovery;
+mod restored_etcd;
 mod rollouts;
 mod services;
 mod sharing;
 mod sickness;
 mod upgrade;
 mod validation;
+mod whole_node_drains;
 mod whole_nodes;
 
 mod prelude {
@@ -55,6 +61,21 @@ mod prelude {
 
     pub fn uid_of(lease: &Lease) -> &str {
         &lease.pod.as_ref().unwrap().uid
+    }
+
+    /// Waits until the lease's pod carries a lease label, and returns the pod.
+    pub async fn labelled(stack: &Stack, lease: &Lease) -> Value {
+        let pod = async || stack.kubernetes.get(&format!("pods/{}", pod_of(lease))).await;
+        until("the pod is labelled", async || {
+            pod().await.filter(|pod| pod["metadata"]["labels"]["warmpod.dev/lease"].is_string())
+        })
+        .await
+    }
+
+    /// An error is the API server's status code and message.
+    pub async fn evict(stack: &Stack, pod: &str) -> Result<Value, (u16, String)> {
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        stack.kubernetes.call("POST", &format!("pods/{pod}/eviction"), eviction).await
     }
 
     /// Waits for a Kubernetes Event on a pool, and returns its message.

@@ -179,22 +179,3 @@ fn a_release_runs_on_the_schema_of_a_later_one() {
         assert!(kept.fetch_one(&mut db).await.unwrap());
     });
 }
-
-#[test]
-fn a_lease_does_not_expire_while_its_renewals_cannot_be_checked() {
-    Scenario::PLAIN.run(async |stack| {
-        stack.fill("p", json!({"max": 1})).await;
-        let lease = stack.acquire("p").await;
-        stack.kubernetes.delete(&format!("clusterrolebindings/{}-cache", stack.namespace())).await;
-        let renew_with_a_new_token = async || {
-            let rotated = stack.client_of(0, &stack.kubernetes.token("admin", &["warmpod"]).await);
-            rotated.renew(&lease.id, None).await.is_err_and(|error| error.reason == Reason::AuthUnavailable)
-        };
-        eventually("tokens cannot be reviewed", renew_with_a_new_token).await;
-
-        stack.client.renew(&lease.id, Some(seconds(6))).await.unwrap();
-        throughout(seconds(9), async || assert!(renew_with_a_new_token().await)).await;
-        assert_eq!(stack.lease(&lease).await.state(), State::Active);
-        assert_eq!(stack.ended(&lease).await.state(), State::Expired);
-    });
-}

@@ -1,4 +1,4 @@
-//! The steps in docs/reliability.md for a database that was lost under live leases.
+//! A database that was lost, or went back in time, under live leases.
 
 use crate::prelude::*;
 
@@ -33,7 +33,7 @@ async fn await_refusal_at_max(stack: &Stack, pool: &str) {
 }
 
 #[test]
-fn after_a_restore_and_recover_no_existing_pod_is_granted_and_holders_keep_theirs() {
+fn after_a_restore_no_existing_pod_is_granted_and_holders_keep_theirs() {
     Scenario::PLAIN.run(async |stack| {
         let (before, _) = tokio::join!(
             stack.fill("p", json!({"warm": 2, "max": 2})),
@@ -45,12 +45,10 @@ fn after_a_restore_and_recover_no_existing_pod_is_granted_and_holders_keep_their
         let (unknown, sharer) = (stack.acquire("p").await, stack.acquire("shared").await);
         stack.edit("p", json!({"max": 3})).await;
         let newer = stack.acquire("p").await;
+        join_all([&unknown, &sharer, &newer].map(|lease| labelled(stack, lease))).await;
 
         stop_services(stack).await;
         stack.restore(&backup).await;
-        stack.recover().await;
-        // It is safe to repeat.
-        stack.recover().await;
         start_services(stack, 2).await;
 
         await_refusal_at_max(stack, "p").await;
@@ -65,6 +63,60 @@ fn after_a_restore_and_recover_no_existing_pod_is_granted_and_holders_keep_their
         assert_kept(stack, &[&known, &unknown, &newer, &sharer]).await;
         stack.kubernetes.delete(&format!("pods/{}", pod_of(&sharer))).await;
         assert_ne!(pod_of(&stack.acquire("shared").await), pod_of(&sharer));
+
+        // The holder of a lost lease frees its place by releasing it.
+        assert_eq!(stack.client.release(&unknown.id).await.unwrap_err().reason, Reason::LeaseNotFound);
+        stack.event(pod_of(&unknown), "Gone").await;
+    });
+}
+
+#[test]
+fn a_running_cache_notices_a_restore_and_the_pool_refills_though_it_was_full() {
+    Scenario::PLAIN.run(async |stack| {
+        // The backup has two pods that were only requested.
+        let before = stack.fill("p", json!({"warm": 2, "max": 4})).await;
+        stack.service("provisioner").stop().await;
+        let requested = "INSERT INTO pods (namespace, name, pool_uid, pool, revision, slots, doc, state, grantable, disputed)
+            SELECT namespace, name || 'x', pool_uid, pool, revision, slots, doc || jsonb_build_object('name', name || 'x',
+                   'state', 'Requested', 'seen', null, 'ready_at', null), 'Requested', false, false FROM pods";
+        sqlx::raw_sql(requested).execute(&mut stack.database().await).await.unwrap();
+        let backup = stack.back_up().await;
+        // With no provisioner it gets no label, so only the cache knows of it.
+        let unknown = stack.acquire("p").await;
+        stack.restore(&backup).await;
+        stack.service("provisioner").start().await;
+
+        let fresh = until("a pod is granted", async || stack.client.acquire("p", at_once()).await.ok()).await;
+        assert!(before.iter().all(|pod| pod.name != pod_of(&fresh)));
+        assert_kept(stack, &[&unknown]).await;
+        assert_eq!(stack.service("cache").metric("warmpod_recoveries_total").await, 1.0);
+    });
+}
+
+#[test]
+fn a_snapshot_that_only_the_labels_can_tell_is_noticed_and_a_mere_restart_costs_nothing() {
+    Scenario::PLAIN.run(async |stack| {
+        let pods = stack.fill("p", json!({"warm": 3, "max": 3})).await;
+        let restart = async |statements: &'static str| {
+            stop_services(stack).await;
+            sqlx::raw_sql(statements).execute(&mut stack.database().await).await.unwrap();
+            start_services(stack, 1).await;
+        };
+        restart("UPDATE continuity SET run = 'earlier'; UPDATE caches SET run = 'earlier'").await;
+        let lease = until("a pod is granted", async || stack.client.acquire("p", at_once()).await.ok()).await;
+        assert!(pods.iter().any(|pod| pod.name == pod_of(&lease)));
+        labelled(stack, &lease).await;
+
+        restart(
+            "UPDATE continuity SET run = 'earlier'; UPDATE caches SET run = 'earlier'; DELETE FROM leases",
+        )
+        .await;
+        eventually("all are set aside", async || {
+            assert!(stack.client.acquire("p", at_once()).await.is_err());
+            stack.pods("p").await.iter().all(|pod| pod.reason == "Restored")
+        })
+        .await;
+        assert_says(&stack.recover().await, "pods taken out of use: 0");
     });
 }
 

@@ -75,3 +75,33 @@ fn a_single_use_pods_service_goes_with_it_and_a_refused_one_is_explained() {
         stack.acquire("refused").await;
     });
 }
+
+#[test]
+fn a_service_has_every_port_with_its_protocol_and_the_address_is_a_tcp_one() {
+    Scenario::PLAIN.run(async |stack| {
+        let ports = json!([
+            {"name": "dns", "containerPort": 5353, "protocol": "UDP"},
+            {"name": "http", "containerPort": 8080},
+            {"containerPort": 8080, "protocol": "UDP"},
+            {"containerPort": 9000},
+        ]);
+        let template = template(json!({"ports": ports}), json!({}));
+        stack
+            .apply("p", json!({"warm": 0, "service": {}, "probe": quick_probe(), "template": template}))
+            .await;
+        let lease = stack.acquire("p").await;
+        let ports = service(stack, &lease).await.unwrap()["spec"]["ports"].take();
+        let ports = ports
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|port| json!([port["name"], port["port"], port["protocol"]]));
+        let expected = json!([
+            ["dns", 5353, "UDP"],
+            ["http", 8080, "TCP"],
+            ["udp-8080", 8080, "UDP"],
+            ["tcp-9000", 9000, "TCP"]
+        ]);
+        assert_eq!(Value::from_iter(ports), expected);
+    });
+}

@@ -1,0 +1,111 @@
+//! No lease ends because warmpod was slow or busy.
+
+use sqlx::Executor;
+
+use crate::prelude::*;
+
+/// Renews as a client does that gives up on a slow call.
+async fn keep_renewing(stack: &Stack, leases: &[Lease], span: std::time::Duration) {
+    let renew = async |lease: &Lease| {
+        throughout(span, async || {
+            drop(tokio::time::timeout(seconds(2), stack.client.renew(&lease.id, None)).await)
+        })
+        .await;
+    };
+    join_all(leases.iter().map(renew)).await;
+}
+
+async fn short_leases(stack: &Stack, count: usize) -> Vec<Lease> {
+    stack.fill("p", json!({"max": 1, "sharing": {"slots": 16}})).await;
+    join_all((0..count).map(async |_| stack.client.acquire("p", patiently().ttl(seconds(6))).await.unwrap()))
+        .await
+}
+
+async fn assert_active(stack: &Stack, leases: &[Lease]) {
+    for lease in leases {
+        assert_eq!(stack.lease(lease).await.state(), State::Active);
+    }
+}
+
+#[test]
+fn time_in_which_the_leases_were_locked_is_not_counted_against_them() {
+    Scenario::REPLICATED.run(async |stack| {
+        let (leases, mut db) = (short_leases(stack, 15).await, stack.database().await);
+        // As CREATE INDEX does.
+        db.execute("BEGIN; LOCK leases IN SHARE MODE").await.unwrap();
+        keep_renewing(stack, &leases, seconds(12)).await;
+        db.execute("COMMIT").await.unwrap();
+        keep_renewing(stack, &leases[1..], seconds(4)).await;
+        assert_active(stack, &leases[1..]).await;
+        assert_eq!(stack.ended(&leases[0]).await.state(), State::Expired);
+    });
+}
+
+#[test]
+fn renewals_wait_behind_no_list() {
+    Scenario::PLAIN.run(async |stack| {
+        let (leases, mut db) = (short_leases(stack, 1).await, stack.database().await);
+        // Every list of the history is as slow as can be.
+        db.execute("BEGIN; LOCK events").await.unwrap();
+        let lists = join_all((0..24).map(async |_| {
+            loop {
+                drop(stack.client.events(Some("p"), 0).await)
+            }
+        }));
+        let renewals =
+            throughout(seconds(9), async || drop(stack.client.renew(&leases[0].id, None).await.unwrap()));
+        tokio::select! {
+            _ = lists => {}
+            () = renewals => {}
+        }
+        db.execute("COMMIT").await.unwrap();
+    });
+}
+
+#[test]
+fn a_token_that_cannot_be_checked_puts_off_only_its_own_leases_expiry() {
+    Scenario::PLAIN.run(async |stack| {
+        stack.fill("p", json!({"max": 1, "sharing": {"slots": 2}})).await;
+        let (kept, abandoned) = (stack.acquire("p").await, stack.acquire("p").await);
+        stack.kubernetes.delete(&format!("clusterrolebindings/{}-cache", stack.namespace())).await;
+        let renew_with_a_new_token = async || {
+            let rotated = stack.client_of(0, &stack.kubernetes.token("admin", &["warmpod"]).await);
+            rotated.renew(&kept.id, None).await.is_err_and(|error| error.reason == Reason::AuthUnavailable)
+        };
+        eventually("tokens cannot be reviewed", renew_with_a_new_token).await;
+
+        join_all(
+            [&kept, &abandoned]
+                .map(async |lease| stack.client.renew(&lease.id, Some(seconds(6))).await.unwrap()),
+        )
+        .await;
+        eventually("the other expires", async || {
+            assert!(renew_with_a_new_token().await);
+            stack.lease(&abandoned).await.state() == State::Expired
+        })
+        .await;
+        throughout(seconds(3), async || assert!(renew_with_a_new_token().await)).await;
+        assert_eq!(stack.lease(&kept).await.state(), State::Active);
+        assert_eq!(stack.ended(&kept).await.state(), State::Expired);
+    });
+}
+
+#[test]
+fn no_grant_overtakes_a_change_that_waits_for_a_shared_pod() {
+    Scenario::PLAIN.run(async |stack| {
+        stack.fill("p", json!({"max": 1, "sharing": {"slots": 8}})).await;
+        let (lease, mut grant, mut db) = (stack.acquire("p").await, stack.database().await, stack.database().await);
+        labelled(stack, &lease).await;
+        // It stands for the grant before, which has not committed yet.
+        grant.execute("BEGIN; SELECT FROM pods FOR SHARE").await.unwrap();
+        let discard = stack.http(Method::DELETE, &format!("/leases/{}?discard=true", lease.id)).send();
+        let next = async {
+            let waits = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock')";
+            eventually("the change waits", async || sqlx::query_scalar(waits).fetch_one(&mut db).await.unwrap()).await;
+            let overtaker = tokio::time::timeout(seconds(1), stack.client.acquire("p", at_once())).await;
+            assert!(!matches!(overtaker, Ok(Ok(_))));
+            grant.execute("COMMIT").await.unwrap();
+        };
+        assert!(tokio::join!(discard, next).0.unwrap().status().is_success());
+    });
+}
