@@ -1,5 +1,6 @@
 """Lost replies, lost pods, outages and interruptions."""
 
+import base64
 import json
 import pickle
 import signal
@@ -8,9 +9,11 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timezone
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from bed import PATIENCE, kubectl, until
+from bed import PATIENCE, kubectl, setting, until
 from relay import Cut
 
 import warmpod
@@ -77,6 +80,65 @@ def test_a_hold_rides_out_an_outage(client, relay, relayed):
         assert pod.http.get("/").status_code == 200
         relay.on_request = lambda call: None
         until("a renewal succeeds", lambda: pod.renewal_error is None)
+
+
+@pytest.mark.parametrize("then", ["refused", "away"])
+def test_a_lease_whose_renewals_are_refused_is_lost_when_it_expires(client, relay, relayed, then):
+    def revoke(call):
+        if not call.is_acquire:
+            call.headers["authorization"] = "Bearer revoked"
+
+    relay.on_request = revoke
+    with pytest.raises(warmpod.PodLost) as caught, relayed.lease("shared", ttl=6) as pod:
+        until("a renewal is refused", lambda: isinstance(pod.renewal_error, warmpod.Unauthenticated))
+        if then == "away":
+            relay.on_request = lambda call: 502
+        until("the lease is given up", lambda: not pod.lease.active)
+        assert datetime.now(timezone.utc) >= pod.lease.expires_at
+        pod.http.get("/")
+    assert (caught.value.lease.state, caught.value.lease.reason) == ("LOST", "RenewalRefused")
+    assert "UNAUTHENTICATED" in str(caught.value)
+    until("the server agrees", lambda: client.get(pod.lease.id).state == "EXPIRED")
+
+
+def test_a_holder_is_warned_before_its_token_expires(client, relay, tmp_path, caplog):
+    def token(age):
+        claims = json.dumps({"iat": int(time.time()) - age, "exp": int(time.time()) - age + 3600})
+        return f"a.{base64.urlsafe_b64encode(claims.encode()).decode().rstrip('=')}.c"
+
+    # The server gets a real token in place of these.
+    relay.on_request = lambda call: call.headers.update(authorization=f"Bearer {setting('WARMPOD_TOKEN')}")
+    file = tmp_path / "token"
+    file.write_text(token(age=60))
+    with warmpod.Client(relay.url, token_file=file) as aging, aging.lease("shared", ttl=15) as pod:
+        first = pod.lease
+        until("it is renewed", lambda: pod.lease.expires_at > first.expires_at)
+        assert "the token expires" not in caplog.text
+        file.write_text(token(age=3400))
+        until("there is a warning", lambda: f"lease {first.id} will then be lost" in caplog.text)
+
+
+class FirstConnectionHasNoDatabase(BaseHTTPRequestHandler):
+    """Two replicas behind one address."""
+
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        is_first = vars(self.server).setdefault("first", self.client_address) == self.client_address
+        status, reason = (503, "STORE_UNAVAILABLE") if is_first else (404, "LEASE_NOT_FOUND")
+        body = json.dumps({"error": {"reason": reason, "message": ""}}).encode()
+        self.send_response(status)
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def test_a_retry_leaves_a_replica_that_has_lost_its_database():
+    with ThreadingHTTPServer(("127.0.0.1", 0), FirstConnectionHasNoDatabase) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        with warmpod.Client(f"127.0.0.1:{server.server_address[1]}") as client, pytest.raises(warmpod.LeaseNotFound):
+            client.get("a")
+        server.shutdown()
 
 
 def test_a_failed_release_is_logged_and_spoils_nothing(client, relay, caplog):

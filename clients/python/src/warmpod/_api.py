@@ -22,6 +22,8 @@ from .models import Lease, decode
 T = TypeVar("T")
 
 DEADLINE = 15.0
+# How long a connection is kept for the next call.
+IDLE_LIMIT = 5.0
 REQUEST_LIMIT = 256 * 1024
 # A watch is silent while nothing changes, so only a new connection shows that the server is still there.
 WATCH_SILENCE = 60.0
@@ -60,13 +62,18 @@ class Api:
         self.config = config
         self._base = f"{config.url}/v1/namespaces/{segment('a namespace', config.namespace)}"
         # Each waiting acquire and each watch occupies a connection, and a renewal must never queue behind them.
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=20)
         self._transports = [
-            httpx.AsyncHTTPTransport(verify=config.tls, trust_env=False, limits=limits, socket_options=KEEPALIVE)
-            for _ in range(2)
+            httpx.AsyncHTTPTransport(
+                verify=config.tls,
+                trust_env=False,
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=kept, keepalive_expiry=IDLE_LIMIT),
+                socket_options=KEEPALIVE,
+            )
+            for kept in (20, 0, 0)
         ]
+        self._doubted_until = 0.0
         # The watches are kept apart, since a call's cost grows with the connections in its pool.
-        self._http, self._streams = (
+        self._http, self._fresh, self._streams = (
             httpx.AsyncClient(transport=transport, trust_env=False, timeout=httpx.Timeout(None, connect=3))
             for transport in self._transports
         )
@@ -81,17 +88,57 @@ class Api:
     ) -> T:
         """One try. `read` makes the result from the reply's JSON."""
         request = self._request(method, path, fields)
+        http = self._fresh if time.monotonic() < self._doubted_until else self._http
         failure = self._unreachable(f"no reply within {deadline:g} s")
         with anyio.move_on_after(deadline):
             try:
-                response = await self._http.send(request)
+                response = await http.send(request)
             except (httpx.RequestError, ssl.SSLError) as error:
                 failure = self._unreachable(_root_cause(error))
                 failure.connected = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             else:
-                return self._open(read, response, response.content)
+                try:
+                    return self._open(read, response, response.content)
+                except PASSING:
+                    self._doubt_connections()
+                    raise
+        self._doubt_connections()
         # Raised out here, so that it does not carry the request along as its context.
         raise failure
+
+    async def hedged(self, method: str, path: str, deadline: float, every: float) -> Lease:
+        """One try, and while that has no reply another on a new connection `every` so many seconds.
+
+        The first one stays until its deadline, so that a server that is only slow is still heard.
+        """
+        outcomes: list[Lease | WarmpodError] = []
+
+        async def attempt(is_first: bool) -> None:
+            try:
+                outcomes.append(await self.attempt(read_lease, method, path, {}, deadline if is_first else every))
+            except WarmpodError as error:
+                if not is_first and isinstance(error, PASSING):
+                    return
+                outcomes.append(error)
+            tries.cancel_scope.cancel()
+
+        async with anyio.create_task_group() as tries:
+            tries.start_soon(attempt, True)
+            while True:
+                await anyio.sleep(every)
+                self._doubt_connections()
+                tries.start_soon(attempt, False)
+        if isinstance(outcomes[0], WarmpodError):
+            raise outcomes[0]
+        return outcomes[0]
+
+    def _doubt_connections(self) -> None:
+        """Gives each call a new connection, until those that are kept have lapsed.
+
+        A Service picks a replica for each connection, so only a new one gets away from a replica that is frozen or has
+        lost its database.
+        """
+        self._doubted_until = time.monotonic() + IDLE_LIMIT
 
     async def call(self, read: Callable[[Any], T], method: str, path: str, fields: Mapping[str, object]) -> T:
         patience = Patience(self.config.retry_for)

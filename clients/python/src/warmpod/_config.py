@@ -8,10 +8,12 @@ import json
 import os
 import re
 import ssl
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import httpx
 
@@ -56,6 +58,17 @@ class Config:
         if self.traceparent and (trace := self.traceparent()):
             headers["traceparent"] = trace
         return headers
+
+    def imminent_token_expiry(self) -> datetime | None:
+        """When the token expires, if it is in the last tenth of its life and no kubelet is about to replace it."""
+        try:
+            claims = _claims(self.token)
+            is_rotated = isinstance(self.token, Path) and "pod" in claims.get("kubernetes.io", {})
+            if not is_rotated and claims["exp"] - time.time() < (claims["exp"] - claims["iat"]) / 10:
+                return datetime.fromtimestamp(claims["exp"], timezone.utc)
+        except (AttributeError, InvalidArgument, LookupError, TypeError, ValueError):
+            pass
+        return None
 
 
 def resolve(url: str | None, options: ClientOptions, environment: Mapping[str, str] = os.environ) -> Config:
@@ -128,13 +141,17 @@ def _read_token(source: str | Path) -> str:
     return token
 
 
+def _claims(token: str | Path | None) -> Any:
+    """What a JWT says of itself. Its signature is the API server's business."""
+    return json.loads(base64.urlsafe_b64decode(_read_token(token or "").split(".")[1] + "=="))
+
+
 def _own_namespace(token: str | Path | None) -> str | None:
     """A pod that mounts only warmpod's token has no namespace file, but that token names its account."""
     if _if_present(POD_NAMESPACE_FILE):
         return _read("the namespace", POD_NAMESPACE_FILE)
     try:
-        claims = json.loads(base64.urlsafe_b64decode(_read_token(token or "").split(".")[1] + "=="))
-        return str(claims["kubernetes.io"]["namespace"])
+        return str(_claims(token)["kubernetes.io"]["namespace"])
     except (InvalidArgument, LookupError, TypeError, ValueError):
         return None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import replace
@@ -11,6 +12,7 @@ from dataclasses import replace
 import anyio
 
 from ._api import DEADLINE, Api, lease_path, read_lease
+from ._expiry import Expiry
 from .errors import LeaseEnded, LeaseNotFound, PodLost, WarmpodError
 from .models import Lease, LeaseState
 
@@ -26,8 +28,11 @@ class Keeper:
         self.renewal_error: WarmpodError | None = None
         self.loss_raised = False
         self.let_go = False
+        self._expiry = Expiry(lease, time.monotonic())
+        self._has_warned_of_token = False
         self._scopes: set[anyio.CancelScope] = set()
-        self._tasks = [asyncio.create_task(self._until_over(job)) for job in (self._renew, self._follow)]
+        jobs = (self._renew, self._follow, self._lapse)
+        self._tasks = [asyncio.create_task(self._until_over(job)) for job in jobs]
 
     def check(self) -> None:
         if self.let_go:
@@ -91,21 +96,24 @@ class Keeper:
         while True:
             await anyio.sleep(pause)
             try:
-                self.learn(await self._renewed())
+                self._expiry.renewed(self.learn(await self._renewed()), time.monotonic())
                 self.renewal_error, pause = None, self._third()
+                self._warn_of_aging_token()
             except WarmpodError as error:
-                # The server decides when a lease is over: it does not count an outage of its own against the holder.
+                self._expiry.failed(error)
                 if self.renewal_error is None or self.renewal_error.reason != error.reason:
                     log.warning("cannot renew lease %s, and will keep trying: %s", self.lease.id, error)
-                self.renewal_error, pause = error, min(AFTER_FAILURE, self._third())
+                self.renewal_error, pause = error, min(AFTER_FAILURE, self._third() / 5)
 
     async def _renewed(self) -> Lease:
-        # A connection that has gone dead must leave time for another try.
+        # Two thirds of the ttl are left. That makes ten tries, since a new connection is as likely to reach a frozen
+        # replica as any other.
         path, deadline = lease_path(self.lease.id), min(max(self._third(), 1.0), DEADLINE)
+        every = min(max(self._third() / 5, 0.25), 5.0)
         try:
-            return await self.api.attempt(read_lease, "POST", f"{path}/renew", {}, deadline)
+            return await self.api.hedged("POST", f"{path}/renew", deadline, every)
         except LeaseEnded:
-            return await self.api.attempt(read_lease, "GET", path, {})
+            return await self.api.hedged("GET", path, deadline, every)
         except LeaseNotFound as error:
             return replace(self.lease, state=LeaseState.LOST, reason="LeaseNotFound", message=error.message)
 
@@ -115,6 +123,22 @@ class Keeper:
             async with aclosing(self.api.watch(self.lease.id)) as leases:
                 async for lease in leases:
                     self.learn(lease)
+
+    async def _lapse(self) -> None:
+        """Gives the lease up once it must be over, although the server has not said so."""
+        await anyio.sleep(max(0.0, self._expiry.on_this_clock(self.lease.expires_at) - time.monotonic()))
+        if lost := self._expiry.loss(self.lease, time.monotonic()):
+            self.learn(lost)
+
+    def _warn_of_aging_token(self) -> None:
+        expiry = None if self._has_warned_of_token else self.api.config.imminent_token_expiry()
+        if expiry and expiry < self.lease.max_expires_at:
+            self._has_warned_of_token = True
+            log.warning(
+                "the token expires at %s, and lease %s will then be lost; a token_file is read again for each call",
+                expiry.isoformat(),
+                self.lease.id,
+            )
 
     def _third(self) -> float:
         return self.lease.ttl.total_seconds() / 3

@@ -39,9 +39,11 @@ class Notice(_OpenEnum):
     RESTARTED = "RESTARTED"
     """A container has restarted since the grant."""
     DRAINING = "DRAINING"
-    """The pod takes no new lease."""
+    """The pod takes no new lease. If its node is being drained, the message says when the lease ends."""
     WANTED = "WANTED"
     """Others are waiting: give the lease back if it is idle."""
+    METADATA_REFUSED = "METADATA_REFUSED"
+    """Kubernetes refused the lease's labels or annotations, and the message says why."""
 
 
 class PodState(_OpenEnum):

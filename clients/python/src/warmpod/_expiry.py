@@ -1,0 +1,49 @@
+"""When a holder must stop believing in its lease, although the server has not said that it ended.
+
+warmpod does not count an outage of its own against a lease, so renewals that get no answer prove nothing. One that it
+refuses is no outage: the lease will expire, and the same refusal keeps the holder from hearing of it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from datetime import datetime
+
+from .errors import Forbidden, InvalidArgument, Unauthenticated, WarmpodError
+from .models import Lease, LeaseState
+
+# InvalidArgument is for a token file that cannot be read.
+REFUSALS = (Unauthenticated, Forbidden, InvalidArgument)
+
+
+class Expiry:
+    """Each `now` is from time.monotonic."""
+
+    def __init__(self, lease: Lease, now: float) -> None:
+        # One moment on this machine's clock and on the server's, since the two need not agree.
+        self._clocks = (now, lease.expires_at - lease.ttl)
+        self._failure: WarmpodError | None = None
+
+    def renewed(self, lease: Lease, now: float) -> None:
+        if lease.expires_at < lease.max_expires_at:
+            self._clocks = (now, lease.expires_at - lease.ttl)
+        self._failure = None
+
+    def failed(self, error: WarmpodError) -> None:
+        """A refusal stays until a renewal succeeds."""
+        if isinstance(error, REFUSALS) or not isinstance(self._failure, REFUSALS):
+            self._failure = error
+
+    def on_this_clock(self, moment: datetime) -> float:
+        here, there = self._clocks
+        return here + (moment - there).total_seconds()
+
+    def loss(self, lease: Lease, now: float) -> Lease | None:
+        """The lease as lost, if it must be over by now."""
+        if isinstance(self._failure, REFUSALS):
+            end, reason, what = lease.expires_at, "RenewalRefused", "its renewals were refused until it expired"
+        else:
+            end, reason, what = lease.max_expires_at, "MaxDuration", "it reached its maxDuration while renewals failed"
+        if self._failure is None or now < self.on_this_clock(end):
+            return None
+        return replace(lease, state=LeaseState.LOST, reason=reason, message=f"{what}: {self._failure}", ended_at=end)
