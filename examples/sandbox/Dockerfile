@@ -1,4 +1,5 @@
 FROM python:3.13-slim
+RUN pip install --no-cache-dir "cryptography>=43"
 COPY server.py /app/server.py
 USER 65532:65532
 WORKDIR /tmp

@@ -19,7 +19,7 @@ spec:
       # A plain container shares the node's kernel. For hostile code, name a runtime such as gVisor or Kata:
       # runtimeClassName: gvisor
 
-      # A restarted server would have forgotten its token, and take the next caller's.
+      # A restarted server would have forgotten its token, and take a repeat of the hook.
       restartPolicy: Never
       terminationGracePeriodSeconds: 1
       enableServiceLinks: false
@@ -36,6 +36,7 @@ spec:
           workingDir: /work
           env:
             - {name: HOME, value: /work}
+            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
           ports:
             - {name: http, containerPort: 8888}
           resources:

@@ -1,17 +1,19 @@
 """A sandbox: runs shell commands for whoever holds its lease.
 
 GET  /healthz   for warmpod's probe
-POST /lease     warmpod's onLease hook, taken once: {"token": "...", "env": {"NAME": "value"}}
+POST /lease     warmpod's onLease hook, signed and taken once: {"token": "...", "env": {"NAME": "value"}}
 POST /execute   {"command": "...", "stdin": "...", "timeout_seconds": 10}, with the token in X-Sandbox-Token
 
 With SANDBOX_AUTH=none, /execute needs no token and no hook.
 """
 
+import base64
 import hmac
 import json
 import os
 import selectors
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -20,6 +22,9 @@ import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 PORT = 8888
 BODY_LIMIT = 1024 * 1024
@@ -32,6 +37,24 @@ class Refusal(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+
+def check_signature(lease_id: str, body: bytes, signature: str) -> None:
+    """warmpod gives each pod a key of its own, so another pod's hook does not pass either."""
+    if not (key := os.environ.get("WARMPOD_HOOK_PUBLIC_KEY")):
+        raise Refusal(403, "this pod has no WARMPOD_HOOK_PUBLIC_KEY, which warmpod sets if the pool has onLease")
+    try:
+        public_key = Ed25519PublicKey.from_public_bytes(base64.b64decode(key, validate=True))
+        public_key.verify(base64.b64decode(signature, validate=True), f"{lease_id}\n".encode() + body)
+    except (InvalidSignature, ValueError):
+        raise Refusal(403, "warmpod-signature is not warmpod's signature for this pod") from None
+
+
+def parse(body: bytes) -> dict[str, Any]:
+    with suppress(RecursionError, ValueError):
+        if isinstance(value := json.loads(body), dict):
+            return value
+    raise Refusal(400, "the body must be a JSON object")
 
 
 class Tenant:
@@ -49,7 +72,7 @@ class Tenant:
         if not isinstance(env, dict) or not all(isinstance(value, str) for value in env.values()):
             raise Refusal(400, "env must map names to text")
         with self._lock:
-            # If somebody got here before warmpod, this failure makes it retire the pod.
+            # Whoever has seen warmpod's request could send it again.
             if self._token is not None:
                 raise Refusal(409, "this sandbox is taken")
             self._token, self.env = token.encode(), env
@@ -137,26 +160,25 @@ class Handler(BaseHTTPRequestHandler):
         try:
             body = self.read_body()
             if self.path == "/lease":
-                self.tenant.move_in(body)
+                lease_id, signature = (self.headers.get(f"warmpod-{name}", "") for name in ("lease-id", "signature"))
+                check_signature(lease_id, body, signature)
+                self.tenant.move_in(parse(body))
                 self.reply(200, {})
             elif self.path == "/execute":
                 self.tenant.admit(self.headers.get("X-Sandbox-Token", ""))
-                self.reply(200, execute(body, self.tenant.env))
+                self.reply(200, execute(parse(body), self.tenant.env))
             else:
                 raise Refusal(404, "there is no such route")
         except Refusal as refusal:
             self.reply(refusal.status, {"error": str(refusal)})
 
-    def read_body(self) -> dict[str, Any]:
+    def read_body(self) -> bytes:
         length = self.headers.get("Content-Length", "")
         if not length.isdecimal():
             raise Refusal(411, "Content-Length is required")
         if len(length) > 9 or int(length) > BODY_LIMIT:
             raise Refusal(413, f"the body is over the limit of {BODY_LIMIT} bytes")
-        with suppress(RecursionError, ValueError):
-            if isinstance(body := json.loads(self.rfile.read(int(length))), dict):
-                return body
-        raise Refusal(400, "the body must be a JSON object")
+        return self.rfile.read(int(length))
 
     def reply(self, status: int, body: dict[str, Any]) -> None:
         data = json.dumps(body).encode()
@@ -165,6 +187,9 @@ class Handler(BaseHTTPRequestHandler):
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(data)))
+            # This tells warmpod that the address has not passed to another pod.
+            if uid := os.environ.get("POD_UID"):
+                self.send_header("warmpod-pod-uid", uid)
             self.end_headers()
             self.wfile.write(data)
 
@@ -174,8 +199,11 @@ class Handler(BaseHTTPRequestHandler):
 
 class Server(ThreadingHTTPServer):
     request_queue_size = 128
+    address_family = socket.AF_INET6 if socket.has_dualstack_ipv6() else socket.AF_INET
 
     def server_bind(self) -> None:
+        if self.address_family == socket.AF_INET6:
+            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
         # The inherited one looks up the host's name, which takes many seconds where DNS is blocked.
         self.socket.bind(self.server_address)
 

@@ -1,19 +1,74 @@
 """examples/sandbox: its pool, its server and its script."""
 
+import base64
 import json
+import runpy
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import httpx
 import pytest
 from bed import PATIENCE, ROOT, apply, kubectl, setting, token_of, until, without_settings
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from relay import Relay
 
 import warmpod
 
 SCRIPT = ROOT / "examples/sandbox/run.py"
+
+
+@pytest.fixture
+def port_of_a_free_server():
+    example = runpy.run_path(str(ROOT / "examples/sandbox/server.py"))
+    with example["Server"](("", 0), example["Handler"]) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        yield server.socket.getsockname()[1]
+        server.shutdown()
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+def test_only_a_hook_that_was_signed_for_this_pod_claims_it(port_of_a_free_server, host, monkeypatch):
+    key, body = Ed25519PrivateKey.generate(), b'{"token": "mine"}'
+
+    def post(path, content, headers):
+        url = f"http://{host}:{port_of_a_free_server}{path}"
+        return httpx.post(url, content=content, headers=headers, timeout=PATIENCE, trust_env=False).status_code
+
+    def signed(signer):
+        return {"warmpod-lease-id": "a", "warmpod-signature": base64.b64encode(signer.sign(b"a\n" + body)).decode()}
+
+    def execute():
+        return post("/execute", b'{"command": "true"}', {"X-Sandbox-Token": "mine"})
+
+    assert post("/lease", body, signed(key)) == 403
+    monkeypatch.setenv("WARMPOD_HOOK_PUBLIC_KEY", base64.b64encode(key.public_key().public_bytes_raw()).decode())
+    for content, headers in [
+        (body, {}),
+        (body, signed(Ed25519PrivateKey.generate())),
+        (body, signed(key) | {"warmpod-lease-id": "b"}),
+        (body, signed(key) | {"warmpod-signature": b"\xff!"}),
+        (b'{"token": "yours"}', signed(key)),
+    ]:
+        assert (post("/lease", content, headers), execute()) == (403, 401)
+    assert (post("/lease", body, signed(key)), execute()) == (200, 200)
+    assert post("/lease", body, signed(key)) == 409
+
+
+def test_a_stranger_neither_claims_nor_spoils_a_free_sandbox(client, example_pool):
+    def free():
+        return [pod for pod in client.pods(example_pool) if pod.state == "READY" and not pod.lease]
+
+    pods = until("the pool is warm", lambda: len(pods := free()) == 2 and pods)
+    for pod in pods:
+        with httpx.Client(base_url=f"http://{pod.ip}:8888", timeout=PATIENCE, trust_env=False) as stranger:
+            assert stranger.post("/lease", json={"token": "guess"}).status_code == 403
+            reply = stranger.post("/execute", json={"command": "true"}, headers={"X-Sandbox-Token": "guess"})
+            assert reply.status_code == 401
+    with client.lease(example_pool, payload={"token": "secret-6"}, wait=PATIENCE) as held:
+        assert held.name in [pod.name for pod in pods]
 
 
 def test_the_server_obeys_only_its_holder_and_keeps_its_limits(client, example_pool):
@@ -25,7 +80,8 @@ def test_the_server_obeys_only_its_holder_and_keeps_its_limits(client, example_p
 
         for headers in ({}, {"X-Sandbox-Token": "guess"}):
             assert pod.http.post("/execute", json={"command": "true"}, headers=headers).status_code == 401
-        assert pod.http.post("/lease", json={"token": "guess"}).status_code == 409
+        assert pod.http.post("/lease", json={"token": "guess"}).status_code == 403
+        assert pod.http.get("/healthz").headers["warmpod-pod-uid"] == pod.lease.pod.uid
 
         result = execute("cat; echo $GREETING; id -u >&2; sleep 600 & exit 3", stdin="in\n").json()
         assert (result["stdout"], result["stderr"], result["exit_code"]) == ("in\nhéllo\n", "65532\n", 3)
