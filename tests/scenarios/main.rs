@@ -75,7 +75,16 @@ mod prelude {
     /// An error is the API server's status code and message.
     pub async fn evict(stack: &Stack, pod: &str) -> Result<Value, (u16, String)> {
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
-        stack.kubernetes.call("POST", &format!("pods/{pod}/eviction"), eviction).await
+        // The usual client would retry a refusal for minutes.
+        let mut config = kube::Config::infer().await.unwrap();
+        config.default_retry = false;
+        let url = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", stack.namespace());
+        let request = ::http::Request::post(url).header("content-type", "application/json");
+        let request = request.body(eviction.to_string().into_bytes()).unwrap();
+        kube::Client::try_from(config).unwrap().request(request).await.map_err(|error| match error {
+            kube::Error::Api(status) => (status.code, status.message),
+            other => panic!("{other}"),
+        })
     }
 
     /// Waits for a Kubernetes Event on a pool, and returns its message.
