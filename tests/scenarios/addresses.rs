@@ -104,8 +104,11 @@ fn pods_on_their_nodes_network_never_share_an_address() {
         let probe = merge(patient_probe(), json!({"httpGet": {"port": 8080, "path": "/healthz"}}));
         stack.apply("p", json!({"warm": 3, "max": 3, "probe": probe, "template": template})).await;
         assert_says(&stack.explained("p", "Degraded", &["Unschedulable"]).await, "free ports");
-        let (first, second) = (stack.acquire("p").await, stack.acquire("p").await);
-        assert_ne!(first.address, second.address);
+        for _ in 0..2 {
+            let lease = stack.client.acquire("p", patiently()).await.unwrap();
+            let reply = http().get(format!("http://{}/", lease.address)).send().await.unwrap();
+            assert_eq!(reply.headers()["warmpod-pod-uid"], uid_of(&lease));
+        }
         stack.refusal("p").await;
     });
 }

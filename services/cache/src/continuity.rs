@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use warmpod_model::Time;
 use warmpod_model::continuity::{Evidence, Labels, Verdict, judge};
+use warmpod_model::{Lease, Time};
 use warmpod_runtime::metrics::{self, Counter};
 use warmpod_store::{Result, Store, Witness};
 
@@ -34,6 +34,17 @@ pub struct Witnesses(Mutex<HashMap<(String, String), Witness>>);
 impl Witnesses {
     pub fn note(&self, pool_uid: &str, run: String, witness: Witness) {
         self.0.lock().insert((pool_uid.into(), run), witness);
+    }
+
+    /// A lease that its key found, whose own reply may never have reached any cache.
+    pub fn note_repeat(&self, lease: &Lease) {
+        let witness = Witness { lease: lease.id.clone(), granted_at: lease.created_at };
+        let mut witnesses = self.0.lock();
+        let latest =
+            witnesses.entry((lease.pool_uid.clone(), String::new())).or_insert_with(|| witness.clone());
+        if latest.granted_at < witness.granted_at {
+            *latest = witness;
+        }
     }
 
     fn forget_before(&self, time: Time) {

@@ -91,6 +91,9 @@ impl Granter {
     pub async fn acquire(&self, wish: Wish<'_>) -> Result<Granted, Error> {
         let shelf = self.shelf(wish.namespace, wish.pool);
         let granted = Acquisition::new(self, &shelf, wish).run().await?;
+        if !granted.created {
+            self.ledger.witnesses.note_repeat(&granted.lease);
+        }
         if granted.lease.shared {
             self.recent.insert(granted.lease.id.clone(), Arc::new(granted.lease.clone()));
         }
