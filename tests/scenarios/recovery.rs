@@ -144,3 +144,16 @@ fn an_emptied_database_needs_no_command_and_its_old_pods_go_after_max_duration()
         assert_kept(stack, &[&lease]).await;
     });
 }
+
+#[test]
+fn a_lease_that_went_back_to_being_a_reservation_keeps_its_pod() {
+    Scenario::PLAIN.run(async |stack| {
+        stack.fill("p", json!({"max": 1, "onLease": {"timeoutSeconds": 30}})).await;
+        let lease = stack.acquire("p").await;
+        labelled(stack, &lease).await;
+        let undo = "UPDATE leases SET state = 'RESERVED'; UPDATE continuity SET run = 'earlier'";
+        sqlx::raw_sql(undo).execute(&mut stack.database().await).await.unwrap();
+        assert_eq!(stack.event(pod_of(&lease), "Draining").await.reason, "Restored");
+        assert_kept(stack, &[&lease]).await;
+    });
+}

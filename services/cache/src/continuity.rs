@@ -36,13 +36,13 @@ impl Witnesses {
         self.0.lock().insert((pool_uid.into(), run), witness);
     }
 
-    /// A lease that its key found, whose own reply may never have reached any cache.
-    pub fn note_repeat(&self, lease: &Lease) {
-        let witness = Witness { lease: lease.id.clone(), granted_at: lease.created_at };
+    /// A lease that its hook has made active, or that its key found after its own reply was lost.
+    pub fn note_active(&self, lease: &Lease) {
+        let witness = Witness { lease: lease.id.clone(), granted_at: lease.created_at, active: true };
         let mut witnesses = self.0.lock();
         let latest =
             witnesses.entry((lease.pool_uid.clone(), String::new())).or_insert_with(|| witness.clone());
-        if latest.granted_at < witness.granted_at {
+        if latest.granted_at <= witness.granted_at {
             *latest = witness;
         }
     }

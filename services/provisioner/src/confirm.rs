@@ -69,10 +69,10 @@ impl PodWriter {
         let manifest = warmpod_crd::pod_manifest(&pod, &serde_json::from_str(template)?, &[], "");
         match self.post(&pod.namespace, &manifest, "&dryRun=All").await {
             Ok(_) => Ok(None),
-            // That is no fault of the template's, and an old pod that goes may cure it.
-            Err(Error::Status { message, .. }) if message.contains("exceeded quota") => Ok(None),
             Err(Error::Status { code, reason, message }) if REFUSALS.contains(&code) => {
-                Ok(Some(Cause::new(&reason, message.replace(&pod.name, &state.pool.name))))
+                let cause = Cause::new(&reason, message.replace(&pod.name, &state.pool.name));
+                // That is no fault of the template's, and an old pod that goes may cure it.
+                Ok(Some(cause).filter(|cause| !cause.is_over_quota()))
             }
             Err(error) => Err(error.into()),
         }

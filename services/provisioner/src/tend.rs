@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::task::JoinSet;
 use warmpod_model::{Pod, PodState, PoolState, backoff, mark, plan};
 use warmpod_runtime::workers::Job;
-use warmpod_runtime::{span, telemetry};
+use warmpod_runtime::{kubernetes, span, telemetry};
 use warmpod_store::{Planned, Store};
 
 use crate::journal::Journal;
@@ -37,8 +37,8 @@ pub struct Provisioner {
 
 #[derive(Default)]
 pub struct Memory {
-    /// When the pool was last to be confirmed, and whether that failed.
-    confirmed: Option<(Instant, bool)>,
+    /// When the pool was last to be confirmed, and how soon after that it may be again.
+    confirmed: Option<(Instant, Duration)>,
     /// For which generation the budget was last written, and when it is due again.
     budget: Option<(i64, Instant)>,
     /// The parsed template, by its revision.
@@ -143,8 +143,7 @@ impl Provisioner {
     async fn confirm(&self, planned: &Planned, memory: &mut Memory) -> bool {
         let state = &planned.state;
         let pause = match memory.confirmed {
-            Some((_, false)) if !state.confirmed => Duration::ZERO,
-            Some((_, true)) if !state.confirmed => AFTER_FAILURE,
+            Some((_, soonest)) if !state.confirmed => soonest,
             _ if state.pool.deleting && !state.pool.gone => REPLAN_EVERY,
             _ => CONFIRM_EVERY,
         };
@@ -152,7 +151,14 @@ impl Provisioner {
             return false;
         }
         let outcome = self.writer.confirm(planned).await;
-        memory.confirmed = Some((Instant::now(), outcome.is_err()));
+        let soonest =
+            match outcome.as_ref().map_err(|error| error.downcast_ref().and_then(kubernetes::Error::code)) {
+                Ok(()) => Duration::ZERO,
+                // As in a namespace that is no longer served.
+                Err(Some(403)) => CONFIRM_EVERY,
+                Err(_) => AFTER_FAILURE,
+            };
+        memory.confirmed = Some((Instant::now(), soonest));
         if let Err(error) = &outcome {
             tracing::warn!(pool = state.pool.name, %error, "cannot read a pool from the API server; will try again");
         }

@@ -28,6 +28,10 @@ pub fn streak<'a>(state: &'a PoolState, spec: &PoolSpec) -> Option<Streak<'a>> {
 }
 
 impl Streak<'_> {
+    pub fn is_over_quota(&self) -> bool {
+        self.latest.end.as_ref().is_some_and(|end| end.cause.is_over_quota())
+    }
+
     pub fn next_try(&self) -> Time {
         self.latest_at + Duration::from_secs(1 << (self.length - 2).min(8)).min(LONGEST_DELAY)
     }

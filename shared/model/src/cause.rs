@@ -12,6 +12,11 @@ impl Cause {
     pub fn new(reason: &str, message: impl AsRef<str>) -> Cause {
         Cause { reason: clip(reason, 64), message: clip(message.as_ref(), 1024) }
     }
+
+    /// The API server gives a quota's refusal the same status as any other that it forbids.
+    pub fn is_over_quota(&self) -> bool {
+        self.message.contains("exceeded quota")
+    }
 }
 
 impl std::fmt::Display for Cause {

@@ -92,6 +92,8 @@ pub struct PoolState {
     pub fallback: Option<Fallback>,
     /// The provisioner has found the spec, and which pods exist, to be as the API server has them.
     pub confirmed: bool,
+    /// The watcher has reported within the last seconds, so what the rows say of nodes still holds.
+    pub view_is_fresh: bool,
     /// Why the API server refused a dry run of the current revision, which has not proved to work since.
     pub refusal: Option<Cause>,
     pub spare_fronts: Vec<SpareFront>,

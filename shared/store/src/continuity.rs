@@ -13,6 +13,8 @@ const NO_SCHEMA: [&str; 2] = ["42P01", "42883"];
 pub struct Witness {
     pub lease: String,
     pub granted_at: Time,
+    /// Its caller has been given it, so a mere reservation will not do.
+    pub active: bool,
 }
 
 #[derive(Debug)]
@@ -32,8 +34,9 @@ impl Store {
             "WITH state AS MATERIALIZED (
                  SELECT server_run() AS run, is_trusted() AS trusted, unix_ms(forgiven_before) AS forgiven_before,
                         recovering OR EXISTS (
-                            SELECT FROM unnest($2::text[], $3::bigint[]) AS w (lease, at)
-                            WHERE from_unix_ms(at) >= forgiven_before AND NOT EXISTS (SELECT FROM leases WHERE id = lease)
+                            SELECT FROM unnest($2::text[], $3::bigint[], $4::boolean[]) AS w (lease, at, active)
+                            WHERE from_unix_ms(at) >= forgiven_before
+                              AND NOT EXISTS (SELECT FROM leases WHERE id = lease AND NOT (active AND state = 'RESERVED'))
                         ) AS must_recover
                  -- A restore makes the indexes once all rows are in.
                  FROM continuity WHERE singleton AND to_regclass('leases_by_key') IS NOT NULL
@@ -49,7 +52,8 @@ impl Store {
         )
         .bind(cache)
         .bind(Vec::from_iter(witnesses.iter().map(|witness| witness.lease.as_str())))
-        .bind(Vec::from_iter(witnesses.iter().map(|witness| witness.granted_at.0)));
+        .bind(Vec::from_iter(witnesses.iter().map(|witness| witness.granted_at.0)))
+        .bind(Vec::from_iter(witnesses.iter().map(|witness| witness.active)));
         let row: Option<(String, bool, bool, i64)> =
             call!(self, |db| match query.fetch_optional(db).await {
                 Err(error) if has_code(&error, &NO_SCHEMA) => Ok(None),
@@ -74,9 +78,13 @@ impl Store {
         call!(self, |db| query.fetch_one(db).await)
     }
 
-    /// The namespaces in which pods are on record.
+    /// The namespaces that have pools, but for those that the watchers have long ceased to report.
     pub async fn namespaces(&self) -> Result<Vec<String>> {
-        let query = sqlx::query_scalar("SELECT DISTINCT namespace FROM pools WHERE gone_at IS NULL");
+        let query = sqlx::query_scalar(
+            "SELECT DISTINCT namespace FROM pools WHERE gone_at IS NULL
+             AND coalesce((SELECT max(seen_at) FROM views WHERE scope IN ('', namespace)), 'epoch')
+                 >= coalesce((SELECT max(seen_at) - interval '15 minutes' FROM views), 'epoch')",
+        );
         call!(self, |db| query.fetch_all(db).await)
     }
 
@@ -88,7 +96,7 @@ impl Store {
                  SELECT FROM unnest($1::text[], $2::text[], $3::text[], $4::text[], $5::bigint[]) AS w (space, pod, pool, lease, at)
                  WHERE from_unix_ms(at) >= (SELECT forgiven_before FROM continuity WHERE singleton)
                    AND EXISTS (SELECT FROM pools WHERE uid = w.pool)
-                   AND NOT EXISTS (SELECT FROM leases WHERE id = w.lease)
+                   AND NOT EXISTS (SELECT FROM leases WHERE id = w.lease AND state <> 'RESERVED')
                    AND NOT EXISTS (SELECT FROM pods WHERE namespace = w.space AND name = w.pod
                                    AND (state IN ('Retired', 'Gone') OR doc->>'maybe_held_until' IS NOT NULL)))",
         )

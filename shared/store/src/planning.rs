@@ -68,6 +68,7 @@ async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> 
            (SELECT count(*) FROM waiters WHERE pool_uid = $1 AND alive_until > now()) AS waiting,
            ARRAY(SELECT trace FROM waiters WHERE pool_uid = $1 AND alive_until > now() ORDER BY ticket DESC LIMIT 32) AS traces,
            confirmed_generation = generation AS confirmed, recounts_asked, recounts_done,
+           EXISTS (SELECT FROM views WHERE scope IN ('', p.namespace) AND seen_at > now() - interval '15 seconds') AS view_is_fresh,
            newest.proven, newest.refusal, proven.spec AS fallback,
            (SELECT unix_ms(max(proved_at)) FROM pods WHERE pool_uid = $1 AND revision = proven.revision) AS fallback_proved_at,
            (SELECT doc FROM pods WHERE proven.spec IS NOT NULL AND pool_uid = $1 AND failed_at IS NOT NULL
@@ -108,6 +109,7 @@ async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> 
         spare_fronts: row.try_get::<Json<_>, _>("spare_fronts")?.0,
         proved_at,
         fallback,
+        view_is_fresh: row.try_get("view_is_fresh")?,
         confirmed: row.try_get("confirmed")? && confirmation.recount.is_none(),
         refusal: json(&row, "refusal")?.filter(|_| !confirmation.proven),
         waiting: row.try_get::<i64, _>("waiting")? as usize,

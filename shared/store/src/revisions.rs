@@ -4,7 +4,7 @@ use sqlx::types::Json;
 use sqlx::{Connection, PgConnection};
 use warmpod_model::{Cause, Pool, PoolReport};
 
-use crate::{Result, Store};
+use crate::{Result, Store, planning};
 
 /// What a plan found to be unconfirmed.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +33,7 @@ impl Store {
     ) -> Result<bool> {
         call!(self, |db| {
             let mut tx = db.begin().await?;
+            planning::lock_pool(&mut tx, &read.uid).await?;
             let unchanged = sqlx::query(
                 "SELECT FROM pools WHERE uid = $1 AND generation = $2 AND deleting = $3 AND (gone_at IS NOT NULL) = $4
                  FOR NO KEY UPDATE",

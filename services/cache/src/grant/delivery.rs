@@ -49,6 +49,7 @@ impl Delivery {
         ledger.outbox.demand(&reserved.pool_uid);
         let lease = lease.map(|mut lease| {
             lease.keep_within(&candidate.pod);
+            ledger.witnesses.note_active(&lease);
             lease
         });
         Ok(lease.ok_or_else(|| format!("pod {} was lost before its lease became active", reserved.pod)))

@@ -92,7 +92,7 @@ impl Granter {
         let shelf = self.shelf(wish.namespace, wish.pool);
         let granted = Acquisition::new(self, &shelf, wish).run().await?;
         if !granted.created {
-            self.ledger.witnesses.note_repeat(&granted.lease);
+            self.ledger.witnesses.note_active(&granted.lease);
         }
         if granted.lease.shared {
             self.recent.insert(granted.lease.id.clone(), Arc::new(granted.lease.clone()));

@@ -25,7 +25,11 @@ impl Work for Grants {
         if let Some((lease, granted_at)) =
             claims.iter().zip(&outcomes).find_map(|(claim, at)| Some((&claim.lease, (*at)?)))
         {
-            self.ledger.witnesses.note(&lease.pool_uid, run, Witness { lease: lease.id.clone(), granted_at });
+            self.ledger.witnesses.note(
+                &lease.pool_uid,
+                run,
+                Witness { lease: lease.id.clone(), granted_at, active: false },
+            );
         }
         if claims.iter().any(|claim| !claim.lease.shared) {
             self.ledger.outbox.flush_soon(claims.len());

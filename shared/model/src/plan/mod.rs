@@ -41,7 +41,7 @@ pub fn plan(state: &PoolState) -> Plan {
         }
         None => {}
     }
-    state.pool.spec.iter().for_each(|spec| planner.time_drains(spec));
+    state.pool.spec.iter().filter(|_| state.view_is_fresh).for_each(|spec| planner.time_drains(spec));
     planner.plan
 }
 
@@ -72,7 +72,7 @@ struct Need {
     missing: usize,
     /// Places left under `max`.
     room: usize,
-    /// Pods of the supply for which the cluster has no room.
+    /// Pods of the supply for which the cluster has no room, and one more if a quota has none.
     unscheduled: usize,
     /// No pod is on its way out.
     undisturbed: bool,
@@ -144,7 +144,8 @@ impl<'a> Planner<'a> {
             wanted,
             missing: wanted.saturating_sub(current.len()),
             room: (spec.max as usize).saturating_sub(occupied),
-            unscheduled: current.iter().filter(|pod| self.finds_no_node(pod)).count(),
+            unscheduled: current.iter().filter(|pod| self.finds_no_node(pod)).count()
+                + usize::from(wanted > current.len() && self.is_over_quota(spec)),
             undisturbed: occupied == staying && staying <= spec.max as usize,
         };
         let stopping = occupied - state.count(Pod::is_live);
@@ -171,6 +172,10 @@ impl<'a> Planner<'a> {
         let Some(streak) = backoff::streak(self.state, spec) else { return usize::MAX };
         self.reached(streak.next_try());
         streak.allowance(self.state)
+    }
+
+    fn is_over_quota(&self, spec: &PoolSpec) -> bool {
+        backoff::streak(self.state, spec).is_some_and(|streak| streak.is_over_quota())
     }
 
     fn finds_no_node(&mut self, pod: &Pod) -> bool {

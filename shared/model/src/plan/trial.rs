@@ -3,19 +3,26 @@
 use std::time::Duration;
 
 use super::{Need, Planner, SCHEDULING, Supply, superseded};
-use crate::{Ending, Fact, Pod, PoolSpec, backoff};
+use crate::{Ending, Fact, Pod, PoolSpec, Time, backoff};
 
 /// How long a pod that Kubernetes cannot start may keep a working one out.
 const PATIENCE: Duration = Duration::from_secs(15);
 /// After a failed trial, no working pod makes room for the next for this long.
 const REST: Duration = Duration::from_secs(900);
-/// A pod that finds no node is lent a free pod's room for this long, which covers the usual grace period.
+/// A pod that finds no node, or no quota, is lent a free pod's room for this long, which covers the usual grace period.
 const LOAN: Duration = Duration::from_secs(60);
 
 impl<'a> Planner<'a> {
     /// Takes what the trial needs out of `need`.
     pub(super) fn try_out(&mut self, newest: &PoolSpec, supply: &mut Supply<'a>, need: &mut Need) {
         let favoured = self.state.refusal.is_none() && !self.failed_lately(newest);
+        // Each refused pod is gone at once, so the loan is timed from the start of the rollout.
+        let rollout = self.state.pool.status.conditions.iter().find(|it| it.kind == "UpToDate" && !it.holds);
+        if let Some(rollout) = rollout.filter(|_| {
+            favoured && supply.trial.is_none_or(|pod| pod.seen.is_none()) && self.is_over_quota(newest)
+        }) {
+            self.lend(rollout.since, supply, need);
+        }
         match supply.trial {
             Some(trial) => self.follow_trial(trial, newest, favoured, supply, need),
             None if self.allowance(newest) == 0 => {}
@@ -30,10 +37,11 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// One rejection does not count: a kubelet may reject a pod while it still counts another as running.
+    /// A quota is no fault of the revision's. Nor is one rejection: a kubelet may reject a pod while it still counts another as running.
     fn failed_lately(&mut self, newest: &PoolSpec) -> bool {
         let state = self.state;
         let end = state.fallback.as_ref().and_then(|fallback| fallback.failed_trial.as_ref()?.end.as_ref());
+        let end = end.filter(|end| !end.cause.is_over_quota());
         end.filter(|end| end.how != Ending::Rejected || backoff::streak(state, newest).is_some())
             .is_some_and(|end| !self.reached(end.at + REST))
     }
@@ -59,19 +67,21 @@ impl<'a> Planner<'a> {
             if self.reached(trial.scheduled_at.unwrap_or(trial.created_at) + patience) {
                 self.plan.facts.push((trial.name.clone(), Fact::TrialFailed { cause: problem }));
             }
-        } else if !placed && favoured && !waiting && self.is_on_loan(trial) {
+        } else if !placed && favoured {
+            self.lend(trial.created_at, supply, need);
+        }
+    }
+
+    /// Leaves one free pod's room to the trial for a while, and again after each rest.
+    fn lend(&mut self, needed_since: Time, supply: &Supply<'a>, need: &mut Need) {
+        let rounds = self.state.now.since(needed_since).as_secs() / REST.as_secs();
+        let begins = needed_since + REST * rounds as u32 + SCHEDULING;
+        if self.state.waiting == 0 && self.reached(begins) && !self.reached(begins + LOAN) {
             need.missing = need.missing.saturating_sub(1);
             let whole = need.undisturbed && supply.current.len() + supply.old.len() >= need.wanted;
             let spare =
                 supply.old.last().or(supply.current.last()).filter(|pod| whole && pod.holders.is_empty());
             spare.into_iter().for_each(|pod| self.dismiss(pod, superseded()));
         }
-    }
-
-    /// The loan is made again after each rest, for as long as the pod finds no node.
-    fn is_on_loan(&mut self, trial: &Pod) -> bool {
-        let rounds = self.state.now.since(trial.created_at).as_secs() / REST.as_secs();
-        let begins = trial.created_at + REST * rounds as u32 + SCHEDULING;
-        self.reached(begins) && !self.reached(begins + LOAN)
     }
 }

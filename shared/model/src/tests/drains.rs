@@ -20,6 +20,9 @@ fn a_lease_on_a_node_that_is_going_ends_at_the_drain_timeout_unless_the_node_sta
         model.pass(seconds(1799));
         assert_eq!(model.plan(), (0, vec![]));
         model.pass(seconds(1));
+        assert_eq!(plan::plan(&PoolState { view_is_fresh: false, ..model.state() }).facts, []);
+        let restored = after(pod, &[Fact::Restored { max_duration: seconds(9) }], model.now);
+        assert_eq!(plan::plan(&PoolState { pods: vec![restored], ..model.state() }).facts, []);
         assert_eq!(model.plan().1.len(), usize::from(ends));
     }
 }

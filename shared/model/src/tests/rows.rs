@@ -48,6 +48,7 @@ impl Model {
                 spec,
             }),
             confirmed: true,
+            view_is_fresh: true,
             refusal: self.refusal.clone(),
             spare_fronts: Vec::new(),
             waiting: self.waiting,
@@ -71,6 +72,7 @@ impl Model {
         for spec in std::iter::repeat_n(state.serving().unwrap(), plan.create).chain(trial) {
             self.pods.push(Pod::requested(&self.pool, &spec, format!("n{}", self.pods.len()), self.now));
         }
+        self.pool.status = status::status(&self.state());
         (plan.create + usize::from(plan.trial), retired)
     }
 

@@ -17,6 +17,10 @@ fn edited(warm: u32, max: u32) -> Model {
 fn tick(model: &mut Model, room: usize, works: bool) {
     model.plan();
     model.delete_all();
+    settle(model, room, works);
+}
+
+fn settle(model: &mut Model, room: usize, works: bool) {
     for index in 0..model.pods.len() {
         let placed = model.pods.iter().filter(|pod| pod.is_live() && pod.node().is_some()).count();
         let (now, pod) = (model.now, &mut model.pods[index]);
@@ -87,5 +91,25 @@ fn a_refused_template_costs_no_pod_and_an_unconfirmed_one_starts_none() {
         (model.spec().max, model.refusal) = (9, None);
         let plan = plan::plan(&PoolState { confirmed: false, ..model.state() });
         assert_eq!((plan.create, plan.trial, plan.facts), (0, false, vec![]));
+    }
+}
+
+#[test]
+fn under_a_full_quota_a_good_revision_rolls_and_a_bad_one_gives_the_pod_back() {
+    for works in [true, false] {
+        let mut model = edited(3, 10);
+        for _ in 0..600 {
+            model.plan();
+            let room = 3usize.saturating_sub(model.state().count(|pod| pod.seen.is_some()));
+            let (now, cause) = (model.now, Cause::new("Forbidden", "exceeded quota: pods"));
+            for pod in model.pods.iter_mut().filter(|pod| pod.state == PodState::Requested).skip(room) {
+                *pod = after(pod, &[Fact::CreateRefused { cause: cause.clone() }], now);
+            }
+            model.delete_all();
+            settle(&mut model, 100, works);
+            assert!(status::status(&model.state()).ready >= 2);
+        }
+        assert_eq!(up_to_date(&model).reason, if works { "Current" } else { "RevisionFailing" });
+        assert_eq!(status::status(&model.state()).ready, 3, "{works}");
     }
 }

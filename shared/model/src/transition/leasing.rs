@@ -21,6 +21,8 @@ impl Step {
     }
 
     pub(super) fn set_aside(&mut self, max_duration: Duration) {
+        // Its node may have been uncordoned since the backup.
+        self.pod.cordoned_at = self.pod.cordoned_at.map(|_| self.now);
         // A single-use pod whose lease is on record can have no other, and nor can one that is set aside.
         if self.pod.sole_holder().is_some() || self.pod.set_aside_at.is_some() {
             return;
