@@ -1,3 +1,4 @@
+mod repeats;
 mod subject;
 
 use std::marker::PhantomData;
@@ -10,6 +11,7 @@ use futures::{Stream, StreamExt};
 use warmpod_runtime::metrics::{self, Counter, Gauge, Histogram};
 use warmpod_runtime::telemetry::TRACEPARENT;
 
+use self::repeats::Repeats;
 use self::subject::OnSubject;
 use crate::streams::{CHANGES, FACTS};
 use crate::{Bus, Error, News};
@@ -45,6 +47,7 @@ pub struct Consumer<M> {
     bus: Bus,
     name: &'static str,
     messages: Option<ReadyChunks<pull::Stream>>,
+    repeats: Repeats,
     kind: PhantomData<fn() -> M>,
 }
 
@@ -68,7 +71,7 @@ impl Bus {
         LazyLock::force(&MALFORMED);
         LazyLock::force(&LAG);
         LazyLock::force(&PENDING);
-        Consumer { bus: self.clone(), name, messages: None, kind: PhantomData }
+        Consumer { bus: self.clone(), name, messages: None, repeats: Repeats::default(), kind: PhantomData }
     }
 
     /// All news from now on, for this replica alone, less what it misses while disconnected.
@@ -84,7 +87,12 @@ impl<M: OnSubject> Consumer<M> {
         loop {
             match self.pull().await {
                 Ok(raw) => {
-                    return Batch { deliveries: raw.iter().filter_map(|raw| decode(raw)).collect(), raw };
+                    let new = raw.iter().filter(|raw| {
+                        raw.info().map_or(true, |info| {
+                            self.repeats.is_new(info.stream_sequence, info.published.into())
+                        })
+                    });
+                    return Batch { deliveries: new.filter_map(|raw| decode(raw)).collect(), raw };
                 }
                 Err(error) => tracing::warn!(%error, consumer = self.name, "cannot consume; will try again"),
             }
