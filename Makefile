@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo down bench chaos test test-rust test-chaos test-helm test-compose test-install lint debug release
+.PHONY: help demo down bench chaos test test-rust test-chaos test-helm test-versions test-compose test-install lint debug release
 
 LOCAL := $(CURDIR)/deploy/local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -28,7 +28,7 @@ bench: release ## measure a release build; ONLY="latency gateway" picks parts, F
 chaos: release ## check the promises under faults; ROUND=short, long or unguarded, SEED=N
 	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-chaos $(or $(ROUND),short) $(SEED)
 
-test: test-rust test-chaos test-helm test-compose test-install ## run every test
+test: test-rust test-chaos test-helm test-versions test-compose test-install ## run every test
 
 # Cargo stays outside, where it can fetch, and runs each test binary inside the cluster's network.
 test-rust: debug
@@ -44,6 +44,10 @@ test-chaos: debug
 test-helm: debug
 	@$(LOCAL)/install test helm
 	@$(WITH_CLUSTER) WARMPOD_BIN_DIR=$(TARGET)/debug $(LOCAL)/cluster exec tests/helm/run
+
+# VERSIONS="1.30 1.31" tries those instead of the oldest.
+test-versions:
+	tests/kubernetes-versions $(VERSIONS)
 
 test-compose: debug
 	WARMPOD_BIN_DIR=$(TARGET)/debug tests/compose/run

@@ -1,6 +1,12 @@
 # shellcheck shell=bash
 # What runs on the control host: the control plane, DNS and PostgreSQL.
 
+# Debian's etcd starts on Arm only when told to.
+run_etcd() {
+  ETCD_UNSUPPORTED_ARCH=arm64 exec etcd --data-dir=etcd --listen-client-urls=http://127.0.0.1:2379 \
+    --advertise-client-urls=http://127.0.0.1:2379
+}
+
 run_api_server() {
   exec kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address="$CONTROL_IP" \
     --tls-cert-file=api.crt --tls-private-key-file=api.key --token-auth-file=tokens.csv \
@@ -63,9 +69,7 @@ run_control() {
   ip link set lan up
   add_routes lan control
   run_postgres >log/postgres 2>&1 &
-  # Debian's etcd starts on Arm only when told to.
-  ETCD_UNSUPPORTED_ARCH=arm64 etcd --data-dir=etcd --listen-client-urls=http://127.0.0.1:2379 \
-    --advertise-client-urls=http://127.0.0.1:2379 >log/etcd 2>&1 &
+  run_etcd >log/etcd 2>&1 &
   keep_running apiserver run_api_server >log/apiserver 2>&1 &
   await kubectl get --raw /readyz
   keep_running controller-manager exec kube-controller-manager "${controller[@]}" \

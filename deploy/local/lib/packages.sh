@@ -35,7 +35,7 @@ apt_install() (
     case $package in
       etcd-server) systemctl -q disable etcd ;;
       nginx-light) systemctl -q disable nginx ;;
-      containerd | docker-registry | nats-server | postgresql) systemctl -q disable "$package" ;;
+      containerd | docker-registry | nats-server | pgbouncer | postgresql) systemctl -q disable "$package" ;;
     esac
   done
 )
