@@ -21,7 +21,7 @@ const SECOND: Duration = Duration::from_secs(1);
 #[command(args_override_self = true)]
 pub struct Args {
     /// Where Porch's calls are served
-    #[arg(long, env = "WARMPOD_LISTEN", default_value = "0.0.0.0:9445", value_name = "ADDR")]
+    #[arg(long, env = "WARMPOD_LISTEN", default_value = "[::]:9445", value_name = "ADDR")]
     pub(crate) listen: SocketAddr,
     /// Replaces the port of --listen
     #[arg(long)]

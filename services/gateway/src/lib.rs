@@ -32,7 +32,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 #[derive(clap::Args)]
 pub struct Args {
     /// Where calls are taken, as gRPC and as HTTP
-    #[arg(long, env = "WARMPOD_LISTEN", default_value = "0.0.0.0:7080", value_name = "ADDR")]
+    #[arg(long, env = "WARMPOD_LISTEN", default_value = "[::]:7080", value_name = "ADDR")]
     listen: SocketAddr,
     /// How callers are checked
     #[arg(long, env = "WARMPOD_AUTH", default_value = "kubernetes", ignore_case = true)]

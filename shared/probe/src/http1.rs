@@ -1,9 +1,9 @@
 use std::net::SocketAddr;
 
 use bytes::Bytes;
+use http::Request;
 use http::header::{ACCEPT, CONNECTION, HOST, USER_AGENT};
 use http::response::Parts;
-use http::{HeaderMap, Request};
 use http_body_util::Full;
 use hyper::client::conn::http1::Builder;
 use hyper_util::rt::TokioIo;
@@ -16,20 +16,15 @@ pub async fn get(
     address: SocketAddr,
     path: &str,
     headers: &[(String, String)],
-) -> Result<HeaderMap, Failure> {
+) -> Result<Parts, Failure> {
     let mut request = Request::get(path);
     for (name, value) in headers {
         request = request.header(name, value);
     }
-    let head = send(stream, address, request.body(Full::default()).map_err(Failure::of)?).await?;
-    if head.status.is_success() || head.status.is_redirection() {
-        Ok(head.headers)
-    } else {
-        Err(Failure::Other(format!("status {}", head.status)))
-    }
+    send(stream, address, request.body(Full::default()).map_err(Failure::of)?).await
 }
 
-/// Reads the status and the headers only, and follows no redirect: the pod may be hostile.
+/// Reads the status and the headers only: the pod may be hostile.
 pub async fn send(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     address: SocketAddr,

@@ -1,3 +1,7 @@
+mod certificates;
+mod redirects;
+mod sidecars;
+
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -37,10 +41,8 @@ async fn server(head: &'static str, tail: &'static str) -> SocketAddr {
 }
 
 #[tokio::test]
-async fn http_passes_on_success_and_on_a_redirect_that_it_does_not_follow() {
-    for head in ["HTTP/1.0 200 OK\r\n\r\n", "HTTP/1.1 302 Found\r\nLocation: http://127.0.0.1:1/\r\n\r\n"] {
-        assert_eq!(patiently(http(), server(head, "").await).await, Ok(()));
-    }
+async fn http_passes_on_success() {
+    assert_eq!(patiently(http(), server("HTTP/1.0 200 OK\r\n\r\n", "").await).await, Ok(()));
 }
 
 #[tokio::test]
@@ -91,7 +93,7 @@ async fn a_closed_port_fails_every_probe() {
 }
 
 fn serve_grpc(routes: tonic::service::Routes) -> SocketAddr {
-    let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let incoming = TcpIncoming::bind("[::1]:0".parse().unwrap()).unwrap();
     let address = incoming.local_addr().unwrap();
     tokio::spawn(tonic::transport::Server::builder().add_routes(routes).serve_with_incoming(incoming));
     address

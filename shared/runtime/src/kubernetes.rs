@@ -52,7 +52,11 @@ pub async fn client() -> anyhow::Result<kube::Client> {
     // The callers retry, at their own pace and with fresh state.
     config.default_retry = false;
     config.connect_timeout = Some(DEADLINE);
-    Ok(kube::Client::try_from(config)?)
+    config.proxy_url = None;
+    match crate::proxy::configured(&config.cluster_url) {
+        Some(proxy) => crate::proxy::client(&config, &proxy),
+        None => Ok(kube::Client::try_from(config)?),
+    }
 }
 
 /// Returns once the API server answers.

@@ -3,6 +3,8 @@
 mod admin;
 pub mod kubernetes;
 pub mod metrics;
+mod otlp;
+mod proxy;
 mod service;
 mod socket;
 pub mod telemetry;
@@ -23,4 +25,9 @@ pub fn describe(error: &dyn std::error::Error) -> String {
         source = cause.source();
     }
     text
+}
+
+/// An empty variable counts as unset.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

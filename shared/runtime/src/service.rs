@@ -20,7 +20,7 @@ pub struct ServiceArgs {
         long,
         global = true,
         env = "WARMPOD_ADMIN_LISTEN",
-        default_value = "0.0.0.0:9090",
+        default_value = "[::]:9090",
         value_name = "ADDR"
     )]
     pub admin_listen: SocketAddr,

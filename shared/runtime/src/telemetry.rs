@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::Context as _;
 use opentelemetry::Context;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{TraceContextExt, TracerProvider};
@@ -17,7 +16,10 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{EnvFilter, Layer};
 
+use crate::{otlp, variable};
+
 pub const TRACEPARENT: &str = "traceparent";
+const USUAL_LEVELS: &str = "warn,warmpod=info";
 /// An absent collector delays an exit by this much at most.
 const FLUSH_LIMIT: Duration = Duration::from_millis(500);
 
@@ -30,6 +32,7 @@ pub enum LogFormat {
 pub struct Telemetry(SdkTracerProvider);
 
 /// Spans always get IDs, for the log and the events; they are exported only if an endpoint is set.
+/// A setting that cannot be used is reported, and stops nothing.
 pub fn start(name: &str, log: Option<LogFormat>) -> anyhow::Result<Telemetry> {
     let mut resource = Resource::builder();
     let named = variable("OTEL_SERVICE_NAME").is_some()
@@ -39,10 +42,13 @@ pub fn start(name: &str, log: Option<LogFormat>) -> anyhow::Result<Telemetry> {
         resource = resource.with_service_name(format!("warmpod-{name}"));
     }
     let mut provider = SdkTracerProvider::builder().with_resource(resource.build());
-    if exports() {
-        let exporter = opentelemetry_otlp::SpanExporter::builder().build();
-        provider = provider
-            .with_batch_exporter(exporter.context("the OTEL_EXPORTER_OTLP_* variables are not usable")?);
+    let mut complaints = Vec::new();
+    match exports().then(otlp::Exporter::from_variables) {
+        Some(Ok(exporter)) => provider = provider.with_batch_exporter(exporter),
+        Some(Err(error)) => complaints.push(format!(
+            "exporting no spans, since the OTEL_EXPORTER_OTLP_* variables are not usable: {error:#}"
+        )),
+        None => {}
     }
     let provider = provider.build();
     let traces = tracing_opentelemetry::layer()
@@ -51,16 +57,25 @@ pub fn start(name: &str, log: Option<LogFormat>) -> anyhow::Result<Telemetry> {
         .with_threads(false)
         .with_tracked_inactivity(false)
         .with_filter(Targets::new().with_target("warmpod", Level::INFO));
-    let logs = log.map(log_layer).transpose()?;
+    let logs = log.map(|format| {
+        let levels = EnvFilter::try_new(variable("RUST_LOG").unwrap_or_else(|| USUAL_LEVELS.into()));
+        let levels = levels.inspect_err(|error| complaints.push(format!("ignoring RUST_LOG: {error}")));
+        log_layer(format, levels.unwrap_or_else(|_| EnvFilter::new(USUAL_LEVELS)))
+    });
     tracing_subscriber::registry().with(logs).with(traces).try_init()?;
+    for complaint in complaints {
+        match log {
+            Some(_) => tracing::error!("{complaint}"),
+            None => eprintln!("warmpod: {complaint}"),
+        }
+    }
     Ok(Telemetry(provider))
 }
 
 fn log_layer(
     format: LogFormat,
-) -> anyhow::Result<Box<dyn Layer<tracing_subscriber::Registry> + Send + Sync>> {
-    let level = variable("RUST_LOG").unwrap_or_else(|| "warn,warmpod=info".into());
-    let filter = EnvFilter::try_new(level).context("RUST_LOG is not a valid filter")?;
+    filter: EnvFilter,
+) -> Box<dyn Layer<tracing_subscriber::Registry> + Send + Sync> {
     // Below these levels, libraries print the requests that they send, with tokens and passwords.
     let discreet = Targets::new().with_default(Level::INFO).with_target("warmpod", Level::TRACE);
     // kube quotes whole replies in its warnings, and its callers log its errors anyway.
@@ -70,19 +85,13 @@ fn log_layer(
         LogFormat::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
         LogFormat::Text => layer.boxed(),
     };
-    Ok(layer.with_filter(tracing_subscriber::filter::FilterExt::and(filter, discreet)).boxed())
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+    layer.with_filter(tracing_subscriber::filter::FilterExt::and(filter, discreet)).boxed()
 }
 
 /// Whether spans go to a collector.
 pub fn exports() -> bool {
     let is = |name, value: &str| variable(name).is_some_and(|set| set.trim().eq_ignore_ascii_case(value));
-    let endpoint =
-        variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or_else(|| variable("OTEL_EXPORTER_OTLP_ENDPOINT"));
-    (endpoint.is_some() || is("OTEL_TRACES_EXPORTER", "otlp"))
+    (otlp::setting("ENDPOINT").is_some() || is("OTEL_TRACES_EXPORTER", "otlp"))
         && !is("OTEL_SDK_DISABLED", "true")
         && !is("OTEL_TRACES_EXPORTER", "none")
 }

@@ -1,12 +1,15 @@
 //! The connection pool: a deadline on every call, and no waiting for a server that is known to be down.
 
+mod options;
+mod pooler;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, Connection, PgConnection, PgPool, Postgres};
+use sqlx::{Connection, PgConnection, PgPool, Postgres};
 
 use crate::error::has_code;
 use crate::{Error, Result};
@@ -86,17 +89,7 @@ impl Drop for Checkout {
 impl Store {
     /// Checks the URL, and connects only when first used.
     pub fn open(args: &StoreArgs, connections: u32) -> Result<Store> {
-        let url = args.database_url.trim();
-        if !["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme)) {
-            return Err(Error::Setup("DATABASE_URL must start with postgres:// or postgresql://".into()));
-        }
-        let options: PgConnectOptions =
-            url.parse().map_err(|error| Error::Setup(format!("DATABASE_URL is not valid: {error}")))?;
-        Ok(Store::with(
-            options.application_name("warmpod").disable_statement_logging(),
-            connections,
-            Arc::default(),
-        ))
+        Ok(Store::with(options::parse(args.database_url.trim())?, connections, Arc::default()))
     }
 
     /// Another set of connections to the same server, whose work queues behind none of this one's. What either
@@ -123,10 +116,14 @@ impl Store {
     /// A connection outside the pool, without its time limits.
     pub(crate) async fn connect(&self) -> Result<PgConnection> {
         let options = self.pool.connect_options();
-        match tokio::time::timeout(CONNECT_DEADLINE, PgConnection::connect_with(&options)).await {
-            Ok(connection) => Ok(connection?),
-            Err(_) => Err(Error::Unavailable(format!("no connection within {CONNECT_DEADLINE:?}"))),
-        }
+        let connect = async {
+            let mut connection = PgConnection::connect_with(&options).await?;
+            // A pooler lets a client in before it has a server for it.
+            sqlx::Executor::execute(&mut connection, "SELECT 1").await?;
+            Ok(connection)
+        };
+        let late = || Error::Unavailable(format!("no connection within {CONNECT_DEADLINE:?}"));
+        tokio::time::timeout(CONNECT_DEADLINE, connect).await.map_err(|_| late())?
     }
 
     pub(crate) async fn checkout(&self) -> Result<Checkout> {

@@ -16,7 +16,7 @@ fn migrator() -> Migrator {
 impl Store {
     /// Safe to run from several processes at once: they take turns under an advisory lock.
     pub async fn migrate(&self) -> Result<()> {
-        let mut db = self.connect().await?;
+        let mut db = self.connect_to_session().await?;
         migrator().run_direct(None, &mut db, false).await.map_err(|error| match error {
             MigrateError::Execute(error) | MigrateError::ExecuteMigration(error, _) => error.into(),
             other => Error::Setup(format!("cannot migrate the database: {other}")),
@@ -27,7 +27,7 @@ impl Store {
     /// Fails until the schema is at least as new as this release needs.
     pub async fn check_schema(&self) -> Result<()> {
         let needed = migrator().iter().map(|migration| migration.version).max();
-        let mut db = self.connect().await?;
+        let mut db = self.connect_to_session().await?;
         let query = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations WHERE success");
         let found: Option<i64> = match query.fetch_one(&mut db).await {
             Err(error) if has_code(&error, &[UNDEFINED_TABLE]) => None,

@@ -8,7 +8,7 @@ fn answering(reply: &str) -> Value {
 }
 
 #[test]
-fn a_probe_reads_no_endless_reply_and_follows_no_redirect() {
+fn a_probe_reads_no_endless_reply_and_follows_no_redirect_to_another_host() {
     QUIET.run(async |stack| {
         // The services share this network namespace, so they would arrive here if they followed.
         let decoy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
