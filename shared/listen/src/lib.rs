@@ -1,5 +1,6 @@
 //! Accepts connections for HTTP/1.1 and HTTP/2 on one port, with limits on slow clients.
 
+mod room;
 pub mod tls;
 
 use std::convert::Infallible;
@@ -10,20 +11,28 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::{BoxError, Router};
+use futures::TryFutureExt;
+use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::service::{Service, service_fn};
 use hyper::{Request, Response};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
+use nix::sys::resource::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 pub use warmpod_runtime::bind;
 
+use crate::room::{Place, Room};
+
 const MOST_CONNECTIONS: u32 = 10_000;
+/// Over HTTP/1.1, each of the lease API's 10,000 watches and 10,000 waiting callers occupies a connection. They must
+/// leave some for the renewals.
+const MOST_API_CONNECTIONS: u32 = 24_000;
+const MOST_IDLE: usize = 10_000;
 const MOST_STREAMS: u32 = 2048;
 const STREAM_WINDOW: u32 = 256 * 1024;
 const HEAD_LIMIT: usize = 64 * 1024;
@@ -32,7 +41,7 @@ const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 const IDLE_LIMIT: Duration = Duration::from_secs(120);
 const DRAIN_LIMIT: Duration = Duration::from_secs(5);
 
-/// Serves until `closing`, and then lets the calls in flight finish.
+/// Serves the lease API until `closing`, and then lets the calls in flight finish.
 pub async fn serve(
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
@@ -40,7 +49,7 @@ pub async fn serve(
     closing: CancellationToken,
 ) {
     let service = service_fn(move |request| routes.clone().oneshot(request));
-    serve_each(listener, tls, move |_| service.clone(), closing, DRAIN_LIMIT).await;
+    accept(listener, tls, move |_| service.clone(), closing, DRAIN_LIMIT, MOST_API_CONNECTIONS).await;
 }
 
 /// The same, with a service for each peer, and a limit on the finishing. An upgraded connection is no longer
@@ -57,9 +66,26 @@ pub async fn serve_each<S, B>(
     B: Body<Data = Bytes> + Send + 'static,
     B::Error: Into<BoxError>,
 {
-    let places = Arc::new(Semaphore::new(MOST_CONNECTIONS as usize));
-    let accept = async || (places.clone().acquire_owned().await, listener.accept().await);
-    while let Some((place, accepted)) = closing.run_until_cancelled(accept()).await {
+    accept(listener, tls, service_for, closing, drain_limit, MOST_CONNECTIONS).await;
+}
+
+async fn accept<S, B>(
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    service_for: impl Fn(SocketAddr) -> S,
+    closing: CancellationToken,
+    drain_limit: Duration,
+    most_connections: u32,
+) where
+    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible> + Send + Sync + 'static,
+    S::Future: Send + 'static,
+    B: Body<Data = Bytes> + Send + 'static,
+    B::Error: Into<BoxError>,
+{
+    // A quarter of the files that the process may open is left for its own connections.
+    let files = getrlimit(Resource::RLIMIT_NOFILE).ok().and_then(|(soft, _)| u32::try_from(soft).ok());
+    let mut room = Room::new(most_connections.min(files.unwrap_or(u32::MAX) / 4 * 3), MOST_IDLE);
+    while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
         let (stream, peer) = match accepted.and_then(|pair| pair.0.set_nodelay(true).map(|()| pair)) {
             Ok(pair) => pair,
             Err(error) => {
@@ -68,22 +94,26 @@ pub async fn serve_each<S, B>(
                 continue;
             }
         };
+        let Some(place) = closing.run_until_cancelled(room.admit()).await else { break };
         // A token of its own, since a connection takes the token's lock whenever it wakes.
         let (tls, service, closing) = (tls.clone(), service_for(peer), closing.child_token());
         tokio::spawn(async move {
-            match tls {
-                None => converse(stream, service, closing).await,
-                Some(tls) => {
-                    if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_LIMIT, tls.accept(stream)).await {
-                        converse(stream, service, closing).await;
-                    }
+            let talk = async {
+                let Some(tls) = tls else { return converse(stream, service, &place, closing).await };
+                if let Ok(Ok(stream)) = tokio::time::timeout(HANDSHAKE_LIMIT, tls.accept(stream)).await {
+                    converse(stream, service, &place, closing).await;
                 }
+            };
+            // The eviction goes first, so that no call begins after it.
+            tokio::select! {
+                biased;
+                () = place.evicted() => {}
+                () = talk => {}
             }
-            drop(place);
         });
     }
     drop(listener);
-    if tokio::time::timeout(drain_limit, places.acquire_many(MOST_CONNECTIONS)).await.is_err() {
+    if tokio::time::timeout(drain_limit, room.emptied()).await.is_err() {
         tracing::warn!("closing connections that did not finish in time");
     }
 }
@@ -91,6 +121,7 @@ pub async fn serve_each<S, B>(
 async fn converse<S, B>(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     service: S,
+    place: &Arc<Place>,
     closing: CancellationToken,
 ) where
     S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible> + Send + Sync + 'static,
@@ -108,7 +139,16 @@ async fn converse<S, B>(
     let used = AtomicBool::new(false);
     let service = service_fn(|request| {
         used.store(true, Ordering::Relaxed);
-        service.call(request)
+        let call = place.begin_call();
+        // The call lasts as long as its reply's body. Unlike `map_frame`, this wrapper keeps the body's length.
+        service.call(request).map_ok(|response| {
+            response.map(|body| {
+                body.map_err(move |error| {
+                    let _under_way = &call;
+                    error
+                })
+            })
+        })
     });
     let never_used = async {
         tokio::time::sleep(IDLE_LIMIT).await;
