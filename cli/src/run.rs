@@ -1,5 +1,8 @@
 //! `warmpod run`: holds a lease for as long as a command runs.
 
+mod claims;
+mod token;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
@@ -13,7 +16,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
-use warmpod_client::v1::lease::State;
+use warmpod_client::v1::lease::{Notice, State};
 use warmpod_client::{Client, Hold, Lease, Reason};
 
 use crate::args::Wish;
@@ -31,6 +34,8 @@ pub async fn run(client: &Client, wish: Wish, command: &[OsString]) -> anyhow::R
         Some(signal) = signals.next() => return Ok(killed_by(signal as i32)),
     };
     let mut hold = client.hold(lease.clone());
+    // A task of its own, since a kubeconfig's credential plugin blocks its thread.
+    let refresher = tokio::spawn(token::keep_fresh(client.clone(), lease.clone()));
     let outcome = match Command::new(&command[0]).args(&command[1..]).envs(environment(&lease)).spawn() {
         Ok(child) => supervise(child, &mut hold, &lease, signals).await,
         Err(error) => {
@@ -38,6 +43,7 @@ pub async fn run(client: &Client, wish: Wish, command: &[OsString]) -> anyhow::R
             Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into())
         }
     };
+    refresher.abort();
     // A lease that the key found is somebody's session, and goes on.
     if lease.created {
         match hold.release().await {
@@ -75,6 +81,9 @@ async fn supervise(
                 Ok(lease) if lease.state() == State::Active => tell_notices(&mut notices, &lease),
                 Ok(lease) => break ending(&lease),
                 Err(error) if error.reason == Reason::LeaseNotFound => break error.to_string(),
+                Err(error) if Hold::is_refusal(&error) => eprintln!(
+                    "warmpod: the renewal was refused. Unless a later one succeeds, the command will be stopped when the lease expires: {error}"
+                ),
                 Err(error) => eprintln!("warmpod: cannot renew the lease, and will keep trying: {error}"),
             },
         }
@@ -107,12 +116,20 @@ fn environment(lease: &Lease) -> Vec<(String, String)> {
 fn tell_notices(told: &mut BTreeMap<String, String>, lease: &Lease) {
     let pod = lease.pod.clone().unwrap_or_default().name;
     for (notice, why) in lease.notice_messages.iter().filter(|(notice, why)| told.get(*notice) != Some(why)) {
-        eprintln!("warmpod: pod {pod} is {notice}: {why}");
+        let verb = if describes_a_pod(notice) { "is" } else { "has the notice" };
+        eprintln!("warmpod: pod {pod} {verb} {notice}: {why}");
     }
     for notice in told.keys().filter(|notice| !lease.notice_messages.contains_key(*notice)) {
-        eprintln!("warmpod: pod {pod} is no longer {notice}");
+        let verb = if describes_a_pod(notice) { "is no longer" } else { "no longer has the notice" };
+        eprintln!("warmpod: pod {pod} {verb} {notice}");
     }
     told.clone_from(&lease.notice_messages);
+}
+
+/// METADATA_REFUSED does not, and a newer server's notice may not.
+fn describes_a_pod(notice: &str) -> bool {
+    use Notice::{Draining, Restarted, Silent, Wanted};
+    matches!(Notice::from_str_name(notice), Some(Silent | Restarted | Draining | Wanted))
 }
 
 fn ending(lease: &Lease) -> String {

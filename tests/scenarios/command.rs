@@ -8,7 +8,7 @@ use tokio::process::{Child, Command};
 use crate::prelude::*;
 
 /// The exit code, the output and the errors.
-async fn outcome(command: &mut Command) -> (i32, String, String) {
+pub async fn outcome(command: &mut Command) -> (i32, String, String) {
     let output = command.output().await.unwrap();
     (
         output.status.code().unwrap(),
@@ -27,11 +27,11 @@ fn spawn(stack: &Stack, args: &[&str]) -> Child {
     stack.command(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
-fn lines<R: AsyncRead + Unpin>(pipe: Option<R>) -> Lines<BufReader<R>> {
+pub fn lines<R: AsyncRead + Unpin>(pipe: Option<R>) -> Lines<BufReader<R>> {
     BufReader::new(pipe.unwrap()).lines()
 }
 
-async fn read_until(lines: &mut Lines<impl tokio::io::AsyncBufRead + Unpin>, part: &str) -> String {
+pub async fn read_until(lines: &mut Lines<impl tokio::io::AsyncBufRead + Unpin>, part: &str) -> String {
     loop {
         let line = tokio::time::timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap();
         match line.unwrap_or_else(|| panic!("no line says {part:?}")) {

@@ -1,14 +1,11 @@
 use std::time::{Duration, Instant};
 
 use futures::{Stream, TryStreamExt};
-use tonic::transport::Channel;
-use tonic::{Request, Response, Status};
-use warmpod_api::v1::leases_client::LeasesClient;
 use warmpod_api::v1::*;
 
-use crate::{Acquire, Client, Error, Reason};
+use crate::retry::Pace;
+use crate::{Acquire, Client, Error};
 
-const DEADLINE: Duration = Duration::from_secs(15);
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 /// After its wait, the server may still be probing pods and calling their hooks, for 30 s each at most.
 const ACQUIRE_SLACK: Duration = Duration::from_secs(135);
@@ -21,7 +18,7 @@ macro_rules! all_pages {
         (request.namespace, request.page_size) = ($client.namespace().into(), PAGE_SIZE);
         loop {
             let page = $client
-                .call(DEADLINE, || request.clone(), async |mut rpc, request| rpc.$method(request).await)
+                .call(Pace::PLAIN, || request.clone(), async |mut rpc, request| rpc.$method(request).await)
                 .await?;
             items.extend(page.$items);
             request.page_token = page.next_page_token;
@@ -54,16 +51,21 @@ impl Client {
             payload: options.payload.clone(),
             wait_for_metadata: options.wait_for_metadata,
         };
-        let deadline = wait.saturating_add(ACQUIRE_SLACK);
-        let lease = self.call(deadline, message, async |mut rpc, request| rpc.acquire(request).await).await?;
+        let pace = Pace::within(wait.saturating_add(ACQUIRE_SLACK));
+        let lease = self.call(pace, message, async |mut rpc, request| rpc.acquire(request).await).await?;
         // Nobody else has a key that was made up here, so an earlier try of this call made the lease.
-        Ok(Lease { created: lease.created || named.is_none(), ..lease })
+        Ok(Lease { created: lease.created || named.is_none(), ..known(lease) })
     }
 
+    /// For each second without a reply, it also tries on a new connection, which may reach another replica.
     pub async fn renew(&self, id: &str, ttl: Option<Duration>) -> Result<Lease, Error> {
+        self.renew_at(Pace::RENEWAL, id, ttl).await
+    }
+
+    pub(crate) async fn renew_at(&self, pace: Pace, id: &str, ttl: Option<Duration>) -> Result<Lease, Error> {
         let message =
             || RenewRequest { namespace: self.namespace().into(), id: id.into(), ttl: ttl.map(wire) };
-        self.call(DEADLINE, message, async |mut rpc, request| rpc.renew(request).await).await
+        self.call(pace, message, async |mut rpc, request| rpc.renew(request).await).await.map(known)
     }
 
     pub async fn release(&self, id: &str) -> Result<Lease, Error> {
@@ -77,7 +79,7 @@ impl Client {
 
     async fn end(&self, id: &str, discard: bool) -> Result<Lease, Error> {
         let message = || ReleaseRequest { namespace: self.namespace().into(), id: id.into(), discard };
-        self.call(DEADLINE, message, async |mut rpc, request| rpc.release(request).await).await
+        self.call(Pace::PLAIN, message, async |mut rpc, request| rpc.release(request).await).await.map(known)
     }
 
     /// Says that the lease's pod did not answer.
@@ -87,12 +89,12 @@ impl Client {
             id: id.into(),
             message: what_happened.into(),
         };
-        self.call(DEADLINE, message, async |mut rpc, request| rpc.report(request).await).await
+        self.call(Pace::PLAIN, message, async |mut rpc, request| rpc.report(request).await).await.map(known)
     }
 
     pub async fn get(&self, id: &str) -> Result<Lease, Error> {
         let message = || GetRequest { namespace: self.namespace().into(), id: id.into() };
-        self.call(DEADLINE, message, async |mut rpc, request| rpc.get(request).await).await
+        self.call(Pace::PLAIN, message, async |mut rpc, request| rpc.get(request).await).await.map(known)
     }
 
     /// The lease now and after each change, until it ends or the connection does.
@@ -102,8 +104,9 @@ impl Client {
     ) -> Result<impl Stream<Item = Result<Lease, Error>> + Unpin + use<>, Error> {
         let message = || WatchRequest { namespace: self.namespace().into(), id: id.into() };
         Ok(self
-            .call(DEADLINE, message, async |mut rpc, request| rpc.watch(request).await)
+            .call(Pace::PLAIN, message, async |mut rpc, request| rpc.watch(request).await)
             .await?
+            .map_ok(known)
             .map_err(Error::from))
     }
 
@@ -123,12 +126,13 @@ impl Client {
 
     /// `all` includes the leases that have ended.
     pub async fn leases(&self, pool: Option<&str>, all: bool) -> Result<Vec<Lease>, Error> {
-        all_pages!(
+        let leases: Result<_, Error> = all_pages!(
             self,
             list_leases,
             ListLeasesRequest { pool: pool.unwrap_or_default().into(), all, ..Default::default() },
             leases
-        )
+        );
+        Ok(leases?.into_iter().map(known).collect())
     }
 
     /// The events whose ID is above `after`, oldest first.
@@ -141,49 +145,11 @@ impl Client {
     pub async fn history(&self, pod: &str) -> Result<Vec<Event>, Error> {
         all_pages!(self, list_events, ListEventsRequest { pod: pod.into(), ..Default::default() }, events)
     }
+}
 
-    async fn call<Q, A, F>(
-        &self,
-        deadline: Duration,
-        message: impl Fn() -> Q,
-        method: impl Fn(LeasesClient<Channel>, Request<Q>) -> F,
-    ) -> Result<A, Error>
-    where
-        F: Future<Output = Result<Response<A>, Status>>,
-    {
-        let mut failing_since = None;
-        loop {
-            let began = Instant::now();
-            let error = match tokio::time::timeout(
-                deadline,
-                method(self.rpc.clone(), self.request(message())?),
-            )
-            .await
-            {
-                Ok(Ok(response)) => return Ok(response.into_inner()),
-                Ok(Err(status)) => Error::from(status),
-                Err(_) => return Err(self.unreachable(&format!("no reply within {deadline:?}"))),
-            };
-            // A call that waited in the queue before its replica stopped was not failing all that time.
-            if error.reason == Reason::ShuttingDown && began.elapsed() > self.config.retry_for {
-                failing_since = None;
-            }
-            let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
-            if !error.reason.is_passing() || failing_for >= self.config.retry_for {
-                return Err(if error.reason == Reason::Unreachable {
-                    self.unreachable(&error.message)
-                } else {
-                    error
-                });
-            }
-            tokio::time::sleep(
-                (failing_for / 2).clamp(Duration::from_millis(20), Duration::from_millis(500)),
-            )
-            .await;
-        }
-    }
-
-    fn unreachable(&self, why: &str) -> Error {
-        Reason::Unreachable.because(format!("cannot reach warmpod at {}: {why}", self.config.url))
-    }
+/// Drops the notices that a newer server has added, since the lease would have no JSON form with them.
+/// `notice_messages` still has them by name.
+fn known(mut lease: Lease) -> Lease {
+    lease.notices.retain(|notice| lease::Notice::try_from(*notice).is_ok());
+    lease
 }

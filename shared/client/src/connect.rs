@@ -2,9 +2,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
-use warmpod_api::v1::leases_client::LeasesClient;
 
+use crate::connection::Connection;
 use crate::{Client, Error, Reason};
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
@@ -12,7 +13,7 @@ const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Config {
-    /// `http://HOST:PORT` or `https://HOST:PORT`.
+    /// `http://HOST:PORT` or `https://HOST:PORT`. Without a scheme, it gets `https` if there is a `ca_file`.
     pub url: String,
     pub namespace: String,
     pub token: Option<Token>,
@@ -29,6 +30,17 @@ pub enum Token {
     Value(String),
     /// Read for every call, since a projected token is rotated.
     File(PathBuf),
+}
+
+impl Token {
+    /// The token as it is now, without a `Bearer ` before it.
+    pub fn read(&self) -> Result<String, Error> {
+        let text = match self {
+            Token::Value(token) => token.clone(),
+            Token::File(path) => read("the token", path)?,
+        };
+        Ok(text.trim().trim_start_matches("Bearer ").into())
+    }
 }
 
 impl Config {
@@ -50,7 +62,7 @@ impl Config {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
         let namespace =
             variable("WARMPOD_NAMESPACE").or_else(|| std::fs::read_to_string(POD_NAMESPACE_FILE).ok());
-        let url = variable("WARMPOD_URL").unwrap_or_else(|| "http://127.0.0.1:7070".into());
+        let url = variable("WARMPOD_URL").unwrap_or_else(|| "127.0.0.1:7070".into());
         let token_file = || variable("WARMPOD_TOKEN_FILE").map(|path| Token::File(path.into()));
         Config {
             token: variable("WARMPOD_TOKEN").map(Token::Value).or_else(token_file),
@@ -80,42 +92,45 @@ impl Client {
             Some("http") => {}
             Some("https") => {
                 let tls = match &config.ca_file {
-                    Some(path) => {
-                        ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read("the CA", path)?))
-                    }
+                    Some(path) => ClientTlsConfig::new().ca_certificate(read_ca(path)?),
                     None => ClientTlsConfig::new().with_native_roots(),
                 };
+                // A certificate names an IPv6 address without the URL's brackets.
+                let tls = tls.domain_name(endpoint.uri().host().unwrap_or_default().trim_matches(['[', ']']));
                 endpoint = endpoint.tls_config(tls).map_err(|error| {
                     Reason::InvalidArgument.because(format!("cannot set up TLS: {error:?}"))
                 })?;
             }
             _ => return Err(invalid()),
         }
-        // A full page of a list can be over tonic's default of 4 MiB.
-        let rpc = LeasesClient::new(endpoint.connect_lazy()).max_decoding_message_size(64 << 20);
-        Ok(Client { rpc, config: Arc::new(config) })
+        let token = Arc::new(RwLock::new(config.token.take()));
+        Ok(Client { connection: Arc::new(Connection::new(endpoint)), token, config: Arc::new(config) })
     }
 
     /// A client for another namespace, on the same connection.
     pub fn in_namespace(&self, namespace: impl Into<String>) -> Client {
         let config = Config { namespace: namespace.into(), ..Config::clone(&self.config) };
-        Client { rpc: self.rpc.clone(), config: Arc::new(config) }
+        Client { config: Arc::new(config), ..self.clone() }
     }
 
     pub fn namespace(&self) -> &str {
         &self.config.namespace
     }
 
+    pub fn token(&self) -> Option<Token> {
+        self.token.read().clone()
+    }
+
+    /// For all later calls of this client and its clones, and so for the renewals of its holds.
+    pub fn set_token(&self, token: Token) {
+        *self.token.write() = Some(token);
+    }
+
     /// Wraps a message with the token and the trace.
     pub(crate) fn request<T>(&self, message: T) -> Result<tonic::Request<T>, Error> {
         let mut request = tonic::Request::new(message);
-        let token = match &self.config.token {
-            Some(Token::Value(token)) => Some(token.clone()),
-            Some(Token::File(path)) => Some(read("the token", path)?),
-            None => None,
-        };
-        if let Some(token) = token {
-            let header = format!("Bearer {}", token.trim().trim_start_matches("Bearer ")).parse();
+        if let Some(token) = self.token() {
+            let header = format!("Bearer {}", token.read()?).parse();
             let mut header: tonic::metadata::AsciiMetadataValue = header.map_err(|_| {
                 Reason::InvalidArgument.because("the token must be one line of printable text")
             })?;
@@ -130,6 +145,15 @@ impl Client {
         }
         Ok(request)
     }
+}
+
+/// tonic would take any other file as trusting nobody, and then blame the server's certificate.
+fn read_ca(path: &Path) -> Result<Certificate, Error> {
+    let text = read("the CA", path)?;
+    if !text.contains("-----BEGIN CERTIFICATE-----") {
+        return Err(Reason::InvalidArgument.because(format!("{} holds no PEM certificate", path.display())));
+    }
+    Ok(Certificate::from_pem(text))
 }
 
 /// UTF-8, or the UTF-16 that PowerShell's `>` writes.

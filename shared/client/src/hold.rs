@@ -1,12 +1,15 @@
 //! Keeping a lease alive.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::timeout_at;
 use warmpod_api::v1::lease::State;
 
+use crate::expiry::{Expiry, ttl};
+use crate::retry::Pace;
 use crate::{Client, Error, Lease, Reason};
 
 const AFTER_FAILURE: Duration = Duration::from_millis(500);
@@ -25,8 +28,7 @@ impl Client {
     pub fn hold(&self, lease: Lease) -> Hold {
         let (sender, news) = watch::channel(Ok(lease.clone()));
         let mut tasks = JoinSet::new();
-        tasks.spawn(follow(self.clone(), lease.id.clone(), sender.clone()));
-        tasks.spawn(renew(self.clone(), lease.clone(), sender));
+        tasks.spawn(keep(self.clone(), lease.clone(), sender));
         Hold { client: self.clone(), id: lease.id, news, tasks }
     }
 }
@@ -34,11 +36,18 @@ impl Client {
 impl Hold {
     /// Waits until the lease's state, notices or address change. After the lease has ended, it never returns.
     /// An error is a failed renewal, which will be tried again unless the lease is not found.
+    /// A lease whose renewals are refused until it expires comes as lost, with the reason `RenewalRefused`.
     pub async fn changed(&mut self) -> Result<Lease, Error> {
         if self.news.changed().await.is_err() {
             std::future::pending::<()>().await;
         }
         self.news.borrow_and_update().clone()
+    }
+
+    /// Whether a renewal failed through the holder's token or rights, and not through an outage. A token file that
+    /// cannot be read counts too.
+    pub fn is_refusal(error: &Error) -> bool {
+        matches!(error.reason, Reason::Unauthenticated | Reason::Forbidden | Reason::InvalidArgument)
     }
 
     pub async fn release(mut self) -> Result<Lease, Error> {
@@ -71,36 +80,63 @@ fn tell(news: &News, update: Result<Lease, Error>) -> bool {
     is_over(&news.borrow())
 }
 
-async fn renew(client: Client, mut lease: Lease, news: News) {
+/// Returns once the lease is over.
+async fn keep(client: Client, lease: Lease, news: News) {
+    let expiry = watch::Sender::new(Expiry::new(lease.clone(), Instant::now()));
+    tokio::select! {
+        () = renew(&client, lease.clone(), &expiry, &news) => {}
+        () = follow(&client, &lease.id, &expiry, &news) => {}
+        lost = lapse(expiry.subscribe()) => {
+            tell(&news, Ok(lost));
+        }
+    }
+}
+
+async fn renew(client: &Client, mut lease: Lease, expiry: &watch::Sender<Expiry>, news: &News) {
     // A lease that a key returned may be about to expire.
-    let third = |lease: &Lease| {
-        lease.ttl.and_then(|ttl| Duration::try_from(ttl).ok()).map_or(AFTER_FAILURE, |ttl| ttl / 3)
-    };
-    let mut pause = if lease.created { third(&lease) } else { Duration::ZERO };
+    let mut pause = if lease.created { ttl(&lease) / 3 } else { Duration::ZERO };
     loop {
         tokio::time::sleep(pause).await;
-        let update = match client.renew(&lease.id, None).await {
+        let update = match client.renew_at(Pace::of_renewal(ttl(&lease)), &lease.id, None).await {
             Err(error) if error.reason == Reason::LeaseEnded => client.get(&lease.id).await,
             other => other,
         };
-        pause = update.as_ref().map_or(AFTER_FAILURE, third);
+        expiry.send_modify(|expiry| match &update {
+            Ok(lease) => expiry.renewed(lease, Instant::now()),
+            Err(error) => expiry.failed(error),
+        });
         lease = update.clone().unwrap_or(lease);
-        if tell(&news, update) {
+        pause = if update.is_ok() { ttl(&lease) / 3 } else { AFTER_FAILURE.min(ttl(&lease) / 15) };
+        if tell(news, update) {
             return;
         }
     }
 }
 
 /// Only brings news sooner: the renewals bring it too, and report the errors.
-async fn follow(client: Client, id: String, news: News) {
+async fn follow(client: &Client, id: &str, expiry: &watch::Sender<Expiry>, news: &News) {
     loop {
-        if let Ok(mut updates) = client.watch(&id).await {
+        if let Ok(mut updates) = client.watch(id).await {
             while let Some(Ok(lease)) = updates.next().await {
-                if tell(&news, Ok(lease)) {
+                expiry.send_modify(|expiry| expiry.saw(&lease));
+                if tell(news, Ok(lease)) {
                     return;
                 }
             }
         }
         tokio::time::sleep(AFTER_FAILURE).await;
+    }
+}
+
+/// Waits until the lease must be over although the server has not said so, and returns it as lost.
+async fn lapse(mut expiry: watch::Receiver<Expiry>) -> Lease {
+    loop {
+        let loss = expiry.borrow_and_update().loss();
+        match loss {
+            Some((at, lost)) if timeout_at(at.into(), expiry.changed()).await.is_err() => return lost,
+            Some(_) => {}
+            // The sender outlives this wait.
+            None => drop(expiry.changed().await),
+        }
     }
 }

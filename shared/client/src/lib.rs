@@ -1,28 +1,33 @@
 //! A client for warmpod's lease API. `examples/lease.rs` shows a whole lease.
 //!
-//! Every call has a deadline, and is retried for a few seconds if the server is away. That is safe for an
-//! acquire too, since it always carries a key.
+//! Every call has a deadline, and is retried on a new connection for a few seconds if the server is away. That
+//! is safe for an acquire too, since it always carries a key.
 
 mod calls;
 mod connect;
+mod connection;
+mod expiry;
 mod hold;
+mod retry;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tonic::transport::Channel;
-use warmpod_api::v1::leases_client::LeasesClient;
+use parking_lot::RwLock;
+
+use crate::connection::Connection;
 
 pub use connect::{Config, Token};
 pub use hold::Hold;
 pub use warmpod_api::v1::Lease;
 pub use warmpod_api::{Error, PAYLOAD_LIMIT, Reason, v1};
 
-/// Cheap to clone: the clones share one connection.
+/// Cheap to clone: the clones share one connection and one token.
 #[derive(Clone)]
 pub struct Client {
-    rpc: LeasesClient<Channel>,
+    connection: Arc<Connection>,
+    token: Arc<RwLock<Option<Token>>>,
     config: Arc<Config>,
 }
 
