@@ -95,7 +95,7 @@ pub fn compare(claim: &Object, lease: &Lease) -> Finding {
         _ if claim.is_deleting() => Finding::Unwanted,
         Stage::Unbound => Finding::News,
         Stage::Bound if sandbox_of(claim) == Some(pod.name.as_str()) => {
-            let is_shown = claim.condition("Ready")["reason"] == Standing::of(Some(lease)).cause.reason
+            let is_shown = Standing::of(Some(lease)).is_shown_by(claim)
                 && claim["status"]["sandbox"]["podIPs"][0] == pod.ip;
             if is_shown { Finding::InStep } else { Finding::News }
         }

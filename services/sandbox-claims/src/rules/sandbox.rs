@@ -58,10 +58,10 @@ pub fn is_needed(sandbox: &Object, claim: &Object) -> bool {
 pub fn status(sandbox: &Object, standing: &Standing, place: &Whereabouts, now: Time) -> Value {
     let refusal = Cause::new(UNSUPPORTED, "warmpod does not suspend sandboxes, so the pod keeps running");
     let is_asked = sandbox["spec"]["operatingMode"] == "Suspended" && !standing.is_finished;
-    let [ready, finished] = standing.conditions();
+    let [ready, finished, draining] = standing.conditions();
     let suspended = ("Suspended", is_asked.then_some((false, &refusal)));
     json!({
-        "conditions": conditions(sandbox, &[ready, finished, suspended], now),
+        "conditions": conditions(sandbox, &[ready, finished, draining, suspended], now),
         "podIPs": place.ips,
         "nodeName": place.node,
         "service": place.service,

@@ -11,6 +11,8 @@ use super::{EXPIRED, FAILED, MANAGER, READY, SANDBOX_EXPIRED, SILENT, SUCCEEDED,
 use crate::object::{Kind, Object, items, text};
 use crate::settings::Settings;
 
+/// A condition's type, and its reason too.
+const DRAINING: &str = "Draining";
 const METADATA_CONDITION: &str = "PodMetadataApplied";
 
 /// How a claim's pod is doing.
@@ -18,6 +20,8 @@ pub struct Standing {
     pub is_ready: bool,
     pub is_finished: bool,
     pub cause: Cause,
+    /// The lease's notice DRAINING. A node's drain will end the pod, and the claim gets no other.
+    draining: Option<Cause>,
 }
 
 impl Standing {
@@ -27,13 +31,16 @@ impl Standing {
             return Standing::finished(FAILED, "the pod is lost: warmpod no longer knows its lease");
         };
         let why = format!("{}: {}", lease.reason, lease.message);
-        match (lease.state(), lease.notice_messages.get(Notice::Silent.as_str_name())) {
+        let notice = |notice: Notice| lease.notice_messages.get(notice.as_str_name());
+        let draining = notice(Notice::Draining).map(|why| Cause::new(DRAINING, why));
+        match (lease.state(), notice(Notice::Silent)) {
             (State::Active, None) => {
-                Standing { is_ready: true, is_finished: false, cause: Cause::new(READY, "the pod answers") }
+                let cause = Cause::new(READY, "the pod answers");
+                Standing { is_ready: true, is_finished: false, cause, draining }
             }
             (State::Active, Some(why)) => {
                 let cause = Cause::new(SILENT, format!("the pod does not answer: {why}"));
-                Standing { is_ready: false, is_finished: false, cause }
+                Standing { is_ready: false, is_finished: false, cause, draining }
             }
             (State::Expired, _) => {
                 Standing::finished(SANDBOX_EXPIRED, &format!("the pod's lease is over: {why}"))
@@ -54,13 +61,21 @@ impl Standing {
     }
 
     fn finished(reason: &str, message: &str) -> Standing {
-        Standing { is_ready: false, is_finished: true, cause: Cause::new(reason, message) }
+        Standing { is_ready: false, is_finished: true, cause: Cause::new(reason, message), draining: None }
     }
 
-    pub(super) fn conditions(&self) -> [Wanted<'_>; 2] {
+    /// Whether a claim's conditions say this already.
+    pub fn is_shown_by(&self, claim: &Object) -> bool {
+        claim.condition("Ready")["reason"] == self.cause.reason
+            && claim.condition(DRAINING)["message"].as_str()
+                == self.draining.as_ref().map(|it| it.message.as_str())
+    }
+
+    pub(super) fn conditions(&self) -> [Wanted<'_>; 3] {
         [
             ("Ready", Some((self.is_ready, &self.cause))),
             ("Finished", self.is_finished.then_some((true, &self.cause))),
+            (DRAINING, self.draining.as_ref().map(|cause| (true, cause))),
         ]
     }
 }
@@ -126,7 +141,7 @@ pub(super) fn conditions(object: &Object, wanted: &[Wanted], now: Time) -> Vec<V
 
 /// Of a claim that waits or is refused.
 pub fn unbound(claim: &Object, cause: &Cause, now: Time) -> Value {
-    json!({"conditions": conditions(claim, &[("Ready", Some((false, cause)))], now)})
+    json!({"conditions": conditions(claim, &[("Ready", Some((false, cause))), (DRAINING, None)], now)})
 }
 
 /// `is_edited`: its additionalPodMetadata has changed since it got its pod.
@@ -139,8 +154,8 @@ pub fn bound(
     now: Time,
 ) -> Value {
     let edited = Cause::new(UNSUPPORTED, "the pod keeps the additionalPodMetadata that it was claimed with");
-    let [ready, finished] = standing.conditions();
-    let wanted = [ready, finished, (METADATA_CONDITION, is_edited.then_some((false, &edited)))];
+    let [ready, finished, draining] = standing.conditions();
+    let wanted = [ready, finished, draining, (METADATA_CONDITION, is_edited.then_some((false, &edited)))];
     json!({
         "conditions": conditions(claim, &wanted, now),
         "sandbox": {"name": name, "podIPs": place.ips, "serviceFQDN": place.fqdn},

@@ -39,6 +39,7 @@ fn each_state_of_a_lease_has_its_reason() {
         (Some(silent()), SILENT, false),
         (Some(ended(State::Lost, "Completed")), SUCCEEDED, true),
         (Some(ended(State::Lost, "OOMKilled")), FAILED, true),
+        (Some(ended(State::Lost, "DrainTimeout")), FAILED, true),
         (Some(ended(State::Released, "Released")), FAILED, true),
         (Some(ended(State::Expired, "Expired")), SANDBOX_EXPIRED, true),
         (None, FAILED, true),
@@ -53,6 +54,21 @@ fn a_status_that_is_shown_is_not_written_again() {
     let bound = showing(&claim(json!({})), &lease("a"), Time(0));
     assert!(has_fields(&bound["status"], &status_for(&bound, &lease("a"), Time(9000))));
     assert!(!has_fields(&bound["status"], &status_for(&bound, &silent(), Time(9000))));
+}
+
+#[test]
+fn a_claim_stays_ready_and_says_so_while_its_node_drains() {
+    let notice_messages = [("DRAINING".to_owned(), "the lease ends at noon".to_owned())].into();
+    let (draining, bound) =
+        (Lease { notice_messages, ..lease("a") }, showing(&claim(json!({})), &lease("a"), Time(0)));
+    assert_eq!(life::compare(&bound, &draining), Finding::News);
+    let told = showing(&bound, &draining, Time(0));
+    assert_eq!(told.condition("Ready")["status"], "True");
+    assert_eq!(told.condition("Draining")["message"], "the lease ends at noon");
+    assert_eq!([&draining, &lease("a")].map(|it| life::compare(&told, it)), [Finding::InStep, Finding::News]);
+    for later in [lease("a"), ended(State::Lost, "DrainTimeout")] {
+        assert!(showing(&told, &later, Time(0)).condition("Draining").is_null());
+    }
 }
 
 #[test]
