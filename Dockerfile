@@ -1,15 +1,14 @@
 # The one image: every service, and the command line.
 ARG RUST_IMAGE=rust:1.95-bookworm
 ARG RUNTIME_IMAGE=gcr.io/distroless/cc-debian12:nonroot
-# Where /warmpod comes from. Name an image that holds a prebuilt one, and nothing is compiled.
+# Where /warmpod comes from. Name an image that holds a prebuilt one, and BuildKit compiles nothing.
 ARG BINARY_IMAGE=build
 
 FROM ${RUST_IMAGE} AS build
 WORKDIR /src
 COPY . .
-RUN --mount=type=cache,target=/usr/local/cargo/registry \
-    --mount=type=cache,target=/src/target,sharing=locked \
-    cargo build --release --locked -p warmpod && cp target/release/warmpod /warmpod
+# No cache mounts, which only BuildKit understands.
+RUN cargo build --release --locked -p warmpod && mv target/release/warmpod /warmpod && rm -r target
 
 FROM ${BINARY_IMAGE} AS binary
 

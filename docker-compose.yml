@@ -23,7 +23,7 @@ x-service: &service
   pull_policy: never
   environment: *environment
   volumes: [credentials:/credentials:ro]
-  networks: [default, pods]
+  networks: [services, pods]
   read_only: true
   cap_drop: [ALL]
   security_opt: [no-new-privileges:true]
@@ -43,7 +43,6 @@ services:
       context: .
       args: [RUST_IMAGE, RUNTIME_IMAGE]
     command: [serve, cache, --auth, "${WARMPOD_AUTH:-none}"]
-    ports: ["127.0.0.1:${WARMPOD_API_PORT:-7070}:7070"]
 
   watcher:
     <<: *service
@@ -74,6 +73,7 @@ services:
     init: true
     environment:
       API_PORT: ${KUBERNETES_API_PORT:-7443}
+      NODE_IP: ${WARMPOD_SUBNET_PREFIX:-10.213.0}.100
     sysctls:
       net.ipv4.ip_forward: 1
     tmpfs: ["/run:exec"]
@@ -83,9 +83,9 @@ services:
       - ./shared/crd/warmpool.yaml:/manifests/crd.yaml:ro,z
       - ./deploy/compose/manifests:/manifests/stack:ro,z
     networks:
+      default: {}
       pods:
         ipv4_address: ${WARMPOD_SUBNET_PREFIX:-10.213.0}.100
-    ports: ["127.0.0.1:${KUBERNETES_API_PORT:-7443}:${KUBERNETES_API_PORT:-7443}"]
     restart: on-failure
     healthcheck:
       <<: *healthcheck
@@ -98,6 +98,7 @@ services:
     environment:
       POSTGRES_USER: warmpod
       POSTGRES_PASSWORD: warmpod
+    networks: [services]
     volumes: [postgres:/var/lib/postgresql/data]
     restart: on-failure
     healthcheck:
@@ -108,6 +109,7 @@ services:
   nats:
     image: ${NATS_IMAGE:-nats:2.11-alpine}
     command: [nats-server, --jetstream, --store_dir, /data, --http_port, "8222"]
+    networks: [services]
     volumes: [nats:/data]
     restart: on-failure
     healthcheck:
@@ -116,9 +118,7 @@ services:
 
   jaeger:
     image: ${JAEGER_IMAGE:-jaegertracing/jaeger:2.11.0}
-    ports:
-      - 127.0.0.1:${JAEGER_UI_PORT:-16686}:16686
-      - 127.0.0.1:${JAEGER_OTLP_PORT:-4318}:4318
+    networks: [services]
     restart: on-failure
     healthcheck:
       <<: *healthcheck
@@ -130,7 +130,7 @@ services:
       - prometheus:/prometheus
       - ./deploy/compose/prometheus.yml:/etc/prometheus/prometheus.yml:ro,z
       - ./deploy/dashboards/alerts.yml:/etc/prometheus/alerts.yml:ro,z
-    ports: ["127.0.0.1:${PROMETHEUS_UI_PORT:-9090}:9090"]
+    networks: [services]
     restart: on-failure
     healthcheck:
       <<: *healthcheck
@@ -148,16 +148,50 @@ services:
       - ./deploy/compose/grafana/datasources.yml:/etc/grafana/provisioning/datasources/warmpod.yml:ro,z
       - ./deploy/compose/grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/warmpod.yml:ro,z
       - ./deploy/dashboards/warmpod.json:/etc/grafana/dashboards/warmpod.json:ro,z
-    ports: ["127.0.0.1:${GRAFANA_UI_PORT:-3000}:3000"]
+    networks: [services]
     restart: on-failure
     healthcheck:
       <<: *healthcheck
       test: [CMD, wget, -qO, /dev/null, "http://127.0.0.1:3000/api/health"]
 
+  # Before version 28, Docker lets the host's neighbours reach a port that is published on loopback.
+  # So the rest of the stack is on internal networks, and this takes connections from the host alone.
+  forwarder:
+    image: ${KUBERNETES_IMAGE:-warmpod-kubernetes:local}
+    pull_policy: never
+    entrypoint: [forward-ports]
+    command:
+      - cache:7070
+      - grafana:3000
+      - jaeger:16686
+      - jaeger:4318
+      - prometheus:9090
+      - ${WARMPOD_SUBNET_PREFIX:-10.213.0}.100:${KUBERNETES_API_PORT:-7443}
+    ports:
+      - 127.0.0.1:${WARMPOD_API_PORT:-7070}:7070
+      - 127.0.0.1:${GRAFANA_UI_PORT:-3000}:3000
+      - 127.0.0.1:${JAEGER_UI_PORT:-16686}:16686
+      - 127.0.0.1:${JAEGER_OTLP_PORT:-4318}:4318
+      - 127.0.0.1:${PROMETHEUS_UI_PORT:-9090}:9090
+      - 127.0.0.1:${KUBERNETES_API_PORT:-7443}:${KUBERNETES_API_PORT:-7443}
+    networks: [default, services, pods]
+    user: "65532"
+    init: true
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: [no-new-privileges:true]
+    restart: on-failure
+    healthcheck:
+      <<: *healthcheck
+      test: [CMD-SHELL, "ss -Hltn | grep -q :7070"]
+
 networks:
+  services:
+    internal: true
   # Docker hands out addresses from the bottom of this subnet and the node gives its upper half to
   # pods, so any container on it reaches them with no route or privilege. The stores stay off it.
   pods:
+    internal: true
     ipam:
       config:
         - subnet: ${WARMPOD_SUBNET_PREFIX:-10.213.0}.0/24

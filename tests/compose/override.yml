@@ -29,9 +29,17 @@ services:
     pull_policy: never
     entrypoint: [sleep, infinity]
     init: true
-    networks: [default, pods]
+    networks:
+      services: {}
+      pods:
+        ipv4_address: ${WARMPOD_SUBNET_PREFIX}.101
+
+  # Nor do they have a default route, by which the forwarder knows the host. The caller plays the host.
+  forwarder:
+    user: root
+    cap_add: [NET_ADMIN]
+    entrypoint: [sh, -ec, 'ip route replace default via ${WARMPOD_SUBNET_PREFIX}.101; exec forward-ports "$$@"', sh]
 
 # No route out: a probe of a dead pod cannot leave the machine.
 networks:
   default: {internal: true}
-  pods: {internal: true}

@@ -14,10 +14,14 @@ RULE_TESTS = Path(__file__).with_name("alerts_test.yml")
 
 
 @pytest.fixture(scope="module")
-def services():
+def config():
     env = {name: os.environ[name] for name in ("PATH", "DOCKER_CONFIG", "DOCKER_HOST")}
-    config = compose("--env-file", os.devnull, "config", "--format", "json", env=env)
-    return json.loads(config)["services"]
+    return json.loads(compose("--env-file", os.devnull, "config", "--format", "json", env=env))
+
+
+@pytest.fixture(scope="module")
+def services(config):
+    return config["services"]
 
 
 def mounted(service, target):
@@ -30,8 +34,20 @@ def test_ports_are_published_on_loopback_only(services):
     assert {int(port["published"]) for port in ports} == {3000, 4318, 7070, 7443, 9090, 16686}
 
 
+def test_only_the_forwarder_and_the_node_are_on_a_network_that_neighbours_could_reach(config):
+    services = config["services"]
+    exposed = {name for name, network in config["networks"].items() if not network.get("internal")}
+    assert {name for name in services if exposed & set(services[name]["networks"])} == {
+        "forwarder",
+        "kubernetes",
+    }
+    assert [name for name in services if "ports" in services[name]] == ["forwarder"]
+    forwarded = {int(target.split(":")[1]) for target in services["forwarder"]["command"]}
+    assert forwarded == {port["target"] for port in services["forwarder"]["ports"]}
+
+
 def test_every_service_has_a_health_check(services):
-    others = {"kubernetes", "postgres", "nats", "jaeger", "prometheus", "grafana"}
+    others = {"kubernetes", "postgres", "nats", "jaeger", "prometheus", "grafana", "forwarder"}
     assert {name for name in services if services[name]["healthcheck"]["test"]} == {
         *SERVICES,
         *others,
@@ -74,10 +90,8 @@ def test_grafana_is_pointed_at_the_dashboard_and_the_data_sources(services):
 
     [sources] = mounted(grafana, "/etc/grafana/provisioning/datasources/")
     urls = {s["type"]: s["url"] for s in yaml.safe_load(sources.read_text())["datasources"]}
-    assert urls == {
-        name: f"http://{name}:{services[name]['ports'][0]['target']}"
-        for name in ("prometheus", "jaeger")
-    }
+    assert urls == {"prometheus": "http://prometheus:9090", "jaeger": "http://jaeger:16686"}
+    assert {url.removeprefix("http://") for url in urls.values()} < set(services["forwarder"]["command"])
 
 
 def test_the_build_context_has_all_that_cargo_reads_and_no_build_output():
@@ -100,6 +114,26 @@ def test_the_build_context_has_all_that_cargo_reads_and_no_build_output():
     assert Path("cli/src/main.rs") in sources
     assert (sources | included) - context == set()
     assert not {path.parts[0] for path in context} & {"target", ".git"}
+
+
+def test_the_image_builds_without_buildkit():
+    """The Rust image is a stand-in, whose cargo puts the prebuilt binary where the real one would."""
+    cargo = "#!/bin/sh\\nmkdir -p target/release && cp /prebuilt target/release/warmpod\\n"
+    recipe = f"""FROM {os.environ["NATS_IMAGE"]}
+        LABEL warmpod.test=rust
+        COPY --from=warmpod.test/binary /warmpod /prebuilt
+        RUN printf '{cargo}' >/bin/cargo && chmod +x /bin/cargo"""
+    legacy_builder = os.environ | {"DOCKER_BUILDKIT": "0"}
+    build = ("docker", "build", "-q", "--network=none")
+    images = [run(*build, "-", stdin=recipe, env=legacy_builder).strip()]
+    try:
+        bases = (f"--build-arg=RUST_IMAGE={images[0]}", "--build-arg=RUNTIME_IMAGE")
+        images.append(run(*build, *bases, ".", env=legacy_builder).strip())
+        assert run("docker", "run", "--rm", "--network=none", images[1], "--version").startswith("warmpod ")
+    finally:
+        # The compiling stage is an image of its own, on top of the stand-in.
+        stages = run("docker", "images", "-q", "--filter=dangling=true", "--filter=label=warmpod.test=rust")
+        run("docker", "image", "rm", "--force", *images[1:], *(stages.split() or images[:1]))
 
 
 def test_the_alert_rules_pass_their_promtool_tests():

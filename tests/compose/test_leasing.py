@@ -33,25 +33,60 @@ def documented(start):
     return shlex.split(line, comments=True)
 
 
+def address_of(service, network):
+    [container] = json.loads(run("docker", "inspect", f"warmpod-test-{service}-1"))
+    return container["NetworkSettings"]["Networks"][f"warmpod-test_{network}"]["IPAddress"]
+
+
+def neighbour(script):
+    """Runs a script where a neighbour's packets would arrive: on the network with the way out."""
+    options = ("--rm", "--network=warmpod-test_default", "--cap-add=NET_ADMIN", "--entrypoint=sh")
+    return run("docker", "run", *options, os.environ["KUBERNETES_IMAGE"], "-c", script)
+
+
 def test_every_container_becomes_healthy_and_the_example_pool_fills():
     health = {c["Service"]: c["Health"] for c in containers() if c["Service"] != "caller"}
-    others = ("kubernetes", "postgres", "nats", "jaeger", "prometheus")
+    others = ("kubernetes", "postgres", "nats", "jaeger", "prometheus", "forwarder")
     assert health == dict.fromkeys(SERVICES + others, "healthy")
     eventually(lambda: len(ready_pods("example")) == 3)
     eventually(lambda: kubectl("get", "wp", "example", "-o", "jsonpath={.status.ready}") == "3")
 
 
 def test_one_documented_call_leases_a_pod_and_the_next_reaches_it():
-    # In the cache's network namespace, localhost:7070 is what the published port leads to.
-    network = f"--network=container:{compose('ps', '--quiet', 'cache').strip()}"
-    program, *arguments = documented("curl -X POST localhost")
-    image = os.environ["KUBERNETES_IMAGE"]
-    lease = json.loads(
-        run("docker", "run", "--rm", network, "--entrypoint", program, image, *arguments)
-    )
+    # From the caller, the forwarder's port is what the published one leads to.
+    _curl, *arguments = documented("curl -X POST localhost")
+    published = f"localhost:7070:{address_of('forwarder', 'pods')}:7070"
+    lease = json.loads(curl("--connect-to", published, *arguments))
 
     *reach, _sample_address = documented("docker compose exec kubernetes curl")
     assert run(*reach, lease["address"]) == f"hello from {lease['pod']['name']}\n"
+    release(lease)
+
+
+def test_the_published_ports_answer_the_host_and_nobody_else():
+    outcome = "curl -sk -m 30 -o /dev/null -w '%{num_connects} %{http_code},'"
+    for url in ("http://{}:7070", "http://{}:16686", "http://{}:9090", "https://{}:7443"):
+        from_host = url.format(address_of("forwarder", "pods"))
+        assert re.fullmatch("1 [234]..,", inside("caller", "sh", "-c", f"{outcome} {from_host}"))
+        assert neighbour(f"{outcome} {url.format(address_of('forwarder', 'default'))}; true") == "1 000,"
+
+
+def test_a_pod_has_a_way_out_and_nobody_comes_in_by_it():
+    lease, node = acquire("example"), address_of("kubernetes", "default")
+    pod = lease["address"].split(":")[0]
+    version = f"curl -sk -m 5 -o /dev/null -w '%{{http_code}} ' https://{node}:7443/version"
+    call = f"curl -s -m 5 -o /dev/null -w '%{{http_code}} ' {lease['address']}"
+    assert neighbour(f"ip route add {pod} via {node}; {version}; {call}; true") == "200 000 "
+
+    options = ("--rm", "--detach", "--network=warmpod-test_default", "--entrypoint=busybox")
+    serve = ("httpd", "-f", "-p", "8080", "-h", "/etc")
+    outside = run("docker", "run", *options, os.environ["KUBERNETES_IMAGE"], *serve).strip()
+    try:
+        address = run("docker", "exec", outside, "hostname", "-i").strip()
+        fetch = ("timeout", "5", "wget", "-qO-", f"http://{address}:8080/hostname")
+        eventually(lambda: kubectl("exec", lease["pod"]["name"], "--", *fetch).strip() == outside[:12])
+    finally:
+        run("docker", "rm", "--force", outside)
     release(lease)
 
 

@@ -19,7 +19,7 @@ FROM ${DEBIAN_IMAGE}
 RUN apt-get update -qq \
     && DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends \
       busybox-static ca-certificates containerd containernetworking-plugins curl etcd-server \
-      iproute2 iptables mount openssl runc >/dev/null \
+      iproute2 iptables mount openssl runc socat >/dev/null \
     && rm -r /var/lib/apt/lists/*
 COPY --from=coredns /coredns /usr/local/bin/
 COPY --from=kubernetes --chown=0:0 /tmp/bin/ /usr/local/bin/

@@ -7,6 +7,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [services], verbs: [list, create, patch, delete]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [warmpod.dev], resources: [warmpools], verbs: [get, list, watch, patch]}
   - {apiGroups: [warmpod.dev], resources: [warmpools/status], verbs: [patch]}
