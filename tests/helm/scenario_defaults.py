@@ -211,6 +211,7 @@ def check_uninstall(release, client, held):
         return names("pods", "-n", client.namespace, "-l", "warmpod.dev/pool")
 
     with check("an uninstall with a pool present ends no leased pod, and leaves nothing that would wait for warmpod"):
+        eventually("the pool's budget", lambda: names("poddisruptionbudgets", "-n", client.namespace))
         release.uninstall()
         assert "finalizers" not in get("-n", client.namespace, "warmpool", POOL)["metadata"]
         expect(names("poddisruptionbudgets", "-n", client.namespace), [])
