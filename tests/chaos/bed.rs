@@ -59,6 +59,11 @@ impl<'a> Bed<'a> {
         true
     }
 
+    /// Fails the round unless `check` comes true in time.
+    pub async fn expect(&self, what: &str, check: impl AsyncFnMut() -> bool) {
+        assert!(self.comes_true(check).await, "gave up waiting until {what}");
+    }
+
     /// Brings a fault about, keeps it up during `meanwhile`, ends it, and notes when each happened.
     pub async fn inflict<F, T>(
         &self,
@@ -105,6 +110,10 @@ impl<'a> Bed<'a> {
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
+}
+
+pub fn is_labelled(pod: &Value) -> bool {
+    pod["metadata"]["labels"]["warmpod.dev/lease"].is_string()
 }
 
 pub fn name_of(object: &Value) -> &str {

@@ -1,5 +1,5 @@
 //! `make chaos`: callers use the real stack while its parts fail, and a checker reads what they saw.
-//! docs/reliability.md describes the rounds.
+//! docs/chaos.md describes the rounds.
 
 mod bed;
 mod caller;
@@ -14,13 +14,16 @@ mod round;
 mod schedule;
 mod summary;
 mod unguarded;
+mod upgrade;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use warmpod_tests::Scenario;
 
 /// With the default log level.
-const SETUP: Scenario = Scenario { log_level: "", exclusive: true, ..Scenario::REPLICATED };
+const SETUP: Scenario =
+    Scenario { log_level: "", exclusive: true, own_postgres: true, ..Scenario::REPLICATED };
 
 /// A round that fails panics, so that the test bed keeps its logs.
 fn main() -> ExitCode {
@@ -30,8 +33,12 @@ fn main() -> ExitCode {
         (Some("short"), Ok(seed), ..=2) => SETUP.run(async |stack| round::SHORT.run(stack, seed).await),
         (Some("long"), Ok(seed), ..=2) => SETUP.run(async |stack| round::LONG.run(stack, seed).await),
         (Some("unguarded"), Ok(_), ..=2) => SETUP.run(unguarded::run),
+        (Some("upgrade"), _, 2) if Path::new(&args[1]).is_file() => {
+            SETUP.run(async |stack| upgrade::run(stack, &args[1]).await)
+        }
         _ => {
             eprintln!("usage: warmpod-chaos short|long|unguarded [SEED], where SEED is a whole number");
+            eprintln!("       warmpod-chaos upgrade FILE, where FILE is the last release's `warmpod`");
             return 2.into();
         }
     }

@@ -6,7 +6,7 @@ use warmpod_tests::pools::{merge, patient_probe, template};
 /// The callers' `maxDuration`. It is short so that pods which a lost database leaves behind end in the round.
 const MAX_DURATION: &str = "15s";
 
-/// The one that is switched off.
+/// The one that is switched off, and drained.
 pub const FRAIL_NODE: &str = "node-1";
 const STEADY_NODE: &str = "node-2";
 

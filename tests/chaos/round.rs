@@ -8,6 +8,7 @@ use warmpod_tests::{Stack, seconds};
 
 use crate::bed::Bed;
 use crate::pools::{self, REJECTED};
+use crate::record::Record;
 use crate::{check, crowd, faults, leftovers, observer, schedule, summary};
 
 /// Lets the callers get going again between steps.
@@ -47,6 +48,13 @@ pub const LONG: Round = Round {
     limit: seconds(1800),
 };
 
+/// Prints the summary, and fails the round if a promise was broken.
+pub fn judge(round: &str, record: &Record) {
+    let breaches = check::check(record);
+    print!("\n{round}: {}", summary::of(record, &breaches));
+    assert!(breaches.is_empty(), "a promise was broken");
+}
+
 impl Round {
     pub async fn run(&self, stack: &Stack, seed: u64) {
         println!("{} round, seed {seed}", self.name);
@@ -67,10 +75,7 @@ impl Round {
         })
         .await;
 
-        let record = bed.finish();
-        let breaches = check::check(&record);
-        print!("\n{} round, seed {seed}: {}", self.name, summary::of(&record, &breaches));
-        assert!(breaches.is_empty(), "a promise was broken");
+        judge(&format!("{} round, seed {seed}", self.name), &bed.finish());
         assert!(complete, "the round ran out of time before it had its faults and leases");
     }
 

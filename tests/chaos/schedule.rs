@@ -43,13 +43,28 @@ pub enum Kind {
     NodeOff,
     /// A leased pod is cut off for longer than `suspectGrace`.
     SilenceHolder,
+    /// `kubectl drain`, on a node with held pods.
+    Drain,
+    BreakTemplate,
+    Lose(Loss),
+}
+
+/// How the database goes back in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loss {
+    /// With the services stopped, as in the next two.
     Emptied,
+    /// `warmpod recover` follows the restore. It follows no other loss.
+    Recovered,
     Restored,
+    RestoredUnderServices,
+    /// A replica that has fallen behind is promoted under the services.
+    Promoted,
 }
 
 impl Kind {
     pub fn loses_data(self) -> bool {
-        matches!(self, Kind::Emptied | Kind::Restored)
+        matches!(self, Kind::Lose(_))
     }
 
     /// `None` stands for the pods.
@@ -57,8 +72,9 @@ impl Kind {
         match self {
             Kind::Kill(part) | Kind::Pause(part) | Kind::CutLink(part) | Kind::Outage(part) => Some(part),
             Kind::WipeJetStream => Some(Nats),
-            Kind::Emptied | Kind::Restored => Some(Postgres),
+            Kind::Lose(_) => Some(Postgres),
             Kind::CutPod | Kind::FreezePod | Kind::NodeOff | Kind::SilenceHolder => None,
+            Kind::Drain | Kind::BreakTemplate => None,
         }
     }
 }
@@ -79,8 +95,10 @@ fn brief_faults() -> Vec<Kind> {
 }
 
 fn lengthy_faults() -> Vec<Kind> {
-    let others = [Kind::NodeOff, Kind::SilenceHolder, Kind::Emptied, Kind::Restored];
-    PARTS.map(Kind::Outage).into_iter().chain(others).collect()
+    let others = [Kind::NodeOff, Kind::SilenceHolder, Kind::Drain, Kind::BreakTemplate];
+    let losses =
+        [Loss::Emptied, Loss::Recovered, Loss::Restored, Loss::RestoredUnderServices, Loss::Promoted];
+    PARTS.map(Kind::Outage).into_iter().chain(others).chain(losses.map(Kind::Lose)).collect()
 }
 
 /// Endless steps, whose blows fall together. Each cycle has every lengthy fault once, by itself, and every

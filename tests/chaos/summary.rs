@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::check::{Breach, PROMISES};
 use crate::record::Record;
-use crate::schedule::Kind;
+use crate::schedule::{Kind, Loss};
 
 const BREACHES_SHOWN: usize = 5;
 
@@ -50,7 +50,10 @@ fn family(kind: Kind) -> &'static str {
         Kind::CutPod | Kind::FreezePod | Kind::SilenceHolder => "pod silenced",
         Kind::Outage(_) => "whole part down",
         Kind::NodeOff => "node off",
-        Kind::Emptied => "database emptied",
-        Kind::Restored => "database restored",
+        Kind::Drain => "node drained",
+        Kind::BreakTemplate => "template broken",
+        Kind::Lose(Loss::Emptied) => "database emptied",
+        Kind::Lose(Loss::Promoted) => "lagging replica promoted",
+        Kind::Lose(_) => "database restored",
     }
 }

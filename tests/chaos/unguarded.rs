@@ -12,7 +12,7 @@ use crate::bed::Bed;
 use crate::caller::Caller;
 use crate::faults::drills;
 use crate::pools::{self, DRILL, Pool, REJECTED};
-use crate::schedule::{Kind, Part};
+use crate::schedule::{Kind, Loss, Part};
 use crate::{check, leftovers, observer};
 
 const TTL: Duration = seconds(600);
@@ -39,7 +39,7 @@ pub async fn run(stack: &Stack) {
         trial("a suspect is deleted under its holder", 4, bed(), hasty_eviction).await,
         trial("failures are forgotten at once", 5, bed(), no_back_off).await,
         trial("the outbox is never emptied", 6, bed().with_patience(BRIEFLY), stuck_outbox).await,
-        trial("a backup is restored without `recover`", 2, bed(), careless_restore).await,
+        trial("a restored backup passes for the same database", 2, bed(), careless_restore).await,
         trial("the view does not outlast the watchers", 7, bed(), fleeting_view).await,
     ];
     assert!(caught.iter().all(|caught| *caught), "the checker missed a breach");
@@ -135,6 +135,9 @@ async fn stuck_outbox(bed: &Bed<'_>) {
 }
 
 async fn careless_restore(bed: &Bed<'_>) {
+    bed.sql("CREATE OR REPLACE FUNCTION is_trusted() RETURNS boolean LANGUAGE sql RETURN true").await;
+    // They would label the pod, which tells of its lease too.
+    bed.kill("provisioner");
     let (caller, backup) = (Caller::patient(bed), bed.stack.back_up().await);
     let _first = caller.acquire(RESTORED, TTL).await;
     let restore = async {
@@ -142,7 +145,7 @@ async fn careless_restore(bed: &Bed<'_>) {
         observer::read_ledger(bed).await;
         bed.stack.restore(&backup).await;
     };
-    bed.inflict((Kind::Restored, None), restore, async {}, async |()| bed.start("").await).await;
+    bed.inflict((Kind::Lose(Loss::Restored), None), restore, async {}, async |()| bed.start("").await).await;
     let _second = caller.acquire(RESTORED, TTL).await;
 }
 

@@ -1,6 +1,6 @@
 use super::*;
 use crate::record::{At, Drill, Entry, Fault, PodLife, Sighting, Sign, Tenure};
-use crate::schedule::{Kind, Part};
+use crate::schedule::{Kind, Loss, Part};
 
 const NONE: [usize; 0] = [];
 
@@ -81,7 +81,7 @@ fn a_shared_pod_is_overbooked_only_by_leases_that_surely_overlap() {
 #[test]
 fn a_single_use_pod_serves_one_lease_even_across_a_restore() {
     let tenures = [tenure(0, 1, 2), tenure(30, 31, 32)].map(|tenure| Tenure { slots: None, ..tenure });
-    assert_eq!(broken(&record(&tenures, &[fault(Kind::Restored, None)])), [2]);
+    assert_eq!(broken(&record(&tenures, &[fault(Kind::Lose(Loss::Restored), None)])), [2]);
     assert_eq!(broken(&record(&tenures[..1], &[])), NONE);
 }
 
@@ -91,9 +91,12 @@ fn only_a_loss_of_the_database_excuses_a_lease_that_vanished_or_changed() {
     for sighting in [Sighting::NoLease, lease("other", "a"), lease("1-2-50", "b")] {
         let tenures = [seeing(25, sighting)];
         assert_eq!(broken(&record(&tenures, &[fault(Kind::Kill(Part::Postgres), None)])), [3]);
-        assert_eq!(broken(&record(&tenures, &[fault(Kind::Emptied, None)])), NONE);
+        assert_eq!(broken(&record(&tenures, &[fault(Kind::Lose(Loss::Emptied), None)])), NONE);
     }
-    assert_eq!(broken(&record(&[seeing(9, Sighting::NoLease)], &[fault(Kind::Emptied, None)])), [3]);
+    assert_eq!(
+        broken(&record(&[seeing(9, Sighting::NoLease)], &[fault(Kind::Lose(Loss::Emptied), None)])),
+        [3]
+    );
     assert_eq!(broken(&record(&[seeing(25, lease("1-2-50", "a"))], &[])), NONE);
 }
 

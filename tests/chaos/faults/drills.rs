@@ -73,7 +73,10 @@ pub async fn outage(bed: &Bed<'_>, part: Part) {
 async fn while_down(bed: &Bed<'_>, part: Part, tries: impl Future<Output = Signs>) -> (Fault, Signs) {
     let (what, name, nats) = ((Kind::Outage(part), None), part.name(), &bed.stack.nats);
     match part {
-        Part::Postgres => bed.inflict(what, Crash::of("postgres"), tries, Crash::end).await,
+        Part::Postgres => {
+            let postgres = bed.stack.postgres();
+            bed.inflict(what, postgres.crash(), tries, async |()| postgres.revive().await).await
+        }
         Part::ApiServer => bed.inflict(what, Crash::of("apiserver"), tries, Crash::end).await,
         Part::Nats => bed.inflict(what, async { nats.kill() }, tries, async |()| nats.start().await).await,
         _ => bed.inflict(what, async { bed.kill(&name) }, tries, async |()| bed.start(&name).await).await,

@@ -1,7 +1,9 @@
 //! Carries out the schedule.
 
+mod drain;
 pub mod drills;
-pub mod loss;
+mod loss;
+mod template;
 
 use std::net::SocketAddr;
 
@@ -15,7 +17,6 @@ use crate::pools::{FRAIL_NODE, WIDE};
 use crate::record::Sighting;
 use crate::schedule::{Blow, Kind, Part};
 
-const POSTGRES_PORT: u16 = 5432;
 const API_SERVER_PORT: u16 = 6443;
 
 /// Returns when the fault is over, and what it hit runs again.
@@ -25,7 +26,8 @@ pub async fn deal(bed: &Bed<'_>, blow: Blow) {
     let replica = |part: Part| bed.replicas(&part.name())[choice % 2];
     match kind {
         Kind::Kill(Part::Postgres) => {
-            bed.inflict(what, Crash::of("postgres"), pause, Crash::end).await;
+            let postgres = bed.stack.postgres();
+            bed.inflict(what, postgres.crash(), pause, async |()| postgres.revive().await).await;
         }
         Kind::Kill(part) => {
             let process = if part == Part::Nats { nats } else { replica(part) };
@@ -55,13 +57,15 @@ pub async fn deal(bed: &Bed<'_>, blow: Blow) {
             drills::outage(bed, part).await;
         }
         Kind::SilenceHolder => drills::silence_holder(bed).await,
-        Kind::Emptied | Kind::Restored => loss::lose_database(bed, kind).await,
+        Kind::Drain => drain::drain_node(bed).await,
+        Kind::BreakTemplate => template::break_template(bed).await,
+        Kind::Lose(loss) => loss::lose_database(bed, loss).await,
     }
 }
 
 fn port_of(bed: &Bed<'_>, part: Part, choice: usize) -> u16 {
     let url = match part {
-        Part::Postgres => return POSTGRES_PORT,
+        Part::Postgres => return bed.stack.postgres().link.address.port(),
         Part::ApiServer => return API_SERVER_PORT,
         Part::Nats => &bed.stack.nats_url,
         _ => &bed.stack.urls[choice % 2],
