@@ -1,6 +1,6 @@
 //! The operator's commands.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use warmpod_model::{Check, Probe};
@@ -59,17 +59,14 @@ pub async fn recover(args: &StoreArgs) -> anyhow::Result<()> {
     store.migrate().await?;
     let count = store.recover().await?;
     Ok(crate::output::print(&format!(
-        "pods taken out of use: {count}; each stays for its pool's maxDuration, as it may be held. Start the caches."
+        "pods taken out of use: {count}; each is kept for a holder that it may have, and then replaced"
     ))?)
 }
 
 pub async fn health(mut address: SocketAddr) -> anyhow::Result<()> {
     if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() {
-            Ipv4Addr::LOCALHOST.into()
-        } else {
-            Ipv6Addr::LOCALHOST.into()
-        });
+        // `[::]` serves IPv4 too, and may serve nothing else.
+        address.set_ip(Ipv4Addr::LOCALHOST.into());
     }
     let (check, timeout) =
         (Check::Http { path: "/readyz".into(), headers: Vec::new(), tls: false }, Duration::from_secs(3));

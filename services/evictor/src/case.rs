@@ -96,7 +96,10 @@ impl Evictor {
         let spec = self.store.pool(&pod.pool_uid).await?.and_then(|pool| pool.spec);
         let live = self.get(pod).await?;
         let probe = match live.as_ref().filter(|live| needs_probe(pod, live)) {
-            Some(live) => Some(warmpod_probe::probe_pod_at(pod, live.ip, &live.uid).await),
+            Some(live) => Some(
+                warmpod_probe::probe_pod_at(pod, live.ip, &live.uid, warmpod_probe::Urgency::Background)
+                    .await,
+            ),
             None => None,
         };
         let refused = matches!(&probe, Some(Err(silence)) if silence.refused);

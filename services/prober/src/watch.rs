@@ -94,7 +94,7 @@ impl Job for Prober {
         if now < due {
             return Some(due - now);
         }
-        let result = warmpod_probe::probe_pod(pod).await;
+        let result = warmpod_probe::probe_pod(pod, warmpod_probe::Urgency::Background).await;
         let result = result.map(|answer| answer.named).map_err(|silence| silence.message);
         let mut next = now + schedule::pause(pod, now - since);
         if let Some(fact) = schedule::news(pod, result, now - since) {

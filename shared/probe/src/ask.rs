@@ -8,18 +8,18 @@ use std::net::SocketAddr;
 use http::HeaderMap;
 use http::response::Parts;
 use tokio::net::TcpStream;
-use warmpod_model::Check;
+use warmpod_model::{Check, Probe};
 
 use self::redirect::Target;
-use crate::{Failure, UID_HEADER, grpc, http1, tls};
+use crate::{Failure, UID_HEADER, Urgency, grpc, http1, tls};
 
 /// As for the kubelet, the tenth redirect fails.
 const MOST_REQUESTS: usize = 10;
 
 /// The headers of a reply that passes.
-pub async fn ask(check: &Check, address: SocketAddr) -> Result<HeaderMap, Failure> {
-    match check {
-        Check::Tcp => tcp::check(address).await.map(|()| HeaderMap::new()),
+pub async fn ask(probe: &Probe, address: SocketAddr, urgency: Urgency) -> Result<HeaderMap, Failure> {
+    match &probe.check {
+        Check::Tcp => tcp::check(address, probe.timeout, urgency).await.map(|()| HeaderMap::new()),
         Check::Http { path, headers, tls } => {
             follow(Target { address, tls: *tls, path: path.clone(), headers: headers.clone() }).await
         }

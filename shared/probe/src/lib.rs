@@ -61,29 +61,47 @@ pub struct NoAnswer {
     pub refused: bool,
 }
 
+/// Who needs the verdict. A `tcpSocket` probe takes longer, and is surer, when no caller waits for it.
+#[derive(Clone, Copy, Debug)]
+pub enum Urgency {
+    CallerWaits,
+    Background,
+}
+
 /// Runs the probe that the pod was made with.
-pub async fn probe_pod(pod: &Pod) -> Result<Answer, NoAnswer> {
-    probe_pod_at(pod, pod.ip(), pod.uid().unwrap_or_default()).await
+pub async fn probe_pod(pod: &Pod, urgency: Urgency) -> Result<Answer, NoAnswer> {
+    probe_pod_at(pod, pod.ip(), pod.uid().unwrap_or_default(), urgency).await
 }
 
 /// The same, by a newer word on its address than its row's.
-pub async fn probe_pod_at(pod: &Pod, ip: Option<IpAddr>, uid: &str) -> Result<Answer, NoAnswer> {
+pub async fn probe_pod_at(
+    pod: &Pod,
+    ip: Option<IpAddr>,
+    uid: &str,
+    urgency: Urgency,
+) -> Result<Answer, NoAnswer> {
     let Some(host) = ip.and_then(|ip| pod.host(ip)) else {
         return Err(NoAnswer {
             message: "it has no address, or its Service has not been made".into(),
             refused: false,
         });
     };
-    run(&pod.probe, SocketAddr::new(host, pod.probe.port), uid, pod.names_itself).await
+    run(&pod.probe, SocketAddr::new(host, pod.probe.port), uid, pod.names_itself, urgency).await
 }
 
 pub async fn probe(probe: &Probe, address: SocketAddr, uid: &str) -> Result<(), String> {
-    run(probe, address, uid, false).await.map(drop).map_err(|silence| silence.message)
+    run(probe, address, uid, false, Urgency::CallerWaits).await.map(drop).map_err(|silence| silence.message)
 }
 
-async fn run(probe: &Probe, address: SocketAddr, uid: &str, must_name: bool) -> Result<Answer, NoAnswer> {
+async fn run(
+    probe: &Probe,
+    address: SocketAddr,
+    uid: &str,
+    must_name: bool,
+    urgency: Urgency,
+) -> Result<Answer, NoAnswer> {
     let began = Instant::now();
-    let result = tokio::time::timeout(probe.timeout, ask::ask(&probe.check, address)).await;
+    let result = tokio::time::timeout(probe.timeout, ask::ask(probe, address, urgency)).await;
     let result = result.unwrap_or(Err(Failure::Timeout(probe.timeout)));
     let result = result.and_then(|headers| identify(&headers, uid, must_name));
     DURATION.observe(began.elapsed().as_secs_f64());

@@ -11,9 +11,10 @@ async fn answers_over_ipv6(disable_ipv6: &str, wrapper: &[&str]) -> bool {
     command.args([&binary("warmpod"), "serve", "gateway", "--auth=none"]);
     let gateway = bed.spawn(command, 9090);
     logs(&gateway, r#""ready""#).await;
+    let network = format!("--net=/proc/{}/ns/net", gateway.id());
+    cluster::run("nsenter", &[&network, &binary("warmpod"), "health", "--admin-listen=[::]:9090"]);
     let answers = |host: &str, port: u16| {
-        let (network, url) =
-            (format!("--net=/proc/{}/ns/net", gateway.id()), format!("http://{host}:{port}/"));
+        let url = format!("http://{host}:{port}/");
         Command::new("nsenter").args([&network, "curl", "-sg", &url]).output().unwrap().status.success()
     };
     assert!(answers("127.0.0.1", 7080) && answers("127.0.0.1", 9090));

@@ -61,7 +61,7 @@ pub fn start(
     let span = tracing::info_span!("grant probe", pod = claim.candidate.pod.name);
     let probe = async move {
         let (pod, began) = (&claim.candidate.pod, Instant::now());
-        match warmpod_probe::probe_pod(pod).await {
+        match warmpod_probe::probe_pod(pod, warmpod_probe::Urgency::CallerWaits).await {
             Ok(answer) => {
                 pace.note_answer(pod.node().unwrap_or_default(), began.elapsed());
                 claim.named = answer.named;
