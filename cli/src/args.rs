@@ -59,7 +59,7 @@ pub enum Command {
     Crd,
     /// Bring the database's schema up to date, as the cache does when it starts
     Migrate(StoreArgs),
-    /// Make a database that was restored from a backup safe to use; stop the caches first
+    /// Set every pod on record aside, as the caches do by themselves when the database has gone back in time
     Recover(StoreArgs),
     /// Exit with 0 if the service in this container is ready
     Health {

@@ -73,7 +73,7 @@ spec:
                       message: a probe needs exactly one of httpGet, grpc and tcpSocket
                   properties:
                     httpGet:
-                      description: Passes on a status from 200 to 399. Redirects are not followed.
+                      description: Passes on a status from 200 to 399. Redirects on the same address are followed.
                       type: object
                       required: [port]
                       properties:

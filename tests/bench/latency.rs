@@ -92,7 +92,7 @@ pub async fn measure(stack: &Stack) -> bool {
     let background = background.iter().sum::<f64>() / background.len() as f64;
     figure("cores busy before a series, on average", format!("{background:.2}"));
     let met = comparisons.iter().fold(true, |met, comparison| comparison.report() & met);
-    if let Some(file) = &ARGS.plot {
+    if let Some(file) = ARGS.plot.as_ref().filter(|_| stack.urls[0].starts_with("http:")) {
         let panels = comparisons.each_ref().map(|it| (it.pace.name, [&it.floor, &it.acquire, &it.baseline]));
         let svg = plot::draw(["Floor: commit and probe", "Warm acquire", "Baseline: pod patch"], &panels);
         std::fs::write(file, svg).unwrap_or_else(|error| panic!("cannot write {}: {error}", file.display()));

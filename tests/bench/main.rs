@@ -40,6 +40,7 @@ const SETUP: Scenario = Scenario { log_level: "", ..Scenario::EXCLUSIVE };
 const PARTS: &[(&str, Benchmark)] = &[
     ("idle", || SETUP.run(idle::measure)),
     ("latency", || SETUP.run(latency::measure)),
+    ("latency-tls", || Scenario { tls: true, ..SETUP }.run(latency::measure)),
     ("cold", || SETUP.run(cold::measure)),
     ("sustained", || SETUP.run(sustained::measure)),
     ("shared", || SETUP.run(shared::measure)),

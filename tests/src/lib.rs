@@ -5,6 +5,7 @@
 
 mod accounts;
 mod adapters;
+mod certificates;
 pub mod claims;
 pub mod cluster;
 pub mod faults;
@@ -21,6 +22,7 @@ mod stack;
 
 use std::time::{Duration, Instant};
 
+pub use certificates::make_certificates;
 pub use kubernetes::Kubernetes;
 pub use process::{Process, binary, free_port};
 pub use python::{python, sandbox_image};

@@ -40,10 +40,15 @@ pub struct Replica {
 }
 
 impl Postgres {
-    pub(crate) async fn start(folder: &Path) -> Postgres {
+    /// With `tls`, it serves the folder's `server.crt`.
+    pub(crate) async fn start(folder: &Path, tls: bool) -> Postgres {
         let server = Server::new(folder);
         let flags = ["--username=warmpod", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"];
         server.fill("initdb", &flags).await;
+        if tls {
+            let script = r#"install -o postgres -m 600 "$0"/server.{crt,key} "$1"; echo ssl=on >>"$1/postgresql.conf""#;
+            run("bash", &["-ec", script, &folder.to_string_lossy(), &server.data.to_string_lossy()]);
+        }
         server.start().await;
         let link = Link::to(&server.address()).await;
         Postgres { link, folder: folder.into(), primary: Mutex::new(Arc::new(server)) }

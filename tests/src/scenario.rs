@@ -18,6 +18,8 @@ pub struct Scenario {
     pub cuttable_postgres: bool,
     /// In place of the cluster's, so that it can fail over.
     pub own_postgres: bool,
+    /// On the API, NATS and a Postgres of its own, as the chart has it. `Stack::client` alone can call the API.
+    pub tls: bool,
     pub log_level: &'static str,
 }
 
@@ -29,6 +31,7 @@ impl Scenario {
         exclusive: false,
         cuttable_postgres: false,
         own_postgres: false,
+        tls: false,
         log_level: "trace",
     };
     pub const REPLICATED: Scenario = Scenario { replicas: 2, ..Scenario::PLAIN };

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -10,7 +10,7 @@ use warmpod_client::{Client, Config, Reason, Token};
 use crate::faults::Link;
 use crate::postgres::Postgres;
 use crate::process::free_port;
-use crate::{Kubernetes, Process, Scenario, binary, cluster, eventually, seconds};
+use crate::{Kubernetes, Process, Scenario, binary, cluster, eventually, make_certificates, seconds};
 
 pub const SERVICES: [&str; 5] = ["cache", "watcher", "prober", "evictor", "provisioner"];
 const NATS_PASSWORD: &str = "nats@secret";
@@ -52,8 +52,9 @@ async fn administer(server_url: &str, statement: String) {
     sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut db).await.expect("the statement is valid");
 }
 
-fn connect(url: &str, namespace: &str, token: &str) -> Client {
+fn connect(url: &str, namespace: &str, token: &str, folder: &Path) -> Client {
     let mut config = Config::new(url, namespace);
+    config.ca_file = url.starts_with("https:").then(|| folder.join("ca.crt"));
     (config.token, config.retry_for) = (Some(Token::Value(token.into())), seconds(0));
     Client::new(config).expect("the URL is valid")
 }
@@ -67,12 +68,19 @@ impl Stack {
         std::fs::create_dir(&folder).expect("a folder can be made");
         let kubernetes = Kubernetes::connect(namespace.clone()).await;
         kubernetes.create("namespaces", json!({"metadata": {"name": namespace}})).await;
-        let own_postgres = if scenario.own_postgres { Some(Postgres::start(&folder).await) } else { None };
+        let tls = scenario.tls;
+        if tls {
+            make_certificates(&folder);
+        }
+        let [ca, certificate, key] = ["ca.crt", "server.crt", "server.key"].map(|name| folder.join(name));
+        let own_postgres =
+            if scenario.own_postgres || tls { Some(Postgres::start(&folder, tls).await) } else { None };
         let server_url = own_postgres.as_ref().map_or_else(cluster::postgres_url, Postgres::url);
         administer(&server_url, format!("CREATE DATABASE {}", database(&namespace))).await;
         let postgres_link =
             if scenario.cuttable_postgres { Some(Link::to("127.0.0.1:5432").await) } else { None };
-        let link = own_postgres.as_ref().map(|postgres| &postgres.link).or(postgres_link.as_ref());
+        let failover_link = own_postgres.as_ref().filter(|_| scenario.own_postgres).map(|it| &it.link);
+        let link = failover_link.or(postgres_link.as_ref());
         let postgres = link.map_or(server_url, |link| format!("postgres://warmpod@{}", link.address));
 
         let (port, monitor) = (free_port().to_string(), free_port());
@@ -87,6 +95,9 @@ impl Stack {
             "--jetstream",
         ]);
         nats.args(["--user", "warmpod", "--pass", NATS_PASSWORD, "--store_dir"]).arg(folder.join("nats"));
+        if tls {
+            nats.args(["--tls", "--tlscert"]).arg(&certificate).arg("--tlskey").arg(&key);
+        }
         let nats_url = format!("nats://warmpod:nats%40secret@127.0.0.1:{port}");
 
         let (mut services, mut urls) = (Vec::new(), Vec::new());
@@ -100,6 +111,13 @@ impl Stack {
                     .env("KUBECONFIG", &kubeconfig)
                     .env("NATS_URL", &nats_url)
                     .env("RUST_LOG", scenario.log_level);
+                if tls {
+                    command
+                        .env("NATS_CA_FILE", &ca)
+                        .env("PGSSLROOTCERT", &ca)
+                        .env("PGSSLMODE", "verify-full");
+                    command.env("WARMPOD_TLS_CERT_FILE", &certificate).env("WARMPOD_TLS_KEY_FILE", &key);
+                }
                 if service == "watcher" {
                     command.args(["--namespace", &namespace]);
                 } else {
@@ -108,14 +126,16 @@ impl Stack {
                 if service == "cache" {
                     let address = format!("127.0.0.1:{}", free_port());
                     command.args(["--listen", &address]).args(scenario.cache_flags);
-                    urls.push(format!("http://{address}"));
+                    urls.push(format!("{}://{address}", if tls { "https" } else { "http" }));
                 }
                 services.push(Process::new(format!("{service}-{replica}"), command, &folder, admin_port));
             }
         }
         let token = kubernetes.caller("admin", &["create", "list", "manage"], &[]).await;
-        let (client, nats) =
-            (connect(&urls[0], &namespace, &token), Process::new("nats".into(), nats, &folder, monitor));
+        let (client, nats) = (
+            connect(&urls[0], &namespace, &token, &folder),
+            Process::new("nats".into(), nats, &folder, monitor),
+        );
         let log_level = scenario.log_level;
         Stack {
             kubernetes,
@@ -168,7 +188,7 @@ impl Stack {
 
     /// It does not retry, so that a scenario sees every error.
     pub fn client_of(&self, replica: usize, token: &str) -> Client {
-        connect(&self.urls[replica % self.urls.len()], self.namespace(), token)
+        connect(&self.urls[replica % self.urls.len()], self.namespace(), token, &self.folder)
     }
 
     pub fn postgres(&self) -> &Postgres {

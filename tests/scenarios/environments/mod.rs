@@ -31,18 +31,9 @@ impl Bed {
         Bed(tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir().unwrap())
     }
 
-    /// With the roots `ca.crt` and `stranger.crt`. The first has signed `server.crt`, for 127.0.0.1, and `client.crt`.
     fn with_certificates() -> Bed {
-        let script = r#"
-            cd "$0"
-            new() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj "/CN=$1" \
-                -keyout "$1.key" -out "$1.crt" "${@:2}"; }
-            signed=(-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE)
-            new ca; new stranger; new client "${signed[@]}"
-            new server "${signed[@]}" -addext subjectAltName=IP:127.0.0.1
-            chmod a+r ./*"#;
         let bed = Bed::new();
-        cluster::run("bash", &["-ec", script, &bed.path("")]);
+        warmpod_tests::make_certificates(bed.0.path());
         bed
     }
 

@@ -1,0 +1,19 @@
+//! Certificates for the tests' servers and clients.
+
+use std::path::Path;
+
+use crate::cluster;
+
+/// Writes the roots `ca.crt` and `stranger.crt`. The first signs `server.crt`, for 127.0.0.1, and `client.crt`.
+/// Each has its `.key` beside it.
+pub fn make_certificates(folder: &Path) {
+    let script = r#"
+        cd "$0"
+        new() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj "/CN=$1" \
+            -keyout "$1.key" -out "$1.crt" "${@:2}"; }
+        signed=(-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE)
+        new ca; new stranger; new client "${signed[@]}"
+        new server "${signed[@]}" -addext subjectAltName=IP:127.0.0.1
+        chmod a+r ./*.crt ./*.key"#;
+    cluster::run("bash", &["-ec", script, &folder.to_string_lossy()]);
+}
