@@ -36,17 +36,32 @@ def run(bed):
     client.await_api()
     held = client.lease(POOL)
 
-    check_refusals(release)
+    check_refusals(release, client, held)
     check_upgrade(bed, release, client, held)
     check_servers_tls(release, release.authority())
     check_switch(bed, release, client, held)
+    with check("PostgreSQL's password, which the released chart kept in Helm's manifest, can be replaced"):
+        before = release.secrets()["warmpod-postgres"]
+        kubectl("-n", release.namespace, "delete", "secret", "warmpod-postgres")
+        release.helm("upgrade", "--reset-then-reuse-values")
+        assert release.secrets()["warmpod-postgres"] != before
 
 
-def check_refusals(release):
+def check_refusals(release, client, held):
     with check("under `helm template`, which cannot see the plain text, the hook refuses to switch to TLS unasked"):
         passed, log = release.sync_hooks(VALUES)
         assert not passed
         expect_in("set api.tls.enabled=false", log)
+
+    with check("applied with the rest of the chart, it refuses too: the old cache stays, and the servers can start"):
+        cache = release.helm("template", "--show-only=templates/deployments.yaml", values=VALUES)
+        kubectl("apply", "-l", "app.kubernetes.io/component=cache", "-f", "-", stdin=cache)
+        assert not release.sync_hooks(VALUES)[0]
+        made = {name for name in release.secrets() if name.endswith("-generated-tls")}
+        expect(made, {"warmpod-postgres-generated-tls", "warmpod-nats-generated-tls"})
+        expect(client.insist("renew", held["id"])["pod"], held["pod"])
+        kubectl("-n", release.namespace, "rollout", "undo", "deployment/warmpod-cache")
+        await_rollout(release, "cache")
 
     with check("an upgrade that would stop serving a pool in the release's namespace is refused, and changes nothing"):
         eventually("the finalizer", lambda: get("-n", release.namespace, "warmpool", POOL)["metadata"].get("finalizers"))

@@ -29,9 +29,12 @@ pub struct Prepare {
     /// The Secret with the certificate authority, and the ConfigMap with its certificate
     #[arg(long, value_name = "NAME")]
     authority: String,
-    /// A Secret with a certificate for these hosts
-    #[arg(long = "certificate", value_parser = listing, value_name = "SECRET=HOST,...")]
-    certificates: Vec<(String, Vec<String>)>,
+    /// A Secret with a bundled server's certificate for these hosts
+    #[arg(long = "server-certificate", value_parser = listing, value_name = "SECRET=HOST,...")]
+    server_certificates: Vec<(String, Vec<String>)>,
+    /// The same for the API or the gateway, made only if nothing is refused
+    #[arg(long = "listener-certificate", value_parser = listing, value_name = "SECRET=HOST,...")]
+    listener_certificates: Vec<(String, Vec<String>)>,
     /// A Secret with a password under each of these keys
     #[arg(long = "passwords", value_parser = listing, value_name = "SECRET=KEY,...")]
     passwords: Vec<(String, Vec<String>)>,
@@ -66,21 +69,24 @@ pub async fn run(hook: &Hook, namespaces: &[String]) -> anyhow::Result<()> {
     }
 }
 
+/// Some tools apply the hook with the rest of the chart, so a refusal stops nothing there. The bundled servers must
+/// then still start, and a listener that gets no certificate keeps its old pods, and with them its callers.
 async fn prepare(client: &kube::Client, args: &Prepare) -> anyhow::Result<()> {
+    for (secret, keys) in &args.passwords {
+        secrets::passwords(client, secret, keys).await?;
+    }
+    let authority = secrets::authority(client, &args.authority).await?;
+    for (secret, hosts) in &args.server_certificates {
+        secrets::certificate(client, secret, hosts, &authority).await?;
+    }
     for (deployment, value) in &args.expect_tls {
         checks::expect_tls(client, deployment, value).await?;
     }
     if args.expect_no_pools {
         checks::expect_no_pools(client).await?;
     }
-    for (secret, keys) in &args.passwords {
-        secrets::passwords(client, secret, keys).await?;
-    }
-    if !args.certificates.is_empty() {
-        let authority = secrets::authority(client, &args.authority).await?;
-        for (secret, hosts) in &args.certificates {
-            secrets::certificate(client, secret, hosts, &authority).await?;
-        }
+    for (secret, hosts) in &args.listener_certificates {
+        secrets::certificate(client, secret, hosts, &authority).await?;
     }
     Ok(())
 }

@@ -92,7 +92,9 @@ async fn update(
 /// Without the release's `instance` label, by which Argo CD would take the object for its own and prune it.
 fn metadata(name: &str) -> ObjectMeta {
     let labels = BTreeMap::from([("app.kubernetes.io/managed-by".into(), "warmpod".into())]);
-    ObjectMeta { name: Some(name.into()), labels: Some(labels), ..ObjectMeta::default() }
+    // Helm deletes an object that an earlier revision of the release had, even one that was made anew since.
+    let annotations = Some(BTreeMap::from([("helm.sh/resource-policy".into(), "keep".into())]));
+    ObjectMeta { name: Some(name.into()), labels: Some(labels), annotations, ..ObjectMeta::default() }
 }
 
 fn text(data: &Data, key: &str) -> Option<String> {

@@ -95,7 +95,7 @@ async fn successor(claims: &Claims, context: Option<&str>) -> anyhow::Result<(St
     let (name, request) = (&account.serviceaccount.name, claims.successor());
     let reply =
         kubernetes::call(accounts.create_token_request(name, &PostParams::default(), &request)).await?;
-    let token = reply.status.unwrap_or_default().token;
+    let token = reply.status.context("the API server sent no token")?.token;
     let is_same = |fresh: &Claims| {
         fresh.account.as_ref().is_some_and(|other| other.serviceaccount == account.serviceaccount)
     };

@@ -59,8 +59,9 @@ args:
   {{- range $link := list "api" "gateway" "postgres" "nats" }}
   {{- with include "warmpod.generatedTlsSecret" (list $ $link) }}
   {{- $secrets = append $secrets . }}
-  - {{ printf "--certificate=%s=%s" . (include "warmpod.tlsHosts" (list $ $link)) | quote }}
-  {{- if and (has $link (list "api" "gateway")) (not (get $.Values $link).tls.enabled) }}
+  {{- $listens := has $link (list "api" "gateway") }}
+  - {{ printf "--%s-certificate=%s=%s" (ternary "listener" "server" $listens) . (include "warmpod.tlsHosts" (list $ $link)) | quote }}
+  {{- if and $listens (not (get $.Values $link).tls.enabled) }}
   - --expect-tls={{ include "warmpod.listener" (list $ $link) }}={{ $link }}.tls.enabled
   {{- end }}
   {{- end }}
@@ -81,6 +82,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: {{ toJson $secrets }}, verbs: [get, update]}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $name }}-ca], verbs: [create, patch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [warmpod.dev], resources: [warmpools], verbs: [list]}
 {{- end }}
 
