@@ -45,7 +45,7 @@ impl Job for Upkeep {
                 let filled = self.fill(&object).await;
                 filled.and(self.report(&object).await)
             }
-            Kind::WarmPool => self.retire(&object).await,
+            Kind::WarmPool => self.keep_policy(&object).await.and(self.retire(&object).await),
             _ => self.judge(&object).await,
         };
         let (kind, namespace, name) = (key.kind.name(), &key.namespace, &key.name);
@@ -123,6 +123,14 @@ impl Upkeep {
 
     fn warm_pool_of(&self, pool: &Object) -> Option<Object> {
         self.0.mirror.get(Kind::WarmPool, pool.namespace(), &pool::name_for(pool))
+    }
+
+    async fn keep_policy(&self, warm_pool: &Object) -> Result<(), Fault> {
+        let policies = self.0.mirror.within(Kind::Policy, warm_pool.namespace());
+        match policies.iter().find_map(|policy| isolation::kept_for(policy, warm_pool)) {
+            Some(policy) => self.0.api.replace(Kind::Policy, &policy).await,
+            None => Ok(()),
+        }
     }
 
     /// Deletes a WarmPool that serves nobody any more. Its finalizer keeps the pods that are claimed.

@@ -56,7 +56,9 @@ pub fn chores(&Change { kind, ref object, is_new_spec }: &Change, mirror: &Mirro
             }
         }
         Kind::Policy => {
-            chores.extend(object.owner(Kind::Template).map(|(name, _)| tend(Kind::Template, name)))
+            chores.extend(object.owner(Kind::Template).map(|(name, _)| tend(Kind::Template, name)));
+            let warm_pools = if is_new_spec { mirror.within(Kind::WarmPool, namespace) } else { Vec::new() };
+            chores.extend(warm_pools.iter().map(|pool| tend(Kind::WarmPool, pool.name())));
         }
         Kind::Pod | Kind::Event => {}
     }

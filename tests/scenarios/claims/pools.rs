@@ -67,6 +67,30 @@ fn no_pod_starts_before_its_network_policy_and_the_policy_is_kept() {
 }
 
 #[test]
+fn a_claim_stays_isolated_when_its_template_is_deleted() {
+    Scenario::PLAIN.run(async |stack| {
+        let (_adapter, kubernetes) = (stack.claims_adapter().await, &stack.kubernetes);
+        let owners = async || {
+            let policy = kubernetes.get(&stack.agents(POLICY)).await.expect("the policy is there");
+            let owners = policy["metadata"]["ownerReferences"].as_array().unwrap().iter();
+            Vec::from_iter(owners.map(|owner| owner["kind"].as_str().unwrap().to_owned()))
+        };
+        stack.sandbox_template("p", json!({})).await;
+        stack.sandbox_pool("p", 0).await;
+        stack.claim("c", "p", json!({})).await;
+        stack.ready_claim("c").await;
+        eventually("the WarmPool keeps the policy", async || owners().await.len() == 2).await;
+
+        kubernetes.delete(&stack.agents("sandboxtemplates/p")).await;
+        kubernetes.delete(&stack.agents("sandboxwarmpools/p")).await;
+        eventually("the template no longer owns it", async || owners().await == ["WarmPool"]).await;
+        assert_claim_answers(&stack.ready_claim("c").await).await;
+        kubernetes.delete(&stack.agents("sandboxclaims/c")).await;
+        eventually("the policy is gone", async || !exists(stack, POLICY).await).await;
+    });
+}
+
+#[test]
 fn a_pool_scales_updates_and_goes_without_touching_claimed_pods() {
     Scenario::PLAIN.run(async |stack| {
         let (_adapter, kubernetes) = (stack.claims_adapter().await, &stack.kubernetes);

@@ -78,6 +78,24 @@ pub fn policy(template: &Object, settings: &Settings) -> Option<Object> {
     Some(policy.into())
 }
 
+/// The policy with the WarmPool among its owners, if it covers that pool's pods and lacks it. A WarmPool stays for as
+/// long as its claims do, so they stay isolated when their template is deleted.
+pub fn kept_for(policy: &Object, warm_pool: &Object) -> Option<Object> {
+    let label = warm_pool["spec"]["template"]["metadata"]["labels"].get(TEMPLATE_LABEL)?;
+    let mut owners = items(&policy["metadata"]["ownerReferences"]).to_vec();
+    if policy["spec"]["podSelector"]["matchLabels"][TEMPLATE_LABEL] != *label
+        || owners.iter().any(|owner| owner["uid"] == warm_pool.uid())
+    {
+        return None;
+    }
+    let mut owner = warm_pool.as_owner(Kind::WarmPool)[0].take();
+    owner["controller"] = false.into();
+    owners.push(owner);
+    let mut policy = Value::clone(policy);
+    policy["metadata"]["ownerReferences"] = owners.into();
+    Some(policy.into())
+}
+
 /// The rules as the API server stores them, so that they compare as equal.
 fn as_stored(rules: &Value) -> Vec<Value> {
     fn drop_empty_labels(value: &mut Value) {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use warmpod_model::Cause;
 
 use super::{INVALID, MANAGED_BY, MANAGER};
-use crate::object::{Kind, Object, has_fields, text};
+use crate::object::{Kind, Object, has_fields, items, text};
 
 pub fn manifest(kind: Kind, namespace: &str, name: &str, spec: Value) -> Value {
     json!({
@@ -15,8 +15,17 @@ pub fn manifest(kind: Kind, namespace: &str, name: &str, spec: Value) -> Value {
     })
 }
 
+/// A WarmPool's `lease.drainTimeout` is the user's, though the fields beside it are the adapter's.
+fn wanted_spec(actual: &Object, wanted: &Object) -> Value {
+    let mut spec = wanted["spec"].clone();
+    if let Some(lease) = spec.get_mut("lease") {
+        lease["drainTimeout"] = actual["spec"]["lease"]["drainTimeout"].clone();
+    }
+    spec
+}
+
 pub fn is_as_wanted(actual: &Object, wanted: &Object) -> bool {
-    has_fields(&actual["spec"], &wanted["spec"])
+    has_fields(&actual["spec"], &wanted_spec(actual, wanted))
         && ["labels", "annotations"]
             .iter()
             .all(|map| has_fields(&actual["metadata"][map], &wanted["metadata"][map]))
@@ -32,12 +41,14 @@ pub fn update(actual: &Object, wanted: &Object) -> Result<Object, Cause> {
         let (kind, name) = (text(&wanted["kind"]), wanted.name());
         return Err(Cause::new(INVALID, format!("a {kind} named {name} exists, and somebody else made it")));
     }
-    let mut object = with_spec(actual, &wanted["spec"]);
+    let mut object = with_spec(actual, &wanted_spec(actual, wanted));
     for map in ["labels", "annotations"] {
         overlay(&mut object["metadata"][map], &wanted["metadata"][map]);
     }
     if template(wanted).is_some() {
-        object["metadata"]["ownerReferences"] = wanted["metadata"]["ownerReferences"].clone();
+        let [old, new] = [actual, wanted].map(|it| items(&it["metadata"]["ownerReferences"]).iter());
+        let pools = old.filter(|owner| owner["kind"] == Kind::WarmPool.name());
+        object["metadata"]["ownerReferences"] = new.chain(pools).cloned().collect();
     }
     Ok(object.into())
 }

@@ -83,6 +83,21 @@ fn a_widened_policy_is_put_right_and_a_strangers_is_left_alone() {
 }
 
 #[test]
+fn a_warm_pools_drain_timeout_is_left_to_the_user() {
+    let wanted =
+        pools::standing_supply(&pool(json!({})), Some(&template(json!({}))), &settings()).unwrap().pool;
+    let mut stored = Value::clone(&wanted);
+    stored["spec"]["lease"]["drainTimeout"] = json!("8h");
+    assert!(managed::is_as_wanted(&stored.clone().into(), &wanted));
+    stored["spec"]["lease"]["ttl"] = json!("1s");
+    let mended = managed::update(&stored.into(), &wanted).unwrap();
+    assert_eq!(
+        (&mended["spec"]["lease"]["ttl"], &mended["spec"]["lease"]["drainTimeout"]),
+        (&json!("365d"), &json!("8h"))
+    );
+}
+
+#[test]
 fn a_warm_pools_name_fits_and_differs_between_namesakes() {
     let long = format!("{}.{}", "a".repeat(30), "b".repeat(200));
     let name = |uid: &str| pools::name_for(&json!({"metadata": {"name": long, "uid": uid}}).into());
