@@ -33,7 +33,15 @@ fn time_in_which_the_leases_were_locked_is_not_counted_against_them() {
         let (leases, mut db) = (short_leases(stack, 15).await, stack.database().await);
         // As CREATE INDEX does.
         db.execute("BEGIN; LOCK leases IN SHARE MODE").await.unwrap();
-        keep_renewing(stack, &leases, seconds(12)).await;
+        // An abandoned renewal must not wait on in Postgres, or they would use up its connections.
+        let waiting = "SELECT extract(epoch FROM now() - query_start)::float8 FROM pg_stat_activity
+                       WHERE datname = current_database() AND state = 'active' AND query LIKE 'UPDATE leases l SET ttl_ms%'";
+        let (mut waits, mut observer) = (Vec::<f64>::new(), stack.database().await);
+        let observe = throughout(seconds(12), async || {
+            waits.extend(sqlx::query_scalar::<_, f64>(waiting).fetch_all(&mut observer).await.unwrap());
+        });
+        tokio::join!(keep_renewing(stack, &leases, seconds(12)), observe);
+        assert!(!waits.is_empty() && waits.iter().all(|wait| *wait < 6.0), "{waits:?}");
         db.execute("COMMIT").await.unwrap();
         keep_renewing(stack, &leases[1..], seconds(4)).await;
         assert_active(stack, &leases[1..]).await;

@@ -17,9 +17,11 @@ use crate::{Error, Result};
 pub(crate) const DEADLINE: Duration = Duration::from_secs(8);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 /// The server ends a statement before the client gives up on it, and frees the locks of a paused client.
+/// It also ends a statement whose caller has given up, or each renewal that waits for a lock would leave a backend.
 /// The tables swing between empty and large, so a plan must not rely on their being small.
 /// Plans are kept, since planning a grant takes longer than running it.
 const SESSION: &str = "SET statement_timeout = '7s'; SET idle_in_transaction_session_timeout = '3s'; \
+                       SET client_connection_check_interval = '250ms'; \
                        SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan";
 
 #[derive(clap::Args)]
