@@ -12,7 +12,7 @@ info:
   license: {name: Apache-2.0, identifier: Apache-2.0}
 servers:
   - {url: /, description: The server of this document}
-  - {url: "http://warmpod.warmpod.svc:7070", description: The Helm chart's Service}
+  - {url: "https://warmpod.warmpod.svc:7070", description: The Helm chart's Service}
 security:
   - kubernetesToken: []
 

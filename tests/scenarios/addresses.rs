@@ -134,11 +134,14 @@ fn a_pod_takes_only_a_hook_that_was_signed_for_it_and_its_ttl_starts_afterwards(
             let reserved = until("a pod is reserved", async || stack.events("p", "Leased").await.pop()).await;
             tokio::time::sleep(seconds(4)).await;
             let pod = pods.iter().find(|pod| pod.name == reserved.pod).unwrap();
-            ask(&at(&pod.ip), Method::GET, "/lease", "").await.unwrap().1
+            let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs().cast_signed();
+            (now, ask(&at(&pod.ip), Method::GET, "/lease", "").await.unwrap().1)
         };
         let wish = patiently().ttl(seconds(1)).payload("secret");
-        let (lease, delivered) = tokio::join!(stack.client.acquire("p", wish), read_late);
-        assert_eq!(delivered, format!("{}\nsecret", lease.unwrap().id));
+        let (lease, (answered_at, delivered)) = tokio::join!(stack.client.acquire("p", wish), read_late);
+        let lease = lease.unwrap();
+        assert_eq!(delivered, format!("{}\nsecret", lease.id));
+        assert!(lease.expires_at.unwrap().seconds > answered_at, "{lease:?}");
         assert_eq!(stack.events("p", "Leased").await.len(), 1);
     });
 }

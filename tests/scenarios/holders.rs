@@ -21,23 +21,34 @@ async fn fill_shared(stack: &Stack) {
     stack.fill("p", json!({"max": 1, "sharing": {"slots": 20}})).await;
 }
 
-/// A process that holds a lease, and whose first line on standard error is `holding ID`.
+/// A process that holds a lease, and that says `holding ID` on standard error.
 struct Holder {
     child: Child,
     errors: Lines<BufReader<ChildStderr>>,
     id: String,
+    /// What it said before that.
+    earlier: Vec<String>,
 }
 
 impl Holder {
     async fn start(command: &mut Command) -> Holder {
         let mut child = command.stderr(Stdio::piped()).kill_on_drop(true).spawn().unwrap();
         let mut errors = lines(child.stderr.take());
-        let id = read_until(&mut errors, "holding ").await.replace("holding ", "");
-        Holder { child, errors, id }
+        let mut earlier = Vec::new();
+        loop {
+            let line = read_until(&mut errors, "").await;
+            match line.strip_prefix("holding ") {
+                Some(id) => return Holder { child, errors, id: id.into(), earlier },
+                None => earlier.push(line),
+            }
+        }
     }
 
     async fn says(&mut self, part: &str) -> String {
-        read_until(&mut self.errors, part).await
+        match self.earlier.iter().position(|line| line.contains(part)) {
+            Some(index) => self.earlier.remove(index),
+            None => read_until(&mut self.errors, part).await,
+        }
     }
 
     async fn exit_code(&mut self) -> Option<i32> {

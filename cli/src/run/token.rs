@@ -6,7 +6,7 @@ use anyhow::Context;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
 use kube::api::PostParams;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::Kubeconfig;
 use tokio::time::sleep;
 use warmpod_client::{Client, Lease, Token};
 use warmpod_runtime::{describe, kubernetes};
@@ -21,12 +21,13 @@ const BETWEEN_REQUESTS: Duration = Duration::from_secs(10);
 pub async fn keep_fresh(client: Client, lease: Lease) {
     let Some(source) = client.token() else { return };
     // The user may switch to another context while the command runs.
-    let context = current_context();
+    let context = Kubeconfig::read().ok().and_then(|kubeconfig| kubeconfig.current_context);
     let is_in_file = matches!(source, Token::File(_));
     loop {
         let given = source.read().ok();
         let rewritten = async {
-            while source.read().ok() == given {
+            // A command that failed to write a new token leaves the file empty.
+            while !source.read().is_ok_and(|token| !token.is_empty() && Some(&token) != given.as_ref()) {
                 sleep(LOOK_EVERY).await;
             }
         };
@@ -105,14 +106,10 @@ async fn successor(claims: &Claims, context: Option<&str>) -> anyhow::Result<(St
     Ok((token, fresh))
 }
 
-fn current_context() -> Option<String> {
-    Kubeconfig::read().ok()?.current_context
-}
-
 /// Anew for each request, since the user may have logged in again.
 async fn connect(context: Option<&str>) -> anyhow::Result<kube::Client> {
-    let left_behind = context.filter(|context| current_context().as_deref() != Some(*context));
-    let Some(context) = left_behind else { return kubernetes::client().await };
-    let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
-    Ok(kube::Client::try_from(kube::Config::from_kubeconfig(&options).await?)?)
+    match context {
+        Some(context) => kubernetes::client_in(context).await,
+        None => kubernetes::client().await,
+    }
 }

@@ -17,6 +17,7 @@ from bed import PATIENCE, kubectl, setting, until
 from relay import Cut
 
 import warmpod
+from warmpod._expiry import Expiry
 
 # Sets a lease's birth well apart from an acquire's start, which the client compares by a round trip's timing.
 APART = 3
@@ -99,6 +100,17 @@ def test_a_lease_whose_renewals_are_refused_is_lost_when_it_expires(client, rela
     assert (caught.value.lease.state, caught.value.lease.reason) == ("LOST", "RenewalRefused")
     assert "UNAUTHENTICATED" in str(caught.value)
     until("the server agrees", lambda: client.get(pod.lease.id).state == "EXPIRED")
+
+
+def test_a_refusal_after_an_outage_leaves_the_lease_the_ttl_that_the_server_gives(client):
+    with client.lease("shared", ttl=15) as pod:
+        lease = pod.lease
+    for refused_at, lost_at in ((6, 15), (40, 55)):
+        expiry = Expiry(lease, 0)
+        expiry.failed(lease, warmpod.Unreachable("away"), 5)
+        expiry.failed(lease, warmpod.Unauthenticated("no"), refused_at)
+        assert expiry.loss(lease, lost_at - 0.1) is None
+        assert expiry.loss(lease, lost_at + 0.1).reason == "RenewalRefused"
 
 
 def test_a_holder_is_warned_before_its_token_expires(client, relay, tmp_path, caplog):

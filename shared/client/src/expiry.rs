@@ -10,12 +10,19 @@ use warmpod_api::v1::lease::State;
 
 use crate::{Error, Hold, Lease};
 
+/// After an outage of this long, the server gives every lease one whole ttl.
+const OUTAGE: Duration = Duration::from_secs(3);
+
 pub struct Expiry {
     lease: Lease,
     /// One moment on this machine's clock and on the server's, since the two need not agree.
     clocks: (Instant, Duration),
     /// Why the renewals fail, if they do. A refusal stays until one succeeds.
     failure: Option<Error>,
+    /// The first failure since the last success.
+    failing_since: Option<Instant>,
+    /// On the server's clock: until when the outage before a refusal may have put the expiry off.
+    put_off_until: Duration,
 }
 
 pub fn ttl(lease: &Lease) -> Duration {
@@ -29,23 +36,29 @@ fn since_epoch(time: Option<Timestamp>) -> Duration {
 
 /// The server's time at the grant or the last renewal, unless `maxDuration` cut that short.
 fn renewed_at(lease: &Lease) -> Duration {
-    since_epoch(lease.expires_at).saturating_sub(ttl(lease))
+    since_epoch(lease.expires_at).saturating_sub(ttl(lease)).max(since_epoch(lease.created_at))
 }
 
 impl Expiry {
     pub fn new(lease: Lease, now: Instant) -> Expiry {
-        Expiry { clocks: (now, renewed_at(&lease)), lease, failure: None }
+        let clocks = (now, renewed_at(&lease));
+        Expiry { clocks, lease, failure: None, failing_since: None, put_off_until: Duration::ZERO }
     }
 
     pub fn renewed(&mut self, lease: &Lease, now: Instant) {
         if lease.expires_at != lease.max_expires_at {
             self.clocks = (now, renewed_at(lease));
         }
-        (self.lease, self.failure) = (lease.clone(), None);
+        (self.lease, self.failure, self.failing_since) = (lease.clone(), None, None);
     }
 
-    pub fn failed(&mut self, error: &Error) {
-        if Hold::is_refusal(error) || !self.failure.as_ref().is_some_and(Hold::is_refusal) {
+    pub fn failed(&mut self, error: &Error, now: Instant) {
+        let was_refused = self.failure.as_ref().is_some_and(Hold::is_refusal);
+        let failing_for = now - *self.failing_since.get_or_insert(now);
+        if Hold::is_refusal(error) && !was_refused && failing_for >= OUTAGE {
+            self.put_off_until = self.clocks.1 + (now - self.clocks.0) + ttl(&self.lease);
+        }
+        if Hold::is_refusal(error) || !was_refused {
             self.failure = Some(error.clone());
         }
     }
@@ -58,12 +71,16 @@ impl Expiry {
     /// When the lease is over unless a renewal succeeds first, and what the holder is then told.
     pub fn loss(&self) -> Option<(Instant, Lease)> {
         let error = self.failure.as_ref()?;
+        let last = since_epoch(self.lease.max_expires_at);
         let (end, reason, what) = if Hold::is_refusal(error) {
-            (self.lease.expires_at, "RenewalRefused", "its renewals were refused until it expired")
+            let end = since_epoch(self.lease.expires_at).max(self.put_off_until).min(last);
+            (end, "RenewalRefused", "its renewals were refused until it expired")
         } else {
-            (self.lease.max_expires_at, "MaxDuration", "it reached its maxDuration while renewals failed")
+            (last, "MaxDuration", "it reached its maxDuration while renewals failed")
         };
-        let at = self.clocks.0.checked_add(since_epoch(end).saturating_sub(self.clocks.1))?;
+        let at = self.clocks.0.checked_add(end.saturating_sub(self.clocks.1))?;
+        let end =
+            Some(Timestamp { seconds: end.as_secs().cast_signed(), nanos: end.subsec_nanos().cast_signed() });
         let (state, reason, message) = (State::Lost.into(), reason.into(), format!("{what}: {error}"));
         Some((at, Lease { state, reason, message, ended_at: end, ..self.lease.clone() }))
     }
@@ -90,8 +107,8 @@ mod tests {
         for reason in [Reason::Unauthenticated, Reason::Forbidden, Reason::InvalidArgument] {
             let start = Instant::now();
             let mut expiry = Expiry::new(lease(1015), start);
-            expiry.failed(&reason.because("no"));
-            expiry.failed(&Reason::Unreachable.because("away"));
+            expiry.failed(&reason.because("no"), start);
+            expiry.failed(&Reason::Unreachable.because("away"), start);
             assert_eq!(loss(&expiry, start), Some((15, "RenewalRefused".into())));
             expiry.renewed(&lease(1025), start + Duration::from_secs(10));
             assert_eq!(loss(&expiry, start), None);
@@ -105,20 +122,40 @@ mod tests {
         {
             let start = Instant::now();
             let mut expiry = Expiry::new(lease(1015), start);
-            expiry.failed(&reason.because("away"));
+            expiry.failed(&reason.because("away"), start);
             assert_eq!(loss(&expiry, start), Some((100, "MaxDuration".into())));
         }
+    }
+
+    #[test]
+    fn a_refusal_after_an_outage_leaves_the_whole_ttl_that_the_server_then_gives() {
+        for (refused_at, lost_at) in [(6, 15), (40, 55), (90, 100)] {
+            let (start, seconds) = (Instant::now(), Duration::from_secs);
+            let mut expiry = Expiry::new(lease(1015), start);
+            expiry.failed(&Reason::Unreachable.because("away"), start + seconds(5));
+            expiry.failed(&Reason::Unauthenticated.because("no"), start + seconds(refused_at));
+            expiry.failed(&Reason::Unauthenticated.because("no"), start + seconds(refused_at + 5));
+            assert_eq!(loss(&expiry, start), Some((lost_at, "RenewalRefused".into())));
+        }
+    }
+
+    #[test]
+    fn a_lease_that_is_shorter_than_its_ttl_is_timed_from_its_grant() {
+        let (start, created_at) = (Instant::now(), Some(Timestamp { seconds: 1095, nanos: 0 }));
+        let mut expiry = Expiry::new(Lease { created_at, ..lease(1100) }, start);
+        expiry.failed(&Reason::Unreachable.because("away"), start);
+        assert_eq!(loss(&expiry, start), Some((5, "MaxDuration".into())));
     }
 
     #[test]
     fn the_expiry_follows_the_renewals_of_others_and_one_that_was_cut_short() {
         let start = Instant::now();
         let mut expiry = Expiry::new(lease(1015), start);
-        expiry.failed(&Reason::Forbidden.because("no"));
+        expiry.failed(&Reason::Forbidden.because("no"), start);
         expiry.saw(&lease(1040));
         assert_eq!(loss(&expiry, start), Some((40, "RenewalRefused".into())));
         expiry.renewed(&lease(1100), start + Duration::from_secs(95));
-        expiry.failed(&Reason::Forbidden.because("no"));
+        expiry.failed(&Reason::Forbidden.because("no"), start);
         assert_eq!(loss(&expiry, start), Some((100, "RenewalRefused".into())));
     }
 }

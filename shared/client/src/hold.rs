@@ -103,7 +103,7 @@ async fn renew(client: &Client, mut lease: Lease, expiry: &watch::Sender<Expiry>
         };
         expiry.send_modify(|expiry| match &update {
             Ok(lease) => expiry.renewed(lease, Instant::now()),
-            Err(error) => expiry.failed(error),
+            Err(error) => expiry.failed(error, Instant::now()),
         });
         lease = update.clone().unwrap_or(lease);
         pause = if update.is_ok() { ttl(&lease) / 3 } else { AFTER_FAILURE.min(ttl(&lease) / 15) };

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use kube::config::KubeConfigOptions;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
@@ -47,13 +48,23 @@ impl From<kube::Error> for Error {
 
 /// From KUBECONFIG or the pod's service account. It connects only when first used.
 pub async fn client() -> anyhow::Result<kube::Client> {
-    let mut config =
+    let config =
         kube::Config::infer().await.context("no Kubernetes to talk to: set KUBECONFIG, or run in a pod")?;
+    client_with(config, None)
+}
+
+/// The same for one of the kubeconfig's contexts, whichever is current.
+pub async fn client_in(context: &str) -> anyhow::Result<kube::Client> {
+    let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
+    client_with(kube::Config::from_kubeconfig(&options).await?, Some(context))
+}
+
+fn client_with(mut config: kube::Config, context: Option<&str>) -> anyhow::Result<kube::Client> {
     // The callers retry, at their own pace and with fresh state.
     config.default_retry = false;
     config.connect_timeout = Some(DEADLINE);
     config.proxy_url = None;
-    match crate::proxy::configured(&config.cluster_url) {
+    match crate::proxy::configured(&config.cluster_url, context) {
         Some(proxy) => crate::proxy::client(&config, &proxy),
         None => Ok(kube::Client::try_from(config)?),
     }

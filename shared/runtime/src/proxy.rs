@@ -14,10 +14,11 @@ use kube::client::ConfigExt;
 use kube::config::Kubeconfig;
 use tower::{BoxError, Service, ServiceBuilder};
 
-/// The proxy for the kubeconfig's server. A pod without a kubeconfig uses none.
-pub fn configured(server: &Uri) -> Option<String> {
+/// The proxy for the server of this context, or of the current one. A pod without a kubeconfig uses none.
+pub fn configured(server: &Uri, context: Option<&str>) -> Option<String> {
     let file = Kubeconfig::read().ok()?;
-    let context = file.contexts.into_iter().find(|it| Some(&it.name) == file.current_context.as_ref())?;
+    let wanted = context.or(file.current_context.as_deref())?;
+    let context = file.contexts.into_iter().find(|it| it.name == wanted)?;
     let name = context.context?.cluster;
     let cluster = file.clusters.into_iter().find(|it| it.name == name)?.cluster?;
     let stated = cluster.proxy_url.filter(|url| !url.is_empty());

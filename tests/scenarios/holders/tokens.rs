@@ -66,6 +66,8 @@ fn run_outlives_its_token_by_the_kubeconfig_or_a_rewritten_file_and_else_warns_i
         assert_says(&warning, &format!("renew {} --ttl", doomed.id));
         std::fs::write(&rewritten_file, &fresh).unwrap();
         until_refused(stack, &old).await;
+        // As a `kubectl create token >FILE` that fails leaves it.
+        std::fs::write(&left_file, "").unwrap();
         assert_kept(&stack.client, &Vec::from_iter(holders.iter().map(|holder| holder.id.as_str()))).await;
         doomed.says("the command was stopped").await;
         assert_eq!(doomed.exit_code().await, Some(125));

@@ -7,13 +7,20 @@ refuses is no outage: the lease will expire, and the same refusal keeps the hold
 from __future__ import annotations
 
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from .errors import Forbidden, InvalidArgument, Unauthenticated, WarmpodError
 from .models import Lease, LeaseState
 
 # InvalidArgument is for a token file that cannot be read.
 REFUSALS = (Unauthenticated, Forbidden, InvalidArgument)
+# After an outage of this many seconds, the server gives every lease one whole ttl.
+OUTAGE = 3.0
+
+
+def _renewed_at(lease: Lease) -> datetime:
+    """The server's time at the grant or the last renewal, unless maxDuration cut that short."""
+    return max(lease.expires_at - lease.ttl, lease.created_at)
 
 
 class Expiry:
@@ -21,17 +28,26 @@ class Expiry:
 
     def __init__(self, lease: Lease, now: float) -> None:
         # One moment on this machine's clock and on the server's, since the two need not agree.
-        self._clocks = (now, lease.expires_at - lease.ttl)
+        self._clocks = (now, _renewed_at(lease))
         self._failure: WarmpodError | None = None
+        self._failing_since = now
+        # On the server's clock: until when the outage before a refusal may have put the expiry off.
+        self._put_off_until = lease.created_at
 
     def renewed(self, lease: Lease, now: float) -> None:
         if lease.expires_at < lease.max_expires_at:
-            self._clocks = (now, lease.expires_at - lease.ttl)
+            self._clocks = (now, _renewed_at(lease))
         self._failure = None
 
-    def failed(self, error: WarmpodError) -> None:
+    def failed(self, lease: Lease, error: WarmpodError, now: float) -> None:
         """A refusal stays until a renewal succeeds."""
-        if isinstance(error, REFUSALS) or not isinstance(self._failure, REFUSALS):
+        if self._failure is None:
+            self._failing_since = now
+        was_refused = isinstance(self._failure, REFUSALS)
+        if isinstance(error, REFUSALS) and not was_refused and now - self._failing_since >= OUTAGE:
+            here, there = self._clocks
+            self._put_off_until = there + timedelta(seconds=now - here) + lease.ttl
+        if isinstance(error, REFUSALS) or not was_refused:
             self._failure = error
 
     def on_this_clock(self, moment: datetime) -> float:
@@ -41,7 +57,8 @@ class Expiry:
     def loss(self, lease: Lease, now: float) -> Lease | None:
         """The lease as lost, if it must be over by now."""
         if isinstance(self._failure, REFUSALS):
-            end, reason, what = lease.expires_at, "RenewalRefused", "its renewals were refused until it expired"
+            end = min(max(lease.expires_at, self._put_off_until), lease.max_expires_at)
+            reason, what = "RenewalRefused", "its renewals were refused until it expired"
         else:
             end, reason, what = lease.max_expires_at, "MaxDuration", "it reached its maxDuration while renewals failed"
         if self._failure is None or now < self.on_this_clock(end):

@@ -100,7 +100,7 @@ class Keeper:
                 self.renewal_error, pause = None, self._third()
                 self._warn_of_aging_token()
             except WarmpodError as error:
-                self._expiry.failed(error)
+                self._expiry.failed(self.lease, error, time.monotonic())
                 if self.renewal_error is None or self.renewal_error.reason != error.reason:
                     log.warning("cannot renew lease %s, and will keep trying: %s", self.lease.id, error)
                 self.renewal_error, pause = error, min(AFTER_FAILURE, self._third() / 5)
