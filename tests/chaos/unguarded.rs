@@ -32,6 +32,10 @@ pub async fn run(stack: &Stack) {
     };
     join_all([BLIND, RACED, SUSPECTED, RESTORED, DRILL].map(|pool| stack.fill(pool.name, spec(pool)))).await;
     let bed = || Bed::new(stack);
+    // Nothing notices a lost lease from here on. A recovery in one trial would set the next one's pods aside.
+    let same_run = "CREATE OR REPLACE FUNCTION server_run() RETURNS text LANGUAGE sql STABLE RETURN 'always';
+                    UPDATE continuity SET run = 'always', forgiven_before = now() + interval '1 day'";
+    bed().sql(same_run).await;
     let caught = [
         trial("the probe only opens a port", 1, bed(), blind_probe).await,
         trial("the unique index on slots is dropped", 2, bed(), no_slot_index).await,
@@ -135,7 +139,6 @@ async fn stuck_outbox(bed: &Bed<'_>) {
 }
 
 async fn careless_restore(bed: &Bed<'_>) {
-    bed.sql("CREATE OR REPLACE FUNCTION is_trusted() RETURNS boolean LANGUAGE sql RETURN true").await;
     // They would label the pod, which tells of its lease too.
     bed.kill("provisioner");
     let (caller, backup) = (Caller::patient(bed), bed.stack.back_up().await);
