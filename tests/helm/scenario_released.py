@@ -1,10 +1,11 @@
 """An upgrade from the released chart, whose callers use plain text, and the switch to TLS after it."""
 
+import shutil
 import subprocess
 
 import images
 from client import Client
-from commands import REPO, attempt, eventually, expect, expect_in, get, kubectl, names, output
+from commands import CHART, REPO, attempt, eventually, expect, expect_in, get, kubectl, names, output
 from links import check_servers_tls, expect_no_plain_text
 from release import SERVICES, SMALL, Release
 from report import check
@@ -19,7 +20,10 @@ def released_chart(bed):
     archive = bed.folder / "released.tar"
     output("git", "-C", REPO, "archive", "-o", archive, RELEASED, "deploy/helm")
     output("tar", "-xf", archive, "-C", bed.folder)
-    return bed.folder / "deploy/helm/warmpod"
+    chart = bed.folder / "deploy/helm/warmpod"
+    # Its image holds today's binary, which needs today's rights.
+    shutil.copytree(CHART / "files/rights", chart / "files/rights", dirs_exist_ok=True)
+    return chart
 
 
 def run(bed):
