@@ -47,6 +47,48 @@ fn a_nats_server_that_lost_its_storage_only_delays_things() {
 }
 
 #[test]
+fn consumers_that_a_crash_of_nats_left_ahead_of_their_streams_start_anew() {
+    const STREAMS: [&str; 2] = ["WARMPOD_FACTS", "WARMPOD_CHANGES"];
+    const LONG_AGO: u64 = 1_000_000;
+    Scenario::PLAIN.run(async |stack| {
+        let consumers = [(STREAMS[0], "cache"), (STREAMS[1], "evictor"), (STREAMS[1], "provisioner")];
+        let positions = async || {
+            let (jetstream, mut all) = (stack.jetstream().await, Vec::new());
+            for (stream, name) in consumers {
+                let info = jetstream.get_stream(stream).await.ok()?.consumer_info(name).await.ok()?;
+                all.push(info.delivered.stream_sequence);
+            }
+            Some(all)
+        };
+        // As if they had run for months.
+        for name in STREAMS {
+            stack.jetstream().await.get_stream(name).await.unwrap().purge().sequence(LONG_AGO).await.unwrap();
+        }
+        stack.fill("p", json!({})).await;
+        eventually("all have caught up", async || {
+            positions().await.unwrap().iter().all(|at| *at >= LONG_AGO)
+        })
+        .await;
+
+        // A crash can lose the files that hold a stream's sequence.
+        stack.nats.signal(Signal::SIGINT);
+        eventually("NATS has stopped", async || stack.nats.read_log().contains("Server Exiting")).await;
+        stack.nats.kill();
+        for name in STREAMS {
+            std::fs::remove_dir_all(stack.folder.join(format!("nats/jetstream/$G/streams/{name}/msgs")))
+                .unwrap();
+        }
+        stack.nats.start().await;
+        stack.fill("new", json!({})).await;
+        eventually("all start anew", async || {
+            positions().await.is_some_and(|all| all.iter().all(|at| *at < LONG_AGO))
+        })
+        .await;
+        assert_says(&stack.service("cache").read_log(), "its stream has gone back");
+    });
+}
+
+#[test]
 fn without_postgres_calls_fail_and_afterwards_holders_get_a_whole_ttl() {
     Scenario { cuttable_postgres: true, ..Scenario::PLAIN }.run(async |stack| {
         stack.fill("p", json!({"warm": 2, "max": 2})).await;

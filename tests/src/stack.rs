@@ -207,13 +207,16 @@ impl Stack {
         PgConnection::connect(&self.database_url()).await.expect("Postgres is up")
     }
 
-    /// Puts a message on the bus, as a service would.
-    pub async fn publish(&self, subject: &'static str, message: Vec<u8>) {
+    pub async fn jetstream(&self) -> async_nats::jetstream::Context {
         let options =
             async_nats::ConnectOptions::with_user_and_password("warmpod".into(), NATS_PASSWORD.into());
-        let jetstream =
-            async_nats::jetstream::new(options.connect(&self.nats_url).await.expect("NATS is up"));
-        jetstream
+        async_nats::jetstream::new(options.connect(&self.nats_url).await.expect("NATS is up"))
+    }
+
+    /// Puts a message on the bus, as a service would.
+    pub async fn publish(&self, subject: &'static str, message: Vec<u8>) {
+        self.jetstream()
+            .await
             .publish(subject, message.into())
             .await
             .expect("NATS takes it")

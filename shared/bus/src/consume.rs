@@ -19,6 +19,8 @@ use crate::{Bus, Error, News};
 const BATCH: usize = 64;
 /// What a dead or paused replica had taken goes to another after this.
 const ACK_WAIT: Duration = Duration::from_secs(5);
+/// A consumer that has been given nothing for this long is checked.
+const QUIET: Duration = Duration::from_secs(5);
 
 static MALFORMED: LazyLock<Counter> = LazyLock::new(|| {
     metrics::register("bus_malformed", "Messages that were set aside as unusable", Counter::default())
@@ -105,7 +107,12 @@ impl<M: OnSubject> Consumer<M> {
             Some(messages) => messages,
             None => self.subscribe().await?,
         };
-        let chunk = messages.next().await.ok_or(Error("the subscription ended".into()))?;
+        let chunk = loop {
+            match tokio::time::timeout(QUIET, messages.next()).await {
+                Ok(chunk) => break chunk.ok_or(Error("the subscription ended".into()))?,
+                Err(_) => self.discard_if_ahead().await?,
+            }
+        };
         let raw: Vec<_> = chunk.into_iter().collect::<Result<_, _>>().map_err(Error::of)?;
         self.messages = Some(messages);
         for info in raw.iter().filter_map(|message| message.info().ok()) {
@@ -113,6 +120,20 @@ impl<M: OnSubject> Consumer<M> {
             PENDING.set(info.pending as f64);
         }
         Ok(raw)
+    }
+
+    /// A server that crashed can start a stream's sequence again and keep its consumer's. The consumer would then get
+    /// nothing until as many messages had been sent as ever before.
+    async fn discard_if_ahead(&self) -> Result<(), Error> {
+        let stream = self.bus.jetstream.get_stream_no_info(M::STREAM.name).await.map_err(Error::of)?;
+        // In this order, so that a message that comes between the two does not look like that.
+        let delivered = stream.consumer_info(self.name).await.map_err(Error::of)?.delivered.stream_sequence;
+        let last = stream.get_info().await.map_err(Error::of)?.state.last_sequence;
+        if delivered <= last {
+            return Ok(());
+        }
+        stream.delete_consumer(self.name).await.map_err(Error::of)?;
+        Err(Error(format!("its stream has gone back from message {delivered} to {last}, so it starts anew")))
     }
 
     async fn subscribe(&self) -> Result<ReadyChunks<pull::Stream>, Error> {
