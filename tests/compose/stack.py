@@ -31,6 +31,16 @@ def up(*arguments: str, env: Mapping[str, str] | None = None) -> None:
     compose("up", "--detach", "--wait", "--wait-timeout", "360", *arguments, env=env)
 
 
+def down() -> None:
+    try:
+        compose("down")
+    except AssertionError as failure:
+        # Docker can miscount a network's endpoints, and then keeps it until the engine restarts.
+        if "has active endpoints" not in str(failure):
+            raise
+    assert not containers()
+
+
 def containers() -> list[Any]:
     return [json.loads(line) for line in compose("ps", "--all", "--format", "json").splitlines()]
 

@@ -14,6 +14,7 @@ from stack import (
     containers,
     create_pool,
     curl,
+    down,
     eventually,
     get,
     inside,
@@ -100,7 +101,8 @@ def test_a_lease_survives_a_restart_of_the_services_and_their_stores():
     assert (again["id"], again["pod"]) == (lease["id"], lease["pod"])
     assert eventually(lambda: warmpod("renew", lease["id"]))["expiresAt"] > lease["expiresAt"]
     assert curl(lease["address"]) == f"hello from {lease['pod']['name']}\n"
-    release(lease)
+    # It is refused until the caches have checked the restarted database.
+    eventually(lambda: release(lease) or True)
     # The key was answered from Postgres. A new grant also needs the other services to be back.
     release(eventually(lambda: acquire("example", key="newcomer")))
     churn()
@@ -127,7 +129,7 @@ def test_kubernetes_auth_admits_the_callers_token_and_nobody_else():
 def test_down_and_up_keeps_pools_and_tells_holders_that_their_pod_restarted():
     create_pool("kept", warm=0)
     lease = acquire("kept")
-    compose("down")
+    down()
     up()
 
     def told():

@@ -21,7 +21,9 @@ impl From<sqlx::Error> for Error {
                 sqlx::Error::ColumnDecode { .. } | sqlx::Error::Decode(_) | sqlx::Error::Encode(_)
             ),
         };
-        if of_the_data { Error::Refused(error.to_string()) } else { Error::Unavailable(error.to_string()) }
+        // sqlx's own text ends in a line number of Postgres's source code.
+        let text = error.as_database_error().map_or_else(|| error.to_string(), |it| it.message().into());
+        if of_the_data { Error::Refused(text) } else { Error::Unavailable(text) }
     }
 }
 
