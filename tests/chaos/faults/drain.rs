@@ -5,7 +5,7 @@ use std::fs::File;
 use futures::future::join_all;
 use serde_json::json;
 use tokio::process::Command;
-use warmpod_client::v1::lease::Notice;
+use warmpod_client::v1::{self, lease::Notice};
 use warmpod_tests::faults::Cordon;
 use warmpod_tests::pools::{manifest, merge, template};
 use warmpod_tests::seconds;
@@ -27,7 +27,11 @@ pub async fn drain_node(bed: &Bed<'_>) {
     for pool in POOLS {
         let path = format!("warmpools/{}", pool.name);
         kubernetes.delete(&path).await;
-        bed.expect("the drained pool is gone", async || kubernetes.get(&path).await.is_none()).await;
+        bed.expect("the drained pool is gone", async || {
+            let is_unlisted = |pools: Vec<v1::Pool>| pools.iter().all(|known| known.name != pool.name);
+            kubernetes.get(&path).await.is_none() && bed.clients[0].pools().await.is_ok_and(is_unlisted)
+        })
+        .await;
     }
 }
 
@@ -35,8 +39,10 @@ async fn hold_pod_on_node<'a>(bed: &Bed<'_>, caller: &'a Caller<'a>, pool: Pool)
     let template = template(json!({}), json!({"nodeSelector": {"kubernetes.io/hostname": FRAIL_NODE}}));
     let spec = merge(pool.spec(), json!({"warm": 0, "max": 1, "lease": {}, "template": template}));
     bed.stack.kubernetes.create("warmpools", manifest(pool.name, spec)).await;
+    // An earlier drain's namesake still has a history, but is no longer listed.
     bed.expect("the new pool is known", async || {
-        caller.call(async |client| client.pods(Some(pool.name), false).await).await.is_ok()
+        let pools = caller.call(async |client| client.pools().await).await.unwrap_or_default();
+        pools.iter().any(|known| known.name == pool.name)
     })
     .await;
     caller.acquire(pool, seconds(600)).await.expect("a new pool grants")
@@ -49,7 +55,7 @@ async fn drain(bed: &Bed<'_>, mut held: Vec<Held<'_>>) {
         let objects = bed.stack.kubernetes.list("pods").await;
         pods.iter().filter(|pod| pod.node == FRAIL_NODE).all(|pod| {
             let labelled = objects.iter().any(|object| name_of(object) == pod.name && is_labelled(object));
-            let is_closed = pod.draining || pod.state() >= warmpod_client::v1::pod::State::Retired;
+            let is_closed = pod.draining || pod.state() >= v1::pod::State::Retired;
             is_closed && (pod.leases == 0 || labelled)
         })
     })
