@@ -15,6 +15,7 @@ pub async fn expect_tls(client: &Client, name: &str, value: &str) -> anyhow::Res
         return Ok(());
     };
     let its_own = ListParams::default().labels_from(&Selector::try_from(deployment.selector)?);
+    let its_own = its_own.fields("status.phase!=Failed,status.phase!=Succeeded");
     let pods = call(Api::<Pod>::default_namespaced(client.clone()).list(&its_own)).await?.items;
     let staying = pods.iter().filter(|pod| pod.metadata.deletion_timestamp.is_none());
     anyhow::ensure!(

@@ -105,10 +105,10 @@ def test_a_lease_whose_renewals_are_refused_is_lost_when_it_expires(client, rela
 def test_a_refusal_after_an_outage_leaves_the_lease_the_ttl_that_the_server_gives(client):
     with client.lease("shared", ttl=15) as pod:
         lease = pod.lease
-    for refused_at, lost_at in ((6, 15), (40, 55)):
+    for refused_at, lost_at in ((6, 15), (11, 26), (40, 55)):
         expiry = Expiry(lease, 0)
-        expiry.failed(lease, warmpod.Unreachable("away"), 5)
-        expiry.failed(lease, warmpod.Unauthenticated("no"), refused_at)
+        expiry.failed(lease, warmpod.Unreachable("away"), 5, min(refused_at, 10))
+        expiry.failed(lease, warmpod.Unauthenticated("no"), refused_at, refused_at)
         assert expiry.loss(lease, lost_at - 0.1) is None
         assert expiry.loss(lease, lost_at + 0.1).reason == "RenewalRefused"
 

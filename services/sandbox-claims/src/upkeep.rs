@@ -39,6 +39,8 @@ impl Job for Upkeep {
     async fn step(&self, key: &Key, memory: &mut Memory, _: bool) -> Option<Duration> {
         let object = self.0.mirror.get(key.kind, &key.namespace, &key.name)?;
         let outcome = match key.kind {
+            // It stays for as long as its claims do, and they need their policy.
+            Kind::WarmPool if object.is_deleting() => self.keep_policy(&object).await,
             _ if object.is_deleting() => return None,
             Kind::Template => self.isolate(&object).await,
             Kind::Pool => {

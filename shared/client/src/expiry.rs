@@ -19,7 +19,7 @@ pub struct Expiry {
     clocks: (Instant, Duration),
     /// Why the renewals fail, if they do. A refusal stays until one succeeds.
     failure: Option<Error>,
-    /// The first failure since the last success.
+    /// When the first renewal that failed since the last success was sent.
     failing_since: Option<Instant>,
     /// On the server's clock: until when the outage before a refusal may have put the expiry off.
     put_off_until: Duration,
@@ -52,9 +52,9 @@ impl Expiry {
         (self.lease, self.failure, self.failing_since) = (lease.clone(), None, None);
     }
 
-    pub fn failed(&mut self, error: &Error, now: Instant) {
+    pub fn failed(&mut self, error: &Error, sent: Instant, now: Instant) {
         let was_refused = self.failure.as_ref().is_some_and(Hold::is_refusal);
-        let failing_for = now - *self.failing_since.get_or_insert(now);
+        let failing_for = now - *self.failing_since.get_or_insert(sent);
         if Hold::is_refusal(error) && !was_refused && failing_for >= OUTAGE {
             self.put_off_until = self.clocks.1 + (now - self.clocks.0) + ttl(&self.lease);
         }
@@ -107,8 +107,8 @@ mod tests {
         for reason in [Reason::Unauthenticated, Reason::Forbidden, Reason::InvalidArgument] {
             let start = Instant::now();
             let mut expiry = Expiry::new(lease(1015), start);
-            expiry.failed(&reason.because("no"), start);
-            expiry.failed(&Reason::Unreachable.because("away"), start);
+            expiry.failed(&reason.because("no"), start, start);
+            expiry.failed(&Reason::Unreachable.because("away"), start, start);
             assert_eq!(loss(&expiry, start), Some((15, "RenewalRefused".into())));
             expiry.renewed(&lease(1025), start + Duration::from_secs(10));
             assert_eq!(loss(&expiry, start), None);
@@ -122,19 +122,21 @@ mod tests {
         {
             let start = Instant::now();
             let mut expiry = Expiry::new(lease(1015), start);
-            expiry.failed(&reason.because("away"), start);
+            expiry.failed(&reason.because("away"), start, start);
             assert_eq!(loss(&expiry, start), Some((100, "MaxDuration".into())));
         }
     }
 
     #[test]
     fn a_refusal_after_an_outage_leaves_the_whole_ttl_that_the_server_then_gives() {
-        for (refused_at, lost_at) in [(6, 15), (40, 55), (90, 100)] {
+        for (refused_at, lost_at) in [(6, 15), (11, 26), (40, 55), (90, 100)] {
             let (start, seconds) = (Instant::now(), Duration::from_secs);
             let mut expiry = Expiry::new(lease(1015), start);
-            expiry.failed(&Reason::Unreachable.because("away"), start + seconds(5));
-            expiry.failed(&Reason::Unauthenticated.because("no"), start + seconds(refused_at));
-            expiry.failed(&Reason::Unauthenticated.because("no"), start + seconds(refused_at + 5));
+            let (hung_up, refused) = (start + seconds(refused_at.min(10)), start + seconds(refused_at));
+            expiry.failed(&Reason::Unreachable.because("away"), start + seconds(5), hung_up);
+            for at in [refused, refused + seconds(5)] {
+                expiry.failed(&Reason::Unauthenticated.because("no"), at, at);
+            }
             assert_eq!(loss(&expiry, start), Some((lost_at, "RenewalRefused".into())));
         }
     }
@@ -143,7 +145,7 @@ mod tests {
     fn a_lease_that_is_shorter_than_its_ttl_is_timed_from_its_grant() {
         let (start, created_at) = (Instant::now(), Some(Timestamp { seconds: 1095, nanos: 0 }));
         let mut expiry = Expiry::new(Lease { created_at, ..lease(1100) }, start);
-        expiry.failed(&Reason::Unreachable.because("away"), start);
+        expiry.failed(&Reason::Unreachable.because("away"), start, start);
         assert_eq!(loss(&expiry, start), Some((5, "MaxDuration".into())));
     }
 
@@ -151,11 +153,11 @@ mod tests {
     fn the_expiry_follows_the_renewals_of_others_and_one_that_was_cut_short() {
         let start = Instant::now();
         let mut expiry = Expiry::new(lease(1015), start);
-        expiry.failed(&Reason::Forbidden.because("no"), start);
+        expiry.failed(&Reason::Forbidden.because("no"), start, start);
         expiry.saw(&lease(1040));
         assert_eq!(loss(&expiry, start), Some((40, "RenewalRefused".into())));
         expiry.renewed(&lease(1100), start + Duration::from_secs(95));
-        expiry.failed(&Reason::Forbidden.because("no"), start);
+        expiry.failed(&Reason::Forbidden.because("no"), start, start);
         assert_eq!(loss(&expiry, start), Some((100, "RenewalRefused".into())));
     }
 }

@@ -97,13 +97,14 @@ async fn renew(client: &Client, mut lease: Lease, expiry: &watch::Sender<Expiry>
     let mut pause = if lease.created { ttl(&lease) / 3 } else { Duration::ZERO };
     loop {
         tokio::time::sleep(pause).await;
+        let sent = Instant::now();
         let update = match client.renew_at(Pace::of_renewal(ttl(&lease)), &lease.id, None).await {
             Err(error) if error.reason == Reason::LeaseEnded => client.get(&lease.id).await,
             other => other,
         };
         expiry.send_modify(|expiry| match &update {
             Ok(lease) => expiry.renewed(lease, Instant::now()),
-            Err(error) => expiry.failed(error, Instant::now()),
+            Err(error) => expiry.failed(error, sent, Instant::now()),
         });
         lease = update.clone().unwrap_or(lease);
         pause = if update.is_ok() { ttl(&lease) / 3 } else { AFTER_FAILURE.min(ttl(&lease) / 15) };

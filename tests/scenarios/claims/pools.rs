@@ -81,8 +81,16 @@ fn a_claim_stays_isolated_when_its_template_is_deleted() {
         stack.ready_claim("c").await;
         eventually("the WarmPool keeps the policy", async || owners().await.len() == 2).await;
 
-        kubernetes.delete(&stack.agents("sandboxtemplates/p")).await;
+        // A policy that is made anew belongs to it too, although it is being deleted by then.
         kubernetes.delete(&stack.agents("sandboxwarmpools/p")).await;
+        let is_going = |pool: &Value| pool["metadata"]["deletionTimestamp"].is_string();
+        eventually("the WarmPool is going", async || kubernetes.list("warmpools").await.iter().all(is_going))
+            .await;
+        kubernetes.delete(&stack.agents(POLICY)).await;
+        policy_with(stack, "is back", |_| true).await;
+        eventually("the WarmPool keeps it again", async || owners().await.len() == 2).await;
+
+        kubernetes.delete(&stack.agents("sandboxtemplates/p")).await;
         eventually("the template no longer owns it", async || owners().await == ["WarmPool"]).await;
         assert_claim_answers(&stack.ready_claim("c").await).await;
         kubernetes.delete(&stack.agents("sandboxclaims/c")).await;

@@ -39,10 +39,10 @@ class Expiry:
             self._clocks = (now, _renewed_at(lease))
         self._failure = None
 
-    def failed(self, lease: Lease, error: WarmpodError, now: float) -> None:
+    def failed(self, lease: Lease, error: WarmpodError, sent: float, now: float) -> None:
         """A refusal stays until a renewal succeeds."""
         if self._failure is None:
-            self._failing_since = now
+            self._failing_since = sent
         was_refused = isinstance(self._failure, REFUSALS)
         if isinstance(error, REFUSALS) and not was_refused and now - self._failing_since >= OUTAGE:
             here, there = self._clocks

@@ -95,12 +95,13 @@ class Keeper:
         pause = 0.0 if not self.lease.created else min(self._third(), 1.0)
         while True:
             await anyio.sleep(pause)
+            sent = time.monotonic()
             try:
                 self._expiry.renewed(self.learn(await self._renewed()), time.monotonic())
                 self.renewal_error, pause = None, self._third()
                 self._warn_of_aging_token()
             except WarmpodError as error:
-                self._expiry.failed(self.lease, error, time.monotonic())
+                self._expiry.failed(self.lease, error, sent, time.monotonic())
                 if self.renewal_error is None or self.renewal_error.reason != error.reason:
                     log.warning("cannot renew lease %s, and will keep trying: %s", self.lease.id, error)
                 self.renewal_error, pause = error, min(AFTER_FAILURE, self._third() / 5)
