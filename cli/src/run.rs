@@ -27,6 +27,12 @@ pub const OWN_FAILURE: u8 = 125;
 /// Between SIGTERM and SIGKILL, for a command whose lease has ended.
 const GRACE: Duration = Duration::from_secs(10);
 
+/// In one write, since the command shares standard error and would cut into the line.
+fn say(text: &str) {
+    let line = format!("warmpod: {text}\n");
+    eprint!("{line}");
+}
+
 pub async fn run(client: &Client, wish: Wish, command: &[OsString]) -> anyhow::Result<ExitCode> {
     let mut signals = signals()?;
     let lease = tokio::select! {
@@ -47,12 +53,10 @@ pub async fn run(client: &Client, wish: Wish, command: &[OsString]) -> anyhow::R
     // A lease that the key found is somebody's session, and goes on.
     if lease.created {
         match hold.release().await {
-            Ok(ended) if ended.state() == State::Lost && outcome.is_ok() => {
-                eprintln!("warmpod: {}", ending(&ended))
-            }
+            Ok(ended) if ended.state() == State::Lost && outcome.is_ok() => say(&ending(&ended)),
             Ok(_) => {}
             Err(error) => {
-                eprintln!("warmpod: cannot release lease {}, so it is left to expire: {error}", lease.id)
+                say(&format!("cannot release lease {}, so it is left to expire: {error}", lease.id))
             }
         }
     }
@@ -81,10 +85,10 @@ async fn supervise(
                 Ok(lease) if lease.state() == State::Active => tell_notices(&mut notices, &lease),
                 Ok(lease) => break ending(&lease),
                 Err(error) if error.reason == Reason::LeaseNotFound => break error.to_string(),
-                Err(error) if Hold::is_refusal(&error) => eprintln!(
-                    "warmpod: the renewal was refused. Unless a later one succeeds, the command will be stopped when the lease expires: {error}"
-                ),
-                Err(error) => eprintln!("warmpod: cannot renew the lease, and will keep trying: {error}"),
+                Err(error) if Hold::is_refusal(&error) => say(&format!(
+                    "the renewal was refused. Unless a later one succeeds, the command will be stopped when the lease expires: {error}"
+                )),
+                Err(error) => say(&format!("cannot renew the lease, and will keep trying: {error}")),
             },
         }
     };
@@ -117,11 +121,11 @@ fn tell_notices(told: &mut BTreeMap<String, String>, lease: &Lease) {
     let pod = lease.pod.clone().unwrap_or_default().name;
     for (notice, why) in lease.notice_messages.iter().filter(|(notice, why)| told.get(*notice) != Some(why)) {
         let verb = if describes_a_pod(notice) { "is" } else { "has the notice" };
-        eprintln!("warmpod: pod {pod} {verb} {notice}: {why}");
+        say(&format!("pod {pod} {verb} {notice}: {why}"));
     }
     for notice in told.keys().filter(|notice| !lease.notice_messages.contains_key(*notice)) {
         let verb = if describes_a_pod(notice) { "is no longer" } else { "no longer has the notice" };
-        eprintln!("warmpod: pod {pod} {verb} {notice}");
+        say(&format!("pod {pod} {verb} {notice}"));
     }
     told.clone_from(&lease.notice_messages);
 }

@@ -12,6 +12,7 @@ use warmpod_client::{Client, Lease, Token};
 use warmpod_runtime::{describe, kubernetes};
 
 use super::claims::Claims;
+use super::say;
 
 /// A token expires by the wall clock, which goes on while a laptop sleeps, so that is looked at often.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -65,14 +66,14 @@ async fn replace_from(
             Ok((token, fresh)) => {
                 client.set_token(Token::Value(token));
                 if std::mem::take(&mut has_warned) {
-                    eprintln!("warmpod: the token has been replaced");
+                    say("the token has been replaced");
                 }
                 (due, claims) = (fresh.due(false).unwrap_or(due), fresh);
             }
             Err(_) if has_warned => {}
             Err(error) => {
                 has_warned = true;
-                eprintln!("warmpod: {}", warning(&claims, lease, &describe(error.as_ref())));
+                say(&warning(&claims, lease, &describe(error.as_ref())));
             }
         }
         sleep(BETWEEN_REQUESTS).await;
