@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo down bench chaos test test-rust test-chaos test-helm test-versions test-compose test-install lint debug release
+.PHONY: help demo down bench chaos queries test test-store test-rust test-chaos test-helm test-versions test-compose test-install lint debug release
 
 LOCAL := $(CURDIR)/deploy/local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -27,6 +27,12 @@ bench: release ## measure a release build; ONLY="latency gateway" picks parts, F
 
 chaos: release ## check the promises under faults; ROUND=short, long or unguarded, SEED=N
 	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-chaos $(or $(ROUND),short) $(SEED)
+
+queries: ## record the types of the store's queries, after a change to one or to the schema
+	shared/store/with-postgres shared/store/record-queries
+
+test-store: ## test the store alone, in seconds; test-rust includes it
+	shared/store/with-postgres cargo test --locked -p warmpod-store -- $(ONLY)
 
 test: test-rust test-chaos test-helm test-versions test-compose test-install ## run every test
 

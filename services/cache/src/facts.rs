@@ -6,7 +6,7 @@ use tracing::Span;
 use warmpod_bus::{Bus, Delivery, Report, set_aside};
 use warmpod_model::{Fact, PodKey};
 use warmpod_runtime::{span, telemetry};
-use warmpod_store::{Error, Result, Told};
+use warmpod_store::{Error, PodFact, Result};
 
 use crate::ledger::Ledger;
 
@@ -45,7 +45,7 @@ async fn insist(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
 
 async fn apply(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
     let store = &ledger.store;
-    let (mut told, mut spans) = (Vec::new(), Vec::new());
+    let (mut pod_fact, mut spans) = (Vec::new(), Vec::new());
     let mut tell = |pod: PodKey, fact: Fact, parent: &str| {
         // Most of a full report is no news. It comes without a trace, and gets none.
         let routine = parent.is_empty() && matches!(fact, Fact::Observed { .. });
@@ -54,7 +54,7 @@ async fn apply(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
         } else {
             span!(parent, "apply fact", pod = pod.name, fact = fact.name())
         };
-        told.push(Told { pod, fact, trace: telemetry::traceparent(&span) });
+        pod_fact.push(PodFact { pod, fact, trace: telemetry::traceparent(&span) });
         spans.push(span);
     };
     for Delivery { message, trace } in run {
@@ -95,5 +95,5 @@ async fn apply(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
             Report::View { scope, at } => store.record_view(scope, *at).await?,
         }
     }
-    if told.is_empty() { Ok(()) } else { ledger.apply(&told).await }
+    if pod_fact.is_empty() { Ok(()) } else { ledger.apply(&pod_fact).await }
 }

@@ -6,7 +6,7 @@ use warmpod_bus::News;
 use warmpod_model::{Ending, EventKind, PodKey};
 use warmpod_runtime::metrics::Counters;
 use warmpod_runtime::{span, telemetry};
-use warmpod_store::{Applied, Result, Store, Told};
+use warmpod_store::{Applied, PodFact, Result, Store};
 
 use crate::continuity::Witnesses;
 use crate::excuses::Excuses;
@@ -83,13 +83,13 @@ impl Ledger {
         }
     }
 
-    pub async fn apply(&self, facts: &[Told]) -> Result<()> {
+    pub async fn apply(&self, facts: &[PodFact]) -> Result<()> {
         self.announce(&self.store.apply(facts).await?);
         Ok(())
     }
 
     /// For a fact that is expected to change its pod.
-    pub async fn apply_news(&self, fact: &Told) -> Result<()> {
+    pub async fn apply_news(&self, fact: &PodFact) -> Result<()> {
         self.announce(&self.store.apply_news(&[fact]).await?);
         Ok(())
     }

@@ -9,7 +9,7 @@ use kube::{Api, ResourceExt};
 use warmpod_crd::POOL_LABEL;
 use warmpod_model::{Cause, Fact, Observation, PodKey, Pool, PoolReport, Time, recount};
 use warmpod_runtime::kubernetes::{Error, call};
-use warmpod_store::{Planned, Told};
+use warmpod_store::{Planned, PodFact};
 
 use crate::pods::{PodWriter, REFUSALS, new_pod};
 use crate::resource;
@@ -106,12 +106,12 @@ impl PodWriter {
     }
 
     async fn tell(&self, pool: &Pool, facts: Vec<(String, Fact)>) -> anyhow::Result<()> {
-        let told = |(name, fact)| Told {
+        let pod_fact = |(name, fact)| PodFact {
             pod: PodKey { namespace: pool.namespace.clone(), name },
             fact,
             trace: String::new(),
         };
-        for chunk in Vec::from_iter(facts.into_iter().map(told)).chunks(PAGE as usize) {
+        for chunk in Vec::from_iter(facts.into_iter().map(pod_fact)).chunks(PAGE as usize) {
             self.store.apply(chunk).await?;
         }
         Ok(())

@@ -2,11 +2,11 @@
 //! its finalizer and its disruption budget.
 
 mod confirm;
-mod fronts;
 mod journal;
 mod marks;
 mod pods;
 mod resource;
+mod services;
 mod tend;
 
 use std::time::Duration;

@@ -11,7 +11,7 @@ use warmpod_model::{Cause, Fact, Pod, Pool, PoolSpec, Time, pod_name};
 use warmpod_runtime::kubernetes::{Error, call};
 use warmpod_runtime::metrics::Counters;
 use warmpod_runtime::{span, telemetry};
-use warmpod_store::{Store, Told};
+use warmpod_store::{PodFact, Store};
 
 pub const MANAGER: &str = "warmpod";
 const CALLS_AT_ONCE: usize = 16;
@@ -93,7 +93,7 @@ impl PodWriter {
     }
 
     pub async fn try_record(&self, pod: &Pod, fact: Fact) -> warmpod_store::Result<()> {
-        self.store.apply(&[Told { pod: pod.key(), fact, trace: telemetry::current() }]).await.map(drop)
+        self.store.apply(&[PodFact { pod: pod.key(), fact, trace: telemetry::current() }]).await.map(drop)
     }
 }
 

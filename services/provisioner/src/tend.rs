@@ -23,7 +23,7 @@ const LONGEST_YIELD: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// A write that has not shown in the row by then is made again, by whichever replica notices.
 const WRITE_PATIENCE: Duration = Duration::from_secs(3);
-const LIST_FRONTS_EVERY: Duration = Duration::from_secs(60);
+const LIST_SERVICES_EVERY: Duration = Duration::from_secs(60);
 /// A pool is read again and its budget written again this often, in case no watcher can tell of a change.
 const CONFIRM_EVERY: Duration = Duration::from_secs(30);
 const BETWEEN_STATUSES: Duration = Duration::from_millis(250);
@@ -48,7 +48,7 @@ pub struct Memory {
     /// When each recent write ended; `None` while it lasts.
     written: HashMap<Write, Option<Instant>>,
     status_at: Option<Instant>,
-    fronts_listed_at: Option<Instant>,
+    services_listed_at: Option<Instant>,
 }
 
 /// With the name of the pod, or of the Service to collect.
@@ -57,7 +57,7 @@ enum Write {
     Create(String),
     /// With whether its node is going, and whether the label is to come off.
     Mark(String, bool, bool),
-    Front(String),
+    Service(String),
     Collect(String),
 }
 
@@ -115,7 +115,7 @@ impl Provisioner {
             return Ok((!state.pods.is_empty()).then_some(REPLAN_EVERY));
         }
         self.keep_budget(state, memory).await;
-        self.keep_fronts(&planned, memory).await;
+        self.keep_services(&planned, memory).await;
         let mut pause = planned.due.map_or(REPLAN_EVERY, |due| due.since(state.now).min(REPLAN_EVERY));
         if plan::is_wound_down(state) {
             resource::set_finalizer(&self.client, pool, false).await?;
@@ -163,7 +163,7 @@ impl Provisioner {
             tracing::warn!(pool = state.pool.name, %error, "cannot read a pool from the API server; will try again");
         }
         if planned.confirmation.recount.is_some() {
-            memory.fronts_listed_at = None;
+            memory.services_listed_at = None;
         }
         outcome.is_ok()
     }
@@ -216,11 +216,11 @@ impl Provisioner {
         }
     }
 
-    async fn keep_fronts(&self, planned: &Planned, memory: &mut Memory) {
+    async fn keep_services(&self, planned: &Planned, memory: &mut Memory) {
         let PoolState { pool, pods, .. } = &planned.state;
-        for pod in pods.iter().filter(|pod| pod.needs_front()) {
-            memory.start(Write::Front(pod.name.clone()), || {
-                self.writer.clone().front(pod.clone()).map(|()| true)
+        for pod in pods.iter().filter(|pod| pod.needs_service()) {
+            memory.start(Write::Service(pod.name.clone()), || {
+                self.writer.clone().write_service(pod.clone()).map(|()| true)
             });
         }
         for name in &planned.doomed {
@@ -228,10 +228,10 @@ impl Provisioner {
                 || self.writer.clone().collect(pool.namespace.clone(), pool.uid.clone(), name.clone());
             memory.start(Write::Collect(name.clone()), || collect().map(|()| true));
         }
-        let has_own = pool.spec.as_ref().is_some_and(|spec| spec.sharing.is_some() && spec.front.is_some());
-        if has_own && memory.fronts_listed_at.is_none_or(|at| at.elapsed() >= LIST_FRONTS_EVERY) {
-            memory.fronts_listed_at = Some(Instant::now());
-            if let Err(error) = self.writer.adopt_fronts(pool).await {
+        let has_own = pool.spec.as_ref().is_some_and(|spec| spec.sharing.is_some() && spec.service.is_some());
+        if has_own && memory.services_listed_at.is_none_or(|at| at.elapsed() >= LIST_SERVICES_EVERY) {
+            memory.services_listed_at = Some(Instant::now());
+            if let Err(error) = self.writer.adopt_services(pool).await {
                 tracing::warn!(pool = pool.name, %error, "cannot list a pool's Services; will try again");
             }
         }

@@ -4,6 +4,8 @@ use std::time::Duration;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
+use crate::v1;
+
 const DOMAIN: &str = "warmpod.dev";
 
 macro_rules! reasons {
@@ -46,6 +48,7 @@ reasons! {
     LeaseEnded = "LEASE_ENDED", FailedPrecondition, 409;
     HookFailed = "HOOK_FAILED", FailedPrecondition, 409;
     PoolAtMax = "POOL_AT_MAX", ResourceExhausted, 429;
+    CallerAtMax = "CALLER_AT_MAX", ResourceExhausted, 429;
     QueueFull = "QUEUE_FULL", ResourceExhausted, 429;
     PoolStarting = "POOL_STARTING", Unavailable, 503;
     PoolUnhealthy = "POOL_UNHEALTHY", Unavailable, 503;
@@ -69,6 +72,10 @@ pub struct Error {
 }
 
 impl Reason {
+    fn named(name: &str) -> Reason {
+        Reason::ALL.iter().copied().find(|reason| reason.as_str() == name).unwrap_or(Reason::Unknown)
+    }
+
     pub fn because(self, message: impl Into<String>) -> Error {
         Error { reason: self, message: message.into() }
     }
@@ -115,6 +122,18 @@ impl std::fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
+impl From<Error> for v1::LeaseError {
+    fn from(Error { reason, message }: Error) -> v1::LeaseError {
+        v1::LeaseError { code: reason.code_name(), reason: reason.as_str().into(), message }
+    }
+}
+
+impl From<v1::LeaseError> for Error {
+    fn from(error: v1::LeaseError) -> Error {
+        Reason::named(&error.reason).because(error.message)
+    }
+}
+
 impl From<Error> for Status {
     fn from(error: Error) -> Status {
         let mut details = ErrorDetails::with_error_info(error.reason.as_str(), DOMAIN, HashMap::new());
@@ -128,8 +147,7 @@ impl From<Error> for Status {
 impl From<Status> for Error {
     fn from(status: Status) -> Error {
         if let Some(info) = status.get_details_error_info() {
-            let known = Reason::ALL.iter().find(|reason| reason.as_str() == info.reason);
-            return known.unwrap_or(&Reason::Unknown).because(status.message());
+            return Reason::named(&info.reason).because(status.message());
         }
         let mut root: &dyn std::error::Error = &status;
         while let Some(source) = root.source() {

@@ -8,6 +8,8 @@ pub use error::{Error, Reason};
 pub const OPENAPI: &str = include_str!("../openapi.yaml");
 /// The most bytes that an acquire's payload may have.
 pub const PAYLOAD_LIMIT: usize = 64 * 1024;
+/// The most leases that one call acquires, renews or releases.
+pub const BATCH_LIMIT: usize = 1000;
 
 #[allow(clippy::all, reason = "generated")]
 pub mod v1 {

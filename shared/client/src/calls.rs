@@ -50,6 +50,7 @@ impl Client {
             annotations: options.annotations.clone(),
             payload: options.payload.clone(),
             wait_for_metadata: options.wait_for_metadata,
+            priority: Priority::Normal.into(),
         };
         let pace = Pace::within(wait.saturating_add(ACQUIRE_SLACK));
         let lease = self.call(pace, message, async |mut rpc, request| rpc.acquire(request).await).await?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use warmpod_model::{Front, FrontKind, HookKey, Pod};
+use warmpod_model::{HookKey, Pod, PodService, ServiceKind};
 
 use crate::{
     API_VERSION, HOOK_KEY_VARIABLE, KIND, POD_LABEL, POOL_LABEL, REVISION_LABEL, SAFE_TO_EVICT,
@@ -27,7 +27,7 @@ pub fn pod_manifest(pod: &Pod, template: &Value, avoid: &[String], traceparent: 
     default(&mut manifest, &["metadata", "labels", POOL_LABEL], json!(pod.pool));
     default(&mut manifest, &["metadata", "labels", REVISION_LABEL], json!(pod.revision));
     default(&mut manifest, &["metadata", "annotations", TRACE_ANNOTATION], json!(traceparent));
-    if pod.front.is_some() {
+    if pod.service.is_some() {
         default(&mut manifest, &["metadata", "labels", POD_LABEL], json!(pod.name));
     }
     default(&mut manifest, &["metadata", "annotations", SAFE_TO_EVICT], json!("true"));
@@ -88,7 +88,7 @@ fn own_ports(pod: &Pod) -> impl Iterator<Item = u16> {
 }
 
 /// The Service that selects only this pod. A shared pool owns its Services; any other goes with its pod.
-pub fn service_manifest(pod: &Pod, front: &Front) -> Value {
+pub fn service_manifest(pod: &Pod, service: &PodService) -> Value {
     let owner = if pod.is_shared() {
         pool_reference(&pod.pool, &pod.pool_uid)
     } else {
@@ -112,11 +112,11 @@ pub fn service_manifest(pod: &Pod, front: &Front) -> Value {
     let mut manifest = json!({
         "apiVersion": "v1",
         "kind": "Service",
-        "metadata": {"name": front.name, "labels": {POOL_LABEL: pod.pool}, "ownerReferences": [owner]},
+        "metadata": {"name": service.name, "labels": {POOL_LABEL: pod.pool}, "ownerReferences": [owner]},
         // warmpod judges readiness itself, and calls in flight should outlast a pod's bad moment.
         "spec": {"selector": {POD_LABEL: pod.name}, "ports": ports, "publishNotReadyAddresses": true},
     });
-    if front.kind == FrontKind::Headless {
+    if service.kind == ServiceKind::Headless {
         manifest["spec"]["clusterIP"] = json!("None");
     }
     manifest

@@ -9,8 +9,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use warmpod_model::{
-    Check, DeclaredPort, FrontKind, Hook, MetadataPolicy, PoolReport, PoolSpec, Ports, Probe, Sharing, clip,
-    parse_duration, show_duration,
+    Check, DeclaredPort, Hook, MetadataPolicy, PoolReport, PoolSpec, Ports, Probe, ServiceKind, Sharing,
+    clip, parse_duration, show_duration,
 };
 
 /// A pool's report must fit one NATS message.
@@ -23,6 +23,8 @@ const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 struct Spec {
     warm: u32,
     max: u32,
+    #[serde(default)]
+    reserve: u32,
     probe: ProbeSpec,
     lease: LeaseSpec,
     start_timeout: String,
@@ -55,6 +57,7 @@ struct LeaseSpec {
     ttl: String,
     max_duration: String,
     drain_timeout: Option<String>,
+    max_per_caller: Option<u32>,
     #[serde(default)]
     metadata_prefixes: Vec<String>,
 }
@@ -176,6 +179,8 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
     let spec = PoolSpec {
         warm: spec.warm,
         max: spec.max,
+        reserve: spec.reserve,
+        max_per_caller: spec.lease.max_per_caller,
         revision: revision(&template, raw),
         probe,
         ports,
@@ -192,9 +197,9 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
         max_age: spec.max_age.map(|text| duration("maxAge", &text, 10 * SECOND)).transpose()?,
         strict: spec.update.r#type == "Strict",
         sharing: spec.sharing,
-        front: spec
+        service: spec
             .service
-            .map(|service| if service.headless { FrontKind::Headless } else { FrontKind::ClusterIp }),
+            .map(|service| if service.headless { ServiceKind::Headless } else { ServiceKind::ClusterIp }),
         hook,
         metadata: MetadataPolicy::new(&spec.lease.metadata_prefixes, spec.template.keys().cloned()),
     };

@@ -48,7 +48,7 @@ pub enum Fact {
         cause: Cause,
     },
     /// Its Service selects it. A headless one has no IP.
-    Fronted {
+    ServiceMade {
         ip: Option<IpAddr>,
     },
     /// `discard`: the holder does not trust the pod with another lease.
@@ -206,7 +206,7 @@ impl Fact {
             Fact::TrialFailed { .. } => "trial-failed",
             Fact::Dismissed { .. } => "dismissed",
             Fact::Drained { .. } => "drained",
-            Fact::Fronted { .. } => "fronted",
+            Fact::ServiceMade { .. } => "service-made",
             Fact::HookFailed { .. } => "undelivered",
             Fact::Restored { .. } => "restored",
             Fact::Unclaimed => "unclaimed",

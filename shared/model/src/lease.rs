@@ -78,8 +78,8 @@ impl Place {
             ip: pod.ip()?,
             node: pod.node()?.into(),
             ports: Ports { declared: Vec::new(), ..pod.ports.clone() },
-            service: pod.front.as_ref().map(|front| front.name.clone()),
-            service_ip: pod.front.as_ref().and_then(|front| front.ip),
+            service: pod.service.as_ref().map(|service| service.name.clone()),
+            service_ip: pod.service.as_ref().and_then(|service| service.ip),
             repeatable: spec.sharing.is_some_and(|sharing| sharing.repeatable),
         })
     }
@@ -137,7 +137,7 @@ impl Lease {
         }
         // The same pod comes back at another address when its node reboots.
         self.place.ip = pod.ip().unwrap_or(self.place.ip);
-        self.place.service_ip = pod.front.as_ref().and_then(|front| front.ip).or(self.place.service_ip);
+        self.place.service_ip = pod.service.as_ref().and_then(|service| service.ip).or(self.place.service_ip);
         self.keep_within(pod);
         let draining = |cause: &Cause| match pod.drain_deadline(drain_timeout) {
             Some(end) => {

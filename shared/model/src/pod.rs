@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Front, Hook, HookKey, NodeHealth, Observation, Pool, PoolSpec, Ports, Probe, Time};
+use crate::{Cause, Hook, HookKey, NodeHealth, Observation, PodService, Pool, PoolSpec, Ports, Probe, Time};
 
 /// A pod that dies this soon after it first answered counts as one that failed to start.
 const INFANCY: Duration = Duration::from_secs(30);
@@ -22,7 +22,8 @@ pub struct Pod {
     pub slots: Option<u32>,
     pub hook: Option<Hook>,
     pub hook_key: Option<HookKey>,
-    pub front: Option<Front>,
+    #[serde(rename = "front")]
+    pub service: Option<PodService>,
     pub state: PodState,
     pub created_at: Time,
     pub scheduled_at: Option<Time>,
@@ -134,7 +135,7 @@ impl Pod {
     pub fn requested(pool: &Pool, spec: &PoolSpec, name: String, now: Time) -> Pod {
         Pod {
             namespace: pool.namespace.clone(),
-            front: spec.front.map(|kind| Front::new(&name, kind)),
+            service: spec.service.map(|kind| PodService::new(&name, kind)),
             name,
             pool: pool.name.clone(),
             pool_uid: pool.uid.clone(),
@@ -176,7 +177,7 @@ impl Pod {
     pub fn orphan(pool: &Pool, spec: &PoolSpec, name: String, seen: &Observation, now: Time) -> Pod {
         Pod {
             revision: String::new(),
-            front: None,
+            service: None,
             used: true,
             draining: Some(Cause::new(
                 "Orphaned",
@@ -306,16 +307,16 @@ impl Pod {
     }
 
     /// Its Service is to be written: it is not made yet, or may be the reason that the pod does not answer.
-    pub fn needs_front(&self) -> bool {
+    pub fn needs_service(&self) -> bool {
         let doubted = self.unanswered.is_some() || self.state == PodState::Suspect;
         self.is_live()
             && self.seen.is_some()
-            && self.front.as_ref().is_some_and(|front| !front.made || doubted)
+            && self.service.as_ref().is_some_and(|service| !service.made || doubted)
     }
 
     /// Where callers reach the pod that has `own` address. `None` until its Service is made.
     pub fn host(&self, own: IpAddr) -> Option<IpAddr> {
-        self.front.as_ref().map_or(Some(own), |front| front.made.then(|| front.ip.unwrap_or(own)))
+        self.service.as_ref().map_or(Some(own), |service| service.made.then(|| service.ip.unwrap_or(own)))
     }
 
     pub fn address(&self, port: u16) -> Option<SocketAddr> {

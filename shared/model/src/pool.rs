@@ -2,13 +2,19 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, FrontKind, Hook, MetadataPolicy, Pod, PoolStatus, Ports, Probe, SpareFront, Time};
+use crate::{Cause, Hook, MetadataPolicy, Pod, PoolStatus, Ports, Probe, ServiceKind, SpareService, Time};
 
 /// A valid WarmPool spec, less its template.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PoolSpec {
     pub warm: u32,
     pub max: u32,
+    /// Free slots that an acquire of low priority may not take.
+    #[serde(default)]
+    pub reserve: u32,
+    /// The most live leases of one identity.
+    #[serde(default)]
+    pub max_per_caller: Option<u32>,
     /// A hash of all that a pod is made with. A new one is a rollout.
     pub revision: String,
     pub probe: Probe,
@@ -24,7 +30,8 @@ pub struct PoolSpec {
     pub max_age: Option<Duration>,
     pub strict: bool,
     pub sharing: Option<Sharing>,
-    pub front: Option<FrontKind>,
+    #[serde(rename = "front")]
+    pub service: Option<ServiceKind>,
     pub hook: Option<Hook>,
     #[serde(default)]
     pub metadata: MetadataPolicy,
@@ -96,7 +103,7 @@ pub struct PoolState {
     pub view_is_fresh: bool,
     /// Why the API server refused a dry run of the current revision, which has not proved to work since.
     pub refusal: Option<Cause>,
-    pub spare_fronts: Vec<SpareFront>,
+    pub spare_services: Vec<SpareService>,
     pub waiting: usize,
     pub now: Time,
 }
@@ -130,8 +137,8 @@ impl PoolState {
     pub fn serving(&self) -> Option<PoolSpec> {
         let newest = self.pool.spec.clone()?;
         let Some(fallback) = self.fallback.as_ref().filter(|_| !newest.strict) else { return Some(newest) };
-        let PoolSpec { revision, probe, ports, sharing, front, hook, .. } = fallback.spec.clone();
-        Some(PoolSpec { revision, probe, ports, sharing, front, hook, ..newest })
+        let PoolSpec { revision, probe, ports, sharing, service, hook, .. } = fallback.spec.clone();
+        Some(PoolSpec { revision, probe, ports, sharing, service, hook, ..newest })
     }
 
     /// When a pod of this spec's revision last proved to work.

@@ -10,7 +10,7 @@ use warmpod_model::{
 };
 
 use crate::fold::apply_locked;
-use crate::{Applied, Listing, Result, Store, Told, begin_trusted, millis, pods};
+use crate::{Applied, Listing, PodFact, Result, Store, begin_trusted, millis, pods};
 
 /// Of the table `l`, with what its notices are drawn from.
 macro_rules! lease_columns {
@@ -154,7 +154,7 @@ impl Store {
             let mut facts = Vec::new();
             for ((id, pod), trace) in ids.iter().zip(keys).zip(traces) {
                 if still_due.contains(id) {
-                    facts.push(Told {
+                    facts.push(PodFact {
                         pod,
                         fact: Fact::LeaseEnded {
                             lease: id.clone(),

@@ -9,10 +9,10 @@ use warmpod_model::{
 
 use crate::events::{self, NewEvent};
 use crate::fold::apply_locked;
-use crate::fronts::{self, spare_fronts};
 use crate::pods::holders;
 use crate::pools::{pool_columns, read_pool};
-use crate::{Confirmation, Result, Store, Told, begin_trusted, millis, pods, revisions};
+use crate::services::{self, spare_services};
+use crate::{Confirmation, PodFact, Result, Store, begin_trusted, millis, pods, revisions};
 
 pub struct Planned {
     /// With the plan applied, and the status that follows from it.
@@ -60,8 +60,8 @@ async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> 
                          AND namespace = d.namespace AND pod = d.name AND shared AND ended_at IS NOT NULL
                          ORDER BY ended_at DESC LIMIT 1))), '[]')
                  FROM pods d WHERE pool_uid = $1 AND gone_at IS NULL) AS pods, ",
-        spare_fronts!(),
-        " AS spare_fronts,
+        spare_services!(),
+        " AS spare_services,
            ARRAY(SELECT doc FROM pods WHERE pool_uid = $1 AND failed_at > now() - $2 * interval '1 millisecond'
                  ORDER BY failed_at DESC LIMIT 64) AS failures,
            (SELECT unix_ms(max(proved_at)) FROM pods WHERE pool_uid = $1 AND revision = p.spec->>'revision') AS proved_at,
@@ -106,7 +106,7 @@ async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Option<Loaded>> 
         pool: read_pool(&row)?,
         pods: pods.0.into_iter().map(held).collect(),
         failures: failures.into_iter().map(|pod| pod.0).collect(),
-        spare_fronts: row.try_get::<Json<_>, _>("spare_fronts")?.0,
+        spare_services: row.try_get::<Json<_>, _>("spare_services")?.0,
         proved_at,
         fallback,
         view_is_fresh: row.try_get("view_is_fresh")?,
@@ -145,14 +145,14 @@ async fn request(
     {
         let trace = loaded.traces.get(index).cloned().unwrap_or_else(&trace);
         let mut pod = Pod { trace, ..new_pod(pool, spec, *now) };
-        if let Some((front, spare)) = pod.front.as_mut().zip(plan.reuse.get(index)) {
-            front.name.clone_from(spare);
+        if let Some((service, spare)) = pod.service.as_mut().zip(plan.reuse.get(index)) {
+            service.name.clone_from(spare);
         }
         new.push(pod);
     }
     let inserted = pods::insert(db, &new).await?;
     new.retain(|pod| inserted.contains(&pod.name));
-    fronts::give(db, &new).await?;
+    services::give(db, &new).await?;
     let reason = if *waiting > 0 { "Demand" } else { "Refill" };
     let refill = Cause::new(reason, format!("warm is {}, and {waiting} waiting", spec.warm));
     let trial = Cause::new("Trial", format!("no pod of revision {} has been ready yet", newest.revision));
@@ -184,7 +184,7 @@ impl Store {
             let Some(loaded) = load(&mut tx, uid).await? else { return tx.commit().await.map(|()| None) };
             let plan = plan::plan(&loaded.state);
             let requested = request(&mut tx, &loaded, &plan, &new_pod, &trace).await?;
-            fronts::doom(&mut tx, uid, &plan.collect).await?;
+            services::doom(&mut tx, uid, &plan.collect).await?;
             let Loaded {
                 mut state, mut status_version, status_published, confirmation, newly_proven, ..
             } = loaded;
@@ -194,7 +194,7 @@ impl Store {
 
             let mut facts = Vec::new();
             for (name, fact) in plan.facts {
-                facts.push(Told {
+                facts.push(PodFact {
                     pod: PodKey { namespace: state.pool.namespace.clone(), name },
                     fact,
                     trace: trace(),

@@ -4,7 +4,7 @@ use sqlx::Connection;
 use warmpod_model::{Fact, Pod, PodKey, Time};
 
 use crate::fold::apply_locked;
-use crate::{Result, Store, Told};
+use crate::{PodFact, Result, Store};
 
 const PODS_AT_ONCE: i64 = 500;
 
@@ -41,7 +41,7 @@ impl Store {
                 let Some((_, last)) = keys.last() else { break };
                 after.clone_from(last);
                 let fact = Fact::Restored { max_duration: spec.max_duration };
-                let tell = |(namespace, name)| Told {
+                let tell = |(namespace, name)| PodFact {
                     pod: PodKey { namespace, name },
                     fact: fact.clone(),
                     trace: String::new(),
@@ -67,7 +67,7 @@ impl Store {
         })
     }
 
-    async fn set_aside(&self, facts: &[Told]) -> Result<usize> {
+    async fn set_aside(&self, facts: &[PodFact]) -> Result<usize> {
         call!(self, |db| {
             let mut tx = db.begin().await?;
             let mut kept = 0;

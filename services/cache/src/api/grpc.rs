@@ -29,6 +29,18 @@ impl Leases for Grpc {
         answer(request, |call, message| self.0.acquire(call, message)).await
     }
 
+    async fn acquire_many(&self, _: Request<AcquireManyRequest>) -> Reply<AcquireManyResponse> {
+        Err(Status::unimplemented("this release has no batches"))
+    }
+
+    async fn renew_many(&self, _: Request<RenewManyRequest>) -> Reply<RenewManyResponse> {
+        Err(Status::unimplemented("this release has no batches"))
+    }
+
+    async fn release_many(&self, _: Request<ReleaseManyRequest>) -> Reply<ReleaseManyResponse> {
+        Err(Status::unimplemented("this release has no batches"))
+    }
+
     async fn renew(&self, request: Request<RenewRequest>) -> Reply<Lease> {
         answer(request, |call, message| self.0.renew(call, message)).await
     }

@@ -123,6 +123,7 @@ async fn acquire(
         annotations: input.annotations.unwrap_or_default(),
         payload: extract::payload(input.payload, input.payload_base64)?,
         wait_for_metadata: input.wait_for_metadata.unwrap_or_default(),
+        priority: v1::Priority::Normal.into(),
     };
     Ok(Json(api.acquire(Call(headers), request).await?))
 }
@@ -204,8 +205,14 @@ async fn list_leases(
     Input(page): Input<Page>,
 ) -> Reply<v1::ListLeasesResponse> {
     let Page { page_size, page_token, all } = page;
-    let request =
-        v1::ListLeasesRequest { namespace: at.namespace, pool: at.pool, page_size, page_token, all };
+    let request = v1::ListLeasesRequest {
+        namespace: at.namespace,
+        pool: at.pool,
+        page_size,
+        page_token,
+        all,
+        ..Default::default()
+    };
     Ok(Json(api.list_leases(Call(headers), request).await?))
 }
 

@@ -7,7 +7,7 @@ use warmpod_api::{Error, Reason, v1};
 use warmpod_auth::{Caller, Verb};
 use warmpod_model::{Cause, Fact, Lease, LeaseState, PodKey, clip, is_name};
 use warmpod_runtime::{span, telemetry};
-use warmpod_store::{Store, Told};
+use warmpod_store::{PodFact, Store};
 
 use super::{Api, Call, check, render, store_error};
 
@@ -76,8 +76,8 @@ impl Api {
             self.auth
                 .require_any(caller, &[Verb::Create, Verb::Manage], &pod.namespace, Some(&pod.pool))
                 .await?;
-            let told = Told { pod: pod.key(), fact: Fact::Unclaimed, trace: telemetry::current() };
-            self.ledger.apply_news(&told).await.map_err(store_error)?;
+            let pod_fact = PodFact { pod: pod.key(), fact: Fact::Unclaimed, trace: telemetry::current() };
+            self.ledger.apply_news(&pod_fact).await.map_err(store_error)?;
         }
         found
     }
@@ -108,7 +108,7 @@ impl Api {
     /// Applies a fact to the lease's pod, and returns the lease as it then is.
     pub(super) async fn tell(&self, lease: &Lease, fact: Fact) -> Result<v1::Lease, Error> {
         self.ledger
-            .apply_news(&Told { pod: pod_of(lease), fact, trace: telemetry::current() })
+            .apply_news(&PodFact { pod: pod_of(lease), fact, trace: telemetry::current() })
             .await
             .map_err(store_error)?;
         Ok(render::lease(self.find(&lease.namespace, &lease.id).await?))

@@ -77,6 +77,8 @@ pub fn pool(pool: Pool) -> v1::Pool {
         last_transition_time: timestamp(condition.since),
     };
     let slots = pool.spec.as_ref().and_then(|spec| spec.sharing).map_or(0, |sharing| sharing.slots);
+    let (reserve, max_per_caller) =
+        pool.spec.as_ref().map_or((0, 0), |spec| (spec.reserve, spec.max_per_caller.unwrap_or_default()));
     let (status, (warm, max)) = (pool.status, pool.spec.map_or((0, 0), |spec| (spec.warm, spec.max)));
     v1::Pool {
         namespace: pool.namespace,
@@ -93,6 +95,8 @@ pub fn pool(pool: Pool) -> v1::Pool {
         resources: status.resources.quantities(),
         conditions: status.conditions.into_iter().map(condition).collect(),
         slots,
+        reserve,
+        max_per_caller,
     }
 }
 
@@ -123,7 +127,7 @@ pub fn pod(pod: Pod) -> v1::Pod {
         pool: pod.pool,
         name: pod.name,
         revision: pod.revision,
-        service: pod.front.map(|front| front.name).unwrap_or_default(),
+        service: pod.service.map(|service| service.name).unwrap_or_default(),
     }
 }
 

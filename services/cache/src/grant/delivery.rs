@@ -8,7 +8,7 @@ use tracing::Instrument;
 use warmpod_api::Error;
 use warmpod_model::{Fact, Hook, Lease};
 use warmpod_runtime::telemetry;
-use warmpod_store::{Candidate, Told};
+use warmpod_store::{Candidate, PodFact};
 
 use crate::api::store_error;
 use crate::ledger::Ledger;
@@ -41,8 +41,8 @@ impl Delivery {
         if let Err(message) = warmpod_probe::deliver(&candidate.pod, &hook, &reserved.id, payload).await {
             telemetry::fail(&message);
             let fact = Fact::HookFailed { lease: reserved.id, message: message.clone() };
-            let told = Told { pod: candidate.pod.key(), fact, trace: telemetry::current() };
-            return ledger.apply_news(&told).await.map(|()| Err(message)).map_err(store_error);
+            let pod_fact = PodFact { pod: candidate.pod.key(), fact, trace: telemetry::current() };
+            return ledger.apply_news(&pod_fact).await.map(|()| Err(message)).map_err(store_error);
         }
         let lease = ledger.grants.activate(&reserved, max_duration).await.map_err(store_error)?;
         // The provisioner may have passed over the reservation.

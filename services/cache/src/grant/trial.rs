@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tracing::Instrument;
 use warmpod_model::{Cause, Fact};
 use warmpod_runtime::telemetry;
-use warmpod_store::Told;
+use warmpod_store::PodFact;
 
 use super::shelf::Claim;
 use crate::ledger::Ledger;
@@ -83,9 +83,9 @@ pub fn pass_over(claim: Claim, ledger: Arc<Ledger>, why: String) {
     claim.bar();
     let pod = &claim.candidate.pod;
     let fact = Fact::Silent { incarnation: pod.incarnation(), cause: Cause::new("GrantProbeFailed", why) };
-    let told = Told { pod: pod.key(), fact, trace: telemetry::current() };
+    let pod_fact = PodFact { pod: pod.key(), fact, trace: telemetry::current() };
     tokio::spawn(async move {
-        if let Err(error) = Box::pin(ledger.apply(&[told])).await {
+        if let Err(error) = Box::pin(ledger.apply(&[pod_fact])).await {
             tracing::warn!(%error, "cannot record a failed grant probe");
         }
         drop(claim);

@@ -6,7 +6,7 @@ mod trial;
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use crate::{Cause, Fact, FrontKind, Pod, PodState, PoolSpec, PoolState, Time, backoff, show_duration};
+use crate::{Cause, Fact, Pod, PodState, PoolSpec, PoolState, ServiceKind, Time, backoff, show_duration};
 
 /// At most this many creates are outstanding, so that a quota's refusal is heard before the next lot.
 const CREATE_WINDOW: usize = 32;
@@ -37,7 +37,7 @@ pub fn plan(state: &PoolState) -> Plan {
         spec if state.pool.deleting => planner.wind_down(spec.as_ref()),
         Some(spec) => {
             planner.fill(&spec);
-            planner.pass_on_fronts(&spec);
+            planner.pass_on_services(&spec);
         }
         None => {}
     }
@@ -260,10 +260,10 @@ impl<'a> Planner<'a> {
         self.plan.facts.push((pod.name.clone(), fact));
     }
 
-    fn pass_on_fronts(&mut self, spec: &PoolSpec) {
-        for spare in &self.state.spare_fronts {
-            let kind = if spare.headless { FrontKind::Headless } else { FrontKind::ClusterIp };
-            if !spare.doomed && spec.front == Some(kind) && self.plan.reuse.len() < self.plan.create {
+    fn pass_on_services(&mut self, spec: &PoolSpec) {
+        for spare in &self.state.spare_services {
+            let kind = if spare.headless { ServiceKind::Headless } else { ServiceKind::ClusterIp };
+            if !spare.doomed && spec.service == Some(kind) && self.plan.reuse.len() < self.plan.create {
                 self.plan.reuse.push(spare.name.clone());
             } else if spare.doomed || self.reached(spare.since + spec.idle_timeout) {
                 self.plan.collect.push(spare.name.clone());

@@ -25,6 +25,8 @@ fn spec(warm: u32, max: u32) -> PoolSpec {
     PoolSpec {
         warm,
         max,
+        reserve: 0,
+        max_per_caller: None,
         revision: "new".into(),
         probe: Probe { check: Check::Tcp, port: 80, timeout: seconds(1), period: seconds(10) },
         ports: Ports { main: 80, ..Ports::default() },
@@ -37,7 +39,7 @@ fn spec(warm: u32, max: u32) -> PoolSpec {
         max_age: None,
         strict: false,
         sharing: None,
-        front: None,
+        service: None,
         hook: None,
         metadata: MetadataPolicy::default(),
     }

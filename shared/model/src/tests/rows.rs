@@ -50,7 +50,7 @@ impl Model {
             confirmed: true,
             view_is_fresh: true,
             refusal: self.refusal.clone(),
-            spare_fronts: Vec::new(),
+            spare_services: Vec::new(),
             waiting: self.waiting,
             now: self.now,
         }

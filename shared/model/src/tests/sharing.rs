@@ -96,11 +96,11 @@ fn a_discard_drains_a_pod_as_does_an_expiry_on_its_only_slot() {
 #[test]
 fn a_service_passes_to_the_next_pod_of_its_kind_or_is_collected_later() {
     let mut model = shared(1, 5, 1);
-    model.spec().front = Some(FrontKind::ClusterIp);
+    model.spec().service = Some(ServiceKind::ClusterIp);
     let spare =
-        |name: &str, headless, doomed| SpareFront { name: name.into(), headless, since: START, doomed };
+        |name: &str, headless, doomed| SpareService { name: name.into(), headless, since: START, doomed };
     let mut state = model.state();
-    state.spare_fronts = vec![
+    state.spare_services = vec![
         spare("doomed", false, true),
         spare("headless", true, false),
         spare("a", false, false),
@@ -114,13 +114,13 @@ fn a_service_passes_to_the_next_pod_of_its_kind_or_is_collected_later() {
 
 #[test]
 fn a_pod_with_a_service_is_probed_through_it_and_not_before_it_is_made() {
-    let front = Some(Front::new("9lives-x", FrontKind::ClusterIp));
-    let pod = after(&Pod { front, ..requested("a", START) }, &[observed(running(2))], START);
-    assert!(pod.needs_front() && !schedule::needs_probes(&pod));
-    let pod = after(&pod, &[Fact::Fronted { ip: Some([10, 96, 0, 7].into()) }], START);
-    assert!(!pod.needs_front() && schedule::needs_probes(&pod));
+    let service = Some(PodService::new("9lives-x", ServiceKind::ClusterIp));
+    let pod = after(&Pod { service, ..requested("a", START) }, &[observed(running(2))], START);
+    assert!(pod.needs_service() && !schedule::needs_probes(&pod));
+    let pod = after(&pod, &[Fact::ServiceMade { ip: Some([10, 96, 0, 7].into()) }], START);
+    assert!(!pod.needs_service() && schedule::needs_probes(&pod));
     assert_eq!(pod.probe_address().unwrap().to_string(), "10.96.0.7:80");
-    assert_eq!(pod.front.unwrap().name, "s-9lives-x");
+    assert_eq!(pod.service.unwrap().name, "s-9lives-x");
 }
 
 #[test]

@@ -76,7 +76,7 @@ impl Step {
                 self.retire(Ending::Routine, cause.clone())
             }
             Fact::Drained { cause } => self.drain(cause.clone()),
-            Fact::Fronted { ip } => self.front(*ip),
+            Fact::ServiceMade { ip } => self.note_service(*ip),
             Fact::LeaseEnded { lease, state, discard } if pod.holders.contains(lease) => {
                 self.end_lease(lease, *state, *discard)
             }
@@ -108,13 +108,14 @@ impl Step {
         }
     }
 
-    fn front(&mut self, ip: Option<IpAddr>) {
-        let Some(front) = self.pod.front.as_mut().filter(|front| !front.made || front.ip != ip) else {
+    fn note_service(&mut self, ip: Option<IpAddr>) {
+        let Some(service) = self.pod.service.as_mut().filter(|service| !service.made || service.ip != ip)
+        else {
             return;
         };
-        (front.made, front.ip) = (true, ip);
+        (service.made, service.ip) = (true, ip);
         let place = ip.map(|ip| format!(" at {ip}")).unwrap_or_default();
-        let cause = Cause::new("HasService", format!("Service {}{place} selects it", front.name));
+        let cause = Cause::new("HasService", format!("Service {}{place} selects it", service.name));
         self.emit(EventKind::Addressed, cause);
     }
 

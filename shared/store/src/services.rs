@@ -1,20 +1,20 @@
 //! Which pod each of a shared pool's Services belongs to. A plan changes it, under the pool's lock.
 
 use sqlx::PgConnection;
-use warmpod_model::{FrontKind, Pod};
+use warmpod_model::{Pod, ServiceKind};
 
 use crate::{Result, Store};
 
 /// A Service as Kubernetes has it.
-pub struct FoundFront {
+pub struct FoundService {
     pub name: String,
     pub headless: bool,
     /// The pod that it selects.
     pub pod: String,
 }
 
-/// The `SpareFront`s of the pool `p`. A pod without a row may yet be reported, and found to be in use.
-macro_rules! spare_fronts {
+/// The `SpareService`s of the pool `p`. A pod without a row may yet be reported, and found to be in use.
+macro_rules! spare_services {
     () => {
         "(SELECT coalesce(json_agg(spare), '[]') FROM (
              SELECT s.name, s.headless, s.doomed, greatest(unix_ms(s.given_at), (d.doc->'end'->>'at')::bigint) AS since
@@ -23,18 +23,18 @@ macro_rules! spare_fronts {
              ORDER BY since DESC) AS spare)"
     };
 }
-pub(crate) use spare_fronts;
+pub(crate) use spare_services;
 
 /// Records the Services of new pods.
 pub(crate) async fn give(db: &mut PgConnection, pods: &[Pod]) -> sqlx::Result<()> {
-    for (pod, front) in
-        pods.iter().filter(|pod| pod.is_shared()).filter_map(|pod| Some((pod, pod.front.as_ref()?)))
+    for (pod, service) in
+        pods.iter().filter(|pod| pod.is_shared()).filter_map(|pod| Some((pod, pod.service.as_ref()?)))
     {
         let query = sqlx::query(
             "INSERT INTO services (pool_uid, name, headless, pod, given_at) VALUES ($1, $2, $3, $4, now())
              ON CONFLICT (pool_uid, name) DO UPDATE SET pod = $4, given_at = now()",
         );
-        let query = query.bind(&pod.pool_uid).bind(&front.name).bind(front.kind == FrontKind::Headless);
+        let query = query.bind(&pod.pool_uid).bind(&service.name).bind(service.kind == ServiceKind::Headless);
         query.bind(&pod.name).execute(&mut *db).await?;
     }
     Ok(())
@@ -52,21 +52,21 @@ pub(crate) async fn doom(db: &mut PgConnection, pool_uid: &str, names: &[String]
 
 impl Store {
     /// To be called once a doomed Service is deleted.
-    pub async fn forget_front(&self, pool_uid: &str, name: &str) -> Result<()> {
+    pub async fn forget_service(&self, pool_uid: &str, name: &str) -> Result<()> {
         let query = sqlx::query("DELETE FROM services WHERE pool_uid = $1 AND name = $2 AND doomed");
         call!(self, |db| query.bind(pool_uid).bind(name).execute(db).await.map(drop))
     }
 
     /// Gives a row to each Service that has none, as after a loss of data.
-    pub async fn adopt_fronts(&self, pool_uid: &str, found: &[FoundFront]) -> Result<()> {
+    pub async fn adopt_services(&self, pool_uid: &str, found: &[FoundService]) -> Result<()> {
         let query = sqlx::query(
             "INSERT INTO services (pool_uid, name, headless, pod, given_at)
              SELECT $1, *, now() FROM unnest($2::text[], $3::boolean[], $4::text[]) ON CONFLICT DO NOTHING",
         )
         .bind(pool_uid)
-        .bind(Vec::from_iter(found.iter().map(|front| front.name.as_str())))
-        .bind(Vec::from_iter(found.iter().map(|front| front.headless)))
-        .bind(Vec::from_iter(found.iter().map(|front| front.pod.as_str())));
+        .bind(Vec::from_iter(found.iter().map(|service| service.name.as_str())))
+        .bind(Vec::from_iter(found.iter().map(|service| service.headless)))
+        .bind(Vec::from_iter(found.iter().map(|service| service.pod.as_str())));
         call!(self, |db| query.execute(db).await.map(drop))
     }
 }

@@ -7,15 +7,15 @@ use serde::{Deserialize, Serialize};
 use crate::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum FrontKind {
+pub enum ServiceKind {
     ClusterIp,
     Headless,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Front {
+pub struct PodService {
     pub name: String,
-    pub kind: FrontKind,
+    pub kind: ServiceKind,
     /// The Service exists, and selects this pod.
     pub made: bool,
     pub ip: Option<IpAddr>,
@@ -23,7 +23,7 @@ pub struct Front {
 
 /// A shared pool's Service whose pod has retired.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct SpareFront {
+pub struct SpareService {
     pub name: String,
     pub headless: bool,
     pub since: Time,
@@ -31,10 +31,10 @@ pub struct SpareFront {
     pub doomed: bool,
 }
 
-impl Front {
+impl PodService {
     /// A new Service is named after its first pod. Unlike a pod's, its name must start with a letter.
-    pub fn new(pod: &str, kind: FrontKind) -> Front {
+    pub fn new(pod: &str, kind: ServiceKind) -> PodService {
         let prefix = if pod.starts_with(|first: char| first.is_ascii_lowercase()) { "" } else { "s-" };
-        Front { name: format!("{prefix}{pod}"), kind, made: false, ip: None }
+        PodService { name: format!("{prefix}{pod}"), kind, made: false, ip: None }
     }
 }

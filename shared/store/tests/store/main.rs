@@ -1,0 +1,4 @@
+//! The store against Postgres alone. Each test has a database of its own.
+
+mod bed;
+mod queries;
