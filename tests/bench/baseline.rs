@@ -2,9 +2,8 @@
 
 use futures::future::join_all;
 use serde_json::{Value, json};
+use warmpod_tests::pods::{Pods, Seen};
 use warmpod_tests::{Process, Stack};
-
-use crate::pods::{Pods, Seen};
 
 pub async fn take(pods: &Pods, pod: &mut Seen) {
     // The value is new each time, since a patch that changes nothing is not stored.

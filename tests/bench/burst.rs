@@ -9,14 +9,14 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 use warmpod_client::{Acquire, Client};
 use warmpod_crd::LEASE_LABEL;
+use warmpod_tests::pods::Pods;
+use warmpod_tests::simulation::Simulation;
 use warmpod_tests::{PATIENCE, Stack, seconds};
 
 use crate::callers::{self, Tally, wait_for_pods};
 use crate::machine::settle;
-use crate::pods::Pods;
 use crate::profile::Phase;
 use crate::samples::rate;
-use crate::simulation::Simulation;
 use crate::{baseline, default_probe, figure, size, target};
 
 pub async fn measure(stack: &Stack) -> bool {

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use futures::StreamExt;
 use serde_json::{Value, json};
 use warmpod_client::Acquire;
+use warmpod_tests::pods::{Pods, Seen};
 use warmpod_tests::pools::{assert_answers, condition, pod_of};
 use warmpod_tests::{PATIENCE, Stack, seconds};
 
 use crate::machine::settle;
-use crate::pods::{Pods, Seen};
 use crate::samples::{Samples, millis};
 use crate::{default_probe, size, target};
 

@@ -10,11 +10,11 @@ use tokio::time::sleep;
 use warmpod_client::v1::Pod;
 use warmpod_client::{Acquire, Lease};
 use warmpod_model::{Check, Probe};
+use warmpod_tests::pods::Pods;
 use warmpod_tests::pools::assert_answers;
 use warmpod_tests::{Stack, seconds};
 
 use crate::machine::settle;
-use crate::pods::Pods;
 use crate::samples::{Samples, millis};
 use crate::{ARGS, baseline, default_probe, figure, plot, size, target};
 
@@ -22,15 +22,15 @@ use crate::{ARGS, baseline, default_probe, figure, plot, size, target};
 const WARM_UP: usize = 2;
 const SERVER_PORT: u16 = 8080;
 
-/// Three series at one pace.
+/// Three series with one spacing.
 struct Comparison {
-    pace: Pace,
+    spacing: Spacing,
     acquire: Samples,
     baseline: Samples,
     floor: Samples,
 }
 
-struct Pace {
+struct Spacing {
     name: &'static str,
     pause: Duration,
     /// Which of a round's pods it calls.
@@ -45,11 +45,11 @@ pub async fn measure(stack: &Stack) -> bool {
          the first {WARM_UP} calls of each series are not counted"
     );
     let mut comparisons = [
-        Pace { name: "back to back", pause: Duration::ZERO, pods: 0..quick },
-        Pace { name: "50 ms apart", pause: Duration::from_millis(50), pods: quick..count },
+        Spacing { name: "back to back", pause: Duration::ZERO, pods: 0..quick },
+        Spacing { name: "50 ms apart", pause: Duration::from_millis(50), pods: quick..count },
     ]
-    .map(|pace| Comparison {
-        pace,
+    .map(|spacing| Comparison {
+        spacing,
         acquire: Samples::default(),
         baseline: Samples::default(),
         floor: Samples::default(),
@@ -66,23 +66,24 @@ pub async fn measure(stack: &Stack) -> bool {
         }
         let pods = stack.free_pods("warm", count).await;
         settle(seconds(10)).await;
-        for Comparison { pace, acquire, baseline, floor } in &mut comparisons {
+        for Comparison { spacing, acquire, baseline, floor } in &mut comparisons {
             background.push(settle(seconds(2)).await);
-            pace.run(floor, async |index| probe_and_commit(&mut db, &pods[index]).await).await;
+            spacing.run(floor, async |index| probe_and_commit(&mut db, &pods[index]).await).await;
 
             // warmpod would take note of every patch, and so take CPU time from the next.
             let (mut seen, watcher) = (api.list().await, stack.service("watcher"));
             background.push(settle(seconds(2)).await);
             watcher.signal(Signal::SIGSTOP);
-            pace.run(baseline, async |index| baseline::take(&api, &mut seen[index]).await).await;
+            spacing.run(baseline, async |index| baseline::take(&api, &mut seen[index]).await).await;
             watcher.signal(Signal::SIGCONT);
 
             background.push(settle(seconds(2)).await);
-            pace.run(acquire, async |_| {
-                let lease = stack.client.acquire("warm", Acquire::default().wait(Duration::ZERO)).await;
-                leases.push(lease.expect("the pool is warm"));
-            })
-            .await;
+            spacing
+                .run(acquire, async |_| {
+                    let lease = stack.client.acquire("warm", Acquire::default().wait(Duration::ZERO)).await;
+                    leases.push(lease.expect("the pool is warm"));
+                })
+                .await;
         }
         for lease in &leases {
             assert_answers(lease).await;
@@ -93,7 +94,8 @@ pub async fn measure(stack: &Stack) -> bool {
     figure("cores busy before a series, on average", format!("{background:.2}"));
     let met = comparisons.iter().fold(true, |met, comparison| comparison.report() & met);
     if let Some(file) = ARGS.plot.as_ref().filter(|_| stack.urls[0].starts_with("http:")) {
-        let panels = comparisons.each_ref().map(|it| (it.pace.name, [&it.floor, &it.acquire, &it.baseline]));
+        let panels =
+            comparisons.each_ref().map(|it| (it.spacing.name, [&it.floor, &it.acquire, &it.baseline]));
         let svg = plot::draw(["Floor: commit and probe", "Warm acquire", "Baseline: pod patch"], &panels);
         std::fs::write(file, svg).unwrap_or_else(|error| panic!("cannot write {}: {error}", file.display()));
     }
@@ -110,7 +112,7 @@ async fn probe_and_commit(db: &mut PgConnection, pod: &Pod) {
     insert.execute(db).await.expect("the row is committed");
 }
 
-impl Pace {
+impl Spacing {
     async fn run(&self, samples: &mut Samples, mut call: impl AsyncFnMut(usize)) {
         for (calls_before, index) in self.pods.clone().enumerate() {
             let began = Instant::now();
@@ -128,9 +130,9 @@ impl Pace {
 
 impl Comparison {
     fn report(&self) -> bool {
-        self.acquire.print(&format!("warm acquire, {}", self.pace.name));
-        self.baseline.print(&format!("baseline, {}", self.pace.name));
-        self.floor.print(&format!("floor, {}", self.pace.name));
+        self.acquire.print(&format!("warm acquire, {}", self.spacing.name));
+        self.baseline.print(&format!("baseline, {}", self.spacing.name));
+        self.floor.print(&format!("floor, {}", self.spacing.name));
         let [acquire, baseline, floor] =
             [&self.acquire, &self.baseline, &self.floor].map(|it| it.percentile(50));
         let (of_baseline, of_floor) = (acquire.div_duration_f64(baseline), acquire.div_duration_f64(floor));

@@ -12,12 +12,10 @@ mod idle;
 mod latency;
 mod machine;
 mod plot;
-mod pods;
 mod profile;
 mod samples;
 mod scale;
 mod shared;
-mod simulation;
 mod sustained;
 
 use std::path::PathBuf;

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use warmpod_tests::simulation::SERVER_THREAD;
 use warmpod_tests::{SERVICES, Stack, seconds};
 
 use crate::machine::{Memory, busy_time, settle, thread_time, threads};
-use crate::simulation::SERVER_THREAD;
 
 const POSTGRES: &str = "Postgres";
 const NATS: &str = "NATS";

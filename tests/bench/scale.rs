@@ -7,13 +7,13 @@ use sqlx::{AssertSqlSafe, PgConnection};
 use tokio::time::sleep;
 use warmpod_client::Acquire;
 use warmpod_tests::pools::manifest;
+use warmpod_tests::simulation::Simulation;
 use warmpod_tests::{SERVICES, Stack, seconds};
 
 use crate::callers::wait_for_pods;
 use crate::machine::{Memory, settle};
 use crate::profile::Phase;
 use crate::samples::Samples;
-use crate::simulation::Simulation;
 use crate::{default_probe, figure, size, target};
 
 const SPACING: Duration = Duration::from_millis(20);

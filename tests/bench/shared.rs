@@ -7,11 +7,11 @@ use futures::future::join_all;
 use serde_json::json;
 use sqlx::PgConnection;
 use warmpod_client::{Acquire, Client, Error, Lease};
+use warmpod_tests::pods::{Pods, Seen};
 use warmpod_tests::{Stack, seconds};
 
 use crate::callers::{self, Tally};
 use crate::machine::settle;
-use crate::pods::{Pods, Seen};
 use crate::profile::Phase;
 use crate::samples::rate;
 use crate::{baseline, default_probe, figure, size, target};

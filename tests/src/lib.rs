@@ -12,12 +12,14 @@ pub mod faults;
 mod invariants;
 mod kubernetes;
 mod link;
+pub mod pods;
 pub mod pools;
 pub mod postgres;
 mod process;
 mod python;
 pub mod registry;
 mod scenario;
+pub mod simulation;
 mod stack;
 
 use std::time::{Duration, Instant};

@@ -18,13 +18,14 @@ pub struct Pods {
 /// A pod as it was last read.
 pub struct Seen {
     pub name: String,
+    pub uid: String,
     pub version: String,
 }
 
 impl Seen {
     pub fn of(pod: &Value) -> Seen {
         let field = |name| pod["metadata"][name].as_str().expect("a pod has metadata").to_owned();
-        Seen { name: field("name"), version: field("resourceVersion") }
+        Seen { name: field("name"), uid: field("uid"), version: field("resourceVersion") }
     }
 }
 

@@ -6,33 +6,39 @@ mod server;
 
 use std::thread::JoinHandle;
 
+use futures::future::join_all;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-use warmpod_tests::cluster::run;
-use warmpod_tests::pools::template;
-use warmpod_tests::{Stack, free_port};
 
-use crate::baseline::stop_warmpod;
+use self::server::Started;
+use crate::cluster::run;
 use crate::pods::Pods;
+use crate::pools::template;
+use crate::{Process, Stack, free_port};
 
 pub const SERVER_THREAD: &str = "simulated-pods";
 /// Routed to the loopback device of the cluster's network namespace.
 const ADDRESSES: &str = "10.64.0.0/16";
 
+/// A cluster has room for one at a time.
 pub struct Simulation {
-    port: u16,
+    /// Where each of its pods listens.
+    pub port: u16,
+    started: Started,
     workers: Vec<Worker>,
 }
 
 impl Simulation {
     pub async fn start(stack: &Stack, node_count: usize) -> Simulation {
         run("ip", &["route", "replace", "local", ADDRESSES, "dev", "lo"]);
-        let mut simulation = Simulation { port: free_port(), workers: Vec::new() };
+        let mut simulation =
+            Simulation { port: free_port(), started: Started::default(), workers: Vec::new() };
         nodes::create(&stack.kubernetes, node_count).await;
         let (port, namespace) = (simulation.port, stack.namespace().to_owned());
+        let (served, started) = (simulation.started.clone(), simulation.started.clone());
         simulation.workers = vec![
-            Worker::start(SERVER_THREAD, async move || server::serve(port).await),
-            Worker::start("simulated-nodes", async move || nodes::run(namespace, node_count).await),
+            Worker::start(SERVER_THREAD, async move || server::serve(port, served).await),
+            Worker::start("simulated-nodes", async move || nodes::run(namespace, node_count, started).await),
         ];
         simulation
     }
@@ -50,9 +56,15 @@ impl Simulation {
         template(container, pod)
     }
 
+    /// Of the pods that have started by now, those whose names pass the test stop answering, and the others answer.
+    /// Kubernetes goes on calling them all Ready.
+    pub fn set_silent(&self, is_silent: impl Fn(&str) -> bool) {
+        self.started.set_silent(is_silent);
+    }
+
     /// Stops warmpod, and removes the pods and the nodes.
     pub async fn end(self, stack: &Stack) {
-        stop_warmpod(stack).await;
+        join_all(stack.services.iter().filter(|service| service.is_running()).map(Process::stop)).await;
         Pods::connect(stack.namespace()).await.delete_all().await;
     }
 }

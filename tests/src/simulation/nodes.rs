@@ -6,9 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use futures::StreamExt;
 use serde_json::{Value, json};
-use warmpod_tests::{Kubernetes, cluster, seconds};
 
+use super::server::Started;
 use crate::pods::{Pods, Seen};
+use crate::{Kubernetes, cluster, seconds};
 
 /// The scheduler's name, and the key of the nodes' label and taint.
 pub const SIMULATED: &str = "simulated";
@@ -47,7 +48,7 @@ pub fn delete() {
 }
 
 /// Keeps the nodes alive, and starts the namespace's pods at once.
-pub async fn run(namespace: String, count: usize) {
+pub async fn run(namespace: String, count: usize, started: Started) {
     let (pods, kubernetes) = (Pods::connect(&namespace).await, Kubernetes::connect(namespace).await);
     let renew = async {
         let mut tick = tokio::time::interval(RENEW_EVERY / count as u32);
@@ -62,6 +63,7 @@ pub async fn run(namespace: String, count: usize) {
         pods.call("POST", &format!("{}/binding", pod.name), binding).await;
     });
     let start = for_each(&pods, "spec.nodeName!%3D,status.phase%3DPending", async |pod, number| {
+        started.add(address(number).into(), pod.name.clone(), pod.uid);
         // The version keeps a pod that is seen twice from getting a second address.
         let patch = json!({"metadata": {"resourceVersion": pod.version}, "status": running(number)});
         pods.call("PATCH", &format!("{}/status", pod.name), patch).await;
@@ -79,9 +81,13 @@ async fn for_each(pods: &Pods, fields: &str, act: impl AsyncFn(Seen, usize)) {
     }
 }
 
-fn running(number: usize) -> Value {
+fn address(number: usize) -> Ipv4Addr {
     let [high, low] = u16::try_from(number + 1).expect("an address is left").to_be_bytes();
-    let ip = Ipv4Addr::new(10, 64, high, low).to_string();
+    Ipv4Addr::new(10, 64, high, low)
+}
+
+fn running(number: usize) -> Value {
+    let ip = address(number).to_string();
     let conditions = ["PodScheduled", "Initialized", "ContainersReady", "Ready"]
         .map(|kind| json!({"type": kind, "status": "True", "lastTransitionTime": now()}));
     let container = json!({
