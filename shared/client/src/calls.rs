@@ -1,14 +1,13 @@
-use std::time::{Duration, Instant};
+//! The calls on leases that exist, and the lists.
+
+use std::time::Duration;
 
 use futures::{Stream, TryStreamExt};
 use warmpod_api::v1::*;
 
-use crate::retry::Pace;
-use crate::{Acquire, Client, Error};
+use crate::retry::Timing;
+use crate::{BATCH_LIMIT, Client, Error, LeaseFilter, Reason};
 
-const DEFAULT_WAIT: Duration = Duration::from_secs(30);
-/// After its wait, the server may still be probing pods and calling their hooks, for 30 s each at most.
-const ACQUIRE_SLACK: Duration = Duration::from_secs(135);
 const PAGE_SIZE: u32 = 1000;
 
 /// Follows a list to its last page.
@@ -18,7 +17,7 @@ macro_rules! all_pages {
         (request.namespace, request.page_size) = ($client.namespace().into(), PAGE_SIZE);
         loop {
             let page = $client
-                .call(Pace::PLAIN, || request.clone(), async |mut rpc, request| rpc.$method(request).await)
+                .call(Timing::PLAIN, || request.clone(), async |mut rpc, request| rpc.$method(request).await)
                 .await?;
             items.extend(page.$items);
             request.page_token = page.next_page_token;
@@ -30,43 +29,25 @@ macro_rules! all_pages {
 }
 
 /// The server refuses what is out of range, and says what the range is.
-fn wire(span: Duration) -> pbjson_types::Duration {
+pub fn wire(span: Duration) -> pbjson_types::Duration {
     span.min(Duration::from_secs(u32::MAX.into())).into()
 }
 
 impl Client {
-    /// Leases a pod that has just answered. The lease expires unless renewed: see [`Client::hold`].
-    pub async fn acquire(&self, pool: &str, options: Acquire) -> Result<Lease, Error> {
-        let named = options.key.filter(|key| !key.is_empty());
-        let key = named.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-        let (wait, began) = (options.wait.unwrap_or(DEFAULT_WAIT), Instant::now());
-        let message = || AcquireRequest {
-            namespace: self.namespace().into(),
-            pool: pool.into(),
-            key: key.clone(),
-            wait: Some(wire(wait.saturating_sub(began.elapsed()))),
-            ttl: options.ttl.map(wire),
-            labels: options.labels.clone(),
-            annotations: options.annotations.clone(),
-            payload: options.payload.clone(),
-            wait_for_metadata: options.wait_for_metadata,
-            priority: Priority::Normal.into(),
-        };
-        let pace = Pace::within(wait.saturating_add(ACQUIRE_SLACK));
-        let lease = self.call(pace, message, async |mut rpc, request| rpc.acquire(request).await).await?;
-        // Nobody else has a key that was made up here, so an earlier try of this call made the lease.
-        Ok(Lease { created: lease.created || named.is_none(), ..known(lease) })
-    }
-
     /// For each second without a reply, it also tries on a new connection, which may reach another replica.
     pub async fn renew(&self, id: &str, ttl: Option<Duration>) -> Result<Lease, Error> {
-        self.renew_at(Pace::RENEWAL, id, ttl).await
+        self.renew_with(Timing::RENEWAL, id, ttl).await
     }
 
-    pub(crate) async fn renew_at(&self, pace: Pace, id: &str, ttl: Option<Duration>) -> Result<Lease, Error> {
+    pub(crate) async fn renew_with(
+        &self,
+        timing: Timing,
+        id: &str,
+        ttl: Option<Duration>,
+    ) -> Result<Lease, Error> {
         let message =
             || RenewRequest { namespace: self.namespace().into(), id: id.into(), ttl: ttl.map(wire) };
-        self.call(pace, message, async |mut rpc, request| rpc.renew(request).await).await.map(known)
+        self.call(timing, message, async |mut rpc, request| rpc.renew(request).await).await.map(known)
     }
 
     pub async fn release(&self, id: &str) -> Result<Lease, Error> {
@@ -80,7 +61,52 @@ impl Client {
 
     async fn end(&self, id: &str, discard: bool) -> Result<Lease, Error> {
         let message = || ReleaseRequest { namespace: self.namespace().into(), id: id.into(), discard };
-        self.call(Pace::PLAIN, message, async |mut rpc, request| rpc.release(request).await).await.map(known)
+        self.call(Timing::PLAIN, message, async |mut rpc, request| rpc.release(request).await)
+            .await
+            .map(known)
+    }
+
+    /// Gives one result for each ID, in their order, and makes one call for each [`BATCH_LIMIT`] of them.
+    /// An outage or a bad token fails the whole, and repeating it is safe.
+    pub async fn renew_many(
+        &self,
+        ids: &[String],
+        ttl: Option<Duration>,
+    ) -> Result<Vec<Result<Lease, Error>>, Error> {
+        let mut results = Vec::with_capacity(ids.len());
+        for ids in ids.chunks(BATCH_LIMIT) {
+            let message = || RenewManyRequest {
+                namespace: self.namespace().into(),
+                ids: ids.into(),
+                ttl: ttl.map(wire),
+            };
+            let reply =
+                self.call(Timing::RENEWAL, message, async |mut rpc, request| rpc.renew_many(request).await);
+            results.extend(reply.await?.results.into_iter().map(outcome));
+        }
+        Ok(results)
+    }
+
+    /// Releases each lease, with results as [`Client::renew_many`] gives them.
+    pub async fn release_many(&self, ids: &[String]) -> Result<Vec<Result<Lease, Error>>, Error> {
+        self.end_many(ids, false).await
+    }
+
+    /// Releases each lease, and has their shared pods replaced.
+    pub async fn discard_many(&self, ids: &[String]) -> Result<Vec<Result<Lease, Error>>, Error> {
+        self.end_many(ids, true).await
+    }
+
+    async fn end_many(&self, ids: &[String], discard: bool) -> Result<Vec<Result<Lease, Error>>, Error> {
+        let mut results = Vec::with_capacity(ids.len());
+        for ids in ids.chunks(BATCH_LIMIT) {
+            let message =
+                || ReleaseManyRequest { namespace: self.namespace().into(), ids: ids.into(), discard };
+            let reply =
+                self.call(Timing::PLAIN, message, async |mut rpc, request| rpc.release_many(request).await);
+            results.extend(reply.await?.results.into_iter().map(outcome));
+        }
+        Ok(results)
     }
 
     /// Says that the lease's pod did not answer.
@@ -90,12 +116,12 @@ impl Client {
             id: id.into(),
             message: what_happened.into(),
         };
-        self.call(Pace::PLAIN, message, async |mut rpc, request| rpc.report(request).await).await.map(known)
+        self.call(Timing::PLAIN, message, async |mut rpc, request| rpc.report(request).await).await.map(known)
     }
 
     pub async fn get(&self, id: &str) -> Result<Lease, Error> {
         let message = || GetRequest { namespace: self.namespace().into(), id: id.into() };
-        self.call(Pace::PLAIN, message, async |mut rpc, request| rpc.get(request).await).await.map(known)
+        self.call(Timing::PLAIN, message, async |mut rpc, request| rpc.get(request).await).await.map(known)
     }
 
     /// The lease now and after each change, until it ends or the connection does.
@@ -105,7 +131,7 @@ impl Client {
     ) -> Result<impl Stream<Item = Result<Lease, Error>> + Unpin + use<>, Error> {
         let message = || WatchRequest { namespace: self.namespace().into(), id: id.into() };
         Ok(self
-            .call(Pace::PLAIN, message, async |mut rpc, request| rpc.watch(request).await)
+            .call(Timing::PLAIN, message, async |mut rpc, request| rpc.watch(request).await)
             .await?
             .map_ok(known)
             .map_err(Error::from))
@@ -127,12 +153,20 @@ impl Client {
 
     /// `all` includes the leases that have ended.
     pub async fn leases(&self, pool: Option<&str>, all: bool) -> Result<Vec<Lease>, Error> {
-        let leases: Result<_, Error> = all_pages!(
-            self,
-            list_leases,
-            ListLeasesRequest { pool: pool.unwrap_or_default().into(), all, ..Default::default() },
-            leases
-        );
+        self.find_leases(LeaseFilter { pool: pool.map(String::from), all, ..LeaseFilter::default() }).await
+    }
+
+    /// The leases that pass every part of the filter: pool by pool, and oldest first within a pool.
+    pub async fn find_leases(&self, filter: LeaseFilter) -> Result<Vec<Lease>, Error> {
+        let request = ListLeasesRequest {
+            pool: filter.pool.unwrap_or_default(),
+            key: filter.key.unwrap_or_default(),
+            holder: filter.holder.unwrap_or_default(),
+            label_selector: filter.label_selector.unwrap_or_default(),
+            all: filter.all,
+            ..Default::default()
+        };
+        let leases: Result<_, Error> = all_pages!(self, list_leases, request, leases);
         Ok(leases?.into_iter().map(known).collect())
     }
 
@@ -148,9 +182,19 @@ impl Client {
     }
 }
 
+fn outcome(result: LeaseResult) -> Result<Lease, Error> {
+    match result.outcome {
+        Some(lease_result::Outcome::Lease(lease)) => Ok(known(lease)),
+        Some(lease_result::Outcome::Error(error)) => Err(error.into()),
+        None => {
+            Err(Reason::Unknown.because(format!("this release cannot read the result for {}", result.id)))
+        }
+    }
+}
+
 /// Drops the notices that a newer server has added, since the lease would have no JSON form with them.
 /// `notice_messages` still has them by name.
-fn known(mut lease: Lease) -> Lease {
+pub fn known(mut lease: Lease) -> Lease {
     lease.notices.retain(|notice| lease::Notice::try_from(*notice).is_ok());
     lease
 }

@@ -9,7 +9,7 @@ use warmpod_api::v1::leases_client::LeasesClient;
 
 /// In an outage every call fails at once, and each must not cost a handshake.
 const LEAST_AGE: Duration = Duration::from_millis(200);
-/// A full page of a list can be over tonic's default of 4 MiB.
+/// A batch or a full page of a list can be over tonic's default of 4 MiB.
 const REPLY_LIMIT: usize = 64 << 20;
 
 pub type Rpc = LeasesClient<Channel>;

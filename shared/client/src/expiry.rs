@@ -29,7 +29,8 @@ pub fn ttl(lease: &Lease) -> Duration {
     lease.ttl.and_then(|ttl| Duration::try_from(ttl).ok()).unwrap_or(Duration::from_secs(1))
 }
 
-fn since_epoch(time: Option<Timestamp>) -> Duration {
+/// One of the API's times, as the span since the Unix epoch. An absent one is the epoch.
+pub fn since_epoch(time: Option<Timestamp>) -> Duration {
     let Timestamp { seconds, nanos } = time.unwrap_or_default();
     Duration::new(seconds.max(0).unsigned_abs(), nanos.unsigned_abs())
 }

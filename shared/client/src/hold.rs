@@ -9,7 +9,7 @@ use tokio::time::timeout_at;
 use warmpod_api::v1::lease::State;
 
 use crate::expiry::{Expiry, ttl};
-use crate::retry::Pace;
+use crate::retry::Timing;
 use crate::{Client, Error, Lease, Reason};
 
 const AFTER_FAILURE: Duration = Duration::from_millis(500);
@@ -98,7 +98,7 @@ async fn renew(client: &Client, mut lease: Lease, expiry: &watch::Sender<Expiry>
     loop {
         tokio::time::sleep(pause).await;
         let sent = Instant::now();
-        let update = match client.renew_at(Pace::of_renewal(ttl(&lease)), &lease.id, None).await {
+        let update = match client.renew_with(Timing::of_renewal(ttl(&lease)), &lease.id, None).await {
             Err(error) if error.reason == Reason::LeaseEnded => client.get(&lease.id).await,
             other => other,
         };

@@ -12,34 +12,34 @@ const SECOND: Duration = Duration::from_secs(1);
 const DEADLINE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy)]
-pub struct Pace {
+pub struct Timing {
     deadline: Duration,
     /// While a try has no reply, another is sent this often, each on a new connection. The first one stays, so that
     /// a server that is only slow is still heard.
     hedge_every: Option<Duration>,
 }
 
-impl Pace {
-    pub const PLAIN: Pace = Pace::within(DEADLINE);
+impl Timing {
+    pub const PLAIN: Timing = Timing::within(DEADLINE);
     /// For a lease whose ttl is not known.
-    pub const RENEWAL: Pace = Pace { deadline: DEADLINE, hedge_every: Some(SECOND) };
+    pub const RENEWAL: Timing = Timing { deadline: DEADLINE, hedge_every: Some(SECOND) };
 
-    pub const fn within(deadline: Duration) -> Pace {
-        Pace { deadline, hedge_every: None }
+    pub const fn within(deadline: Duration) -> Timing {
+        Timing { deadline, hedge_every: None }
     }
 
     /// A renewal starts with two thirds of the ttl left. That makes ten tries, since a new connection is as likely
     /// to reach a frozen replica as any other.
-    pub fn of_renewal(ttl: Duration) -> Pace {
+    pub fn of_renewal(ttl: Duration) -> Timing {
         let hedge_every = Some((ttl / 15).clamp(SECOND / 4, SECOND * 5));
-        Pace { deadline: (ttl / 3).clamp(SECOND, DEADLINE), hedge_every }
+        Timing { deadline: (ttl / 3).clamp(SECOND, DEADLINE), hedge_every }
     }
 }
 
 impl Client {
     pub(crate) async fn call<Q, A, F>(
         &self,
-        pace: Pace,
+        timing: Timing,
         message: impl Fn() -> Q,
         method: impl Fn(Rpc, Request<Q>) -> F,
     ) -> Result<A, Error>
@@ -53,12 +53,12 @@ impl Client {
         let mut failing_since = None;
         loop {
             let sent = Instant::now();
-            let error = match timeout(pace.deadline, self.hedged(pace.hedge_every, &send)).await {
+            let error = match timeout(timing.deadline, self.hedged(timing.hedge_every, &send)).await {
                 Ok(Err(error)) if error.reason.is_passing() => error,
                 Ok(reply) => return reply,
                 Err(_) => {
                     self.connection.replace(sent);
-                    return Err(self.unreachable(&format!("no reply within {:?}", pace.deadline)));
+                    return Err(self.unreachable(&format!("no reply within {:?}", timing.deadline)));
                 }
             };
             self.connection.replace(sent);
