@@ -11,7 +11,7 @@ pub mod continuity;
 pub mod explain;
 mod fact;
 pub mod guard;
-mod lease;
+pub mod lease;
 pub mod mark;
 mod metadata;
 mod name;
@@ -35,7 +35,7 @@ mod tests;
 
 pub use cause::{Cause, clip};
 pub use fact::{Change, Event, EventKind, Fact, Finding};
-pub use lease::{Lease, LeaseState, Notice, Place, time_of_lease};
+pub use lease::{Lease, LeaseChange, LeaseState, Notice, Place, PoolNotices, time_of_lease};
 pub use metadata::{Metadata, MetadataPolicy};
 pub use name::{is_name, pod_name, scopes};
 pub use observation::{NodeHealth, Observation, Phase};

@@ -2,29 +2,13 @@
 
 use std::time::Duration;
 
-use sqlx::postgres::PgRow;
+use sqlx::PgConnection;
 use sqlx::types::Json;
-use sqlx::{PgConnection, Row};
-use warmpod_model::{
-    Cause, Event, Fact, Lease, LeaseState, Metadata, Pod, PodKey, PoolSpec, PoolStatus, Time,
-};
+use warmpod_model::{Event, Fact, Lease, LeaseState, Metadata, PodKey};
 
 use crate::fold::apply_locked;
+use crate::lease_rows::{LeaseRow, select_leases};
 use crate::{Applied, Listing, PodFact, Result, Store, begin_trusted, millis, pods};
-
-/// Of the table `l`, with what its notices are drawn from.
-macro_rules! lease_columns {
-    () => {
-        "l.id, l.namespace, l.pool, l.pool_uid, l.pod, l.shared, l.slot, l.holder, l.key, l.place, l.metadata,
-         l.state, l.reason, l.message, l.ttl_ms,
-         unix_ms(l.created_at) AS created_at, unix_ms(l.expires_at) AS expires_at,
-         unix_ms(l.max_expires_at) AS max_expires_at, unix_ms(l.ended_at) AS ended_at,
-         (SELECT doc FROM pods WHERE l.ended_at IS NULL AND namespace = l.namespace AND name = l.pod) AS doc,
-         (SELECT status FROM pools WHERE l.ended_at IS NULL AND uid = l.pool_uid) AS status,
-         (SELECT spec->'drain_timeout' FROM pools WHERE l.ended_at IS NULL AND uid = l.pool_uid) AS drain_timeout,
-         l.shared AND EXISTS (SELECT FROM waiters WHERE pool_uid = l.pool_uid AND alive_until > now()) AS awaited"
-    };
-}
 
 /// Overdue, and either beyond renewing, or its holder has had a whole ttl since renewals last failed.
 /// The beat takes a renewal's way, so one that came after the lease was due shows that none was held up.
@@ -36,38 +20,6 @@ macro_rules! due_leases {
                 AND greatest(h.resumed_at, (SELECT at FROM excuses WHERE lease = l.id))
                     + l.ttl_ms * interval '1 millisecond' <= now())"
     };
-}
-
-fn read(row: PgRow) -> sqlx::Result<Lease> {
-    let mut lease = Lease {
-        id: row.try_get("id")?,
-        namespace: row.try_get("namespace")?,
-        pool: row.try_get("pool")?,
-        pool_uid: row.try_get("pool_uid")?,
-        pod: row.try_get("pod")?,
-        shared: row.try_get("shared")?,
-        slot: row.try_get::<Option<i32>, _>("slot")?.map(|slot| slot as usize),
-        metadata: row.try_get::<Option<Json<_>>, _>("metadata")?.map(|json| json.0).unwrap_or_default(),
-        holder: row.try_get("holder")?,
-        key: row.try_get("key")?,
-        place: row.try_get::<Json<_>, _>("place")?.0,
-        state: LeaseState::parse(row.try_get("state")?),
-        cause: Cause { reason: row.try_get("reason")?, message: row.try_get("message")? },
-        ttl: Duration::from_millis(row.try_get::<i64, _>("ttl_ms")? as u64),
-        created_at: Time(row.try_get("created_at")?),
-        expires_at: Time(row.try_get("expires_at")?),
-        max_expires_at: Time(row.try_get("max_expires_at")?),
-        ended_at: row.try_get::<Option<i64>, _>("ended_at")?.map(Time),
-        notices: Default::default(),
-    };
-    if let Some(pod) = row.try_get::<Option<Json<Pod>>, _>("doc")? {
-        let status: Option<Json<PoolStatus>> = row.try_get("status")?;
-        let at_cap = !lease.shared && status.is_some_and(|status| status.is_wanted());
-        let drain_timeout: Option<Json<Duration>> = row.try_get("drain_timeout")?;
-        let drain_timeout = drain_timeout.map_or_else(PoolSpec::default_drain_timeout, |span| span.0);
-        lease.inform(&pod, at_cap || row.try_get("awaited")?, drain_timeout);
-    }
-    Ok(lease)
 }
 
 /// Ends the leases of those events that are of a kind that does. Their pods must be locked.
@@ -93,12 +45,12 @@ pub(crate) async fn end<'a>(
 
 impl Store {
     pub async fn lease(&self, namespace: &str, id: &str) -> Result<Option<Lease>> {
-        let query = sqlx::query(concat!(
-            "SELECT ",
-            lease_columns!(),
-            " FROM leases l WHERE id = $2 AND namespace = $1 AND state <> 'RESERVED'"
-        ));
-        call!(self, |db| query.bind(namespace).bind(id).try_map(read).fetch_optional(db).await)
+        let query = select_leases!(
+            "FROM leases l WHERE id = $2 AND namespace = $1 AND state <> 'RESERVED'",
+            namespace,
+            id
+        );
+        Ok(call!(self, |db| query.fetch_optional(db).await)?.map(LeaseRow::into_lease))
     }
 
     /// What an active lease puts on its pod.
@@ -112,22 +64,21 @@ impl Store {
 
     /// It may be a reserved one.
     pub async fn lease_by_key(&self, pool_uid: &str, holder: &str, key: &str) -> Result<Option<Lease>> {
-        let query = sqlx::query(concat!(
-            "SELECT ",
-            lease_columns!(),
-            " FROM leases l WHERE pool_uid = $1 AND holder = $2 AND key = $3 AND ended_at IS NULL"
-        ));
-        call!(self, |db| query.bind(pool_uid).bind(holder).bind(key).try_map(read).fetch_optional(db).await)
+        let query = select_leases!(
+            "FROM leases l WHERE pool_uid = $1 AND holder = $2 AND key = $3 AND ended_at IS NULL",
+            pool_uid,
+            holder,
+            key
+        );
+        Ok(call!(self, |db| query.fetch_optional(db).await)?.map(LeaseRow::into_lease))
     }
 
     /// `None` if the lease has ended. Until it has, even an overdue one is renewed.
     pub async fn renew(&self, id: &str, ttl: Duration) -> Result<Option<Lease>> {
-        let query = sqlx::query(concat!(
-            "UPDATE leases l SET ttl_ms = $2, expires_at = least(clock_timestamp() + $2 * interval '1 millisecond', max_expires_at)
-             WHERE id = $1 AND state = 'ACTIVE' RETURNING ",
-            lease_columns!()
-        ));
-        call!(self, |db| query.bind(id).bind(millis(ttl)).try_map(read).fetch_optional(db).await)
+        let query = sqlx::query_scalar!("UPDATE leases l SET ttl_ms = $2::bigint, expires_at = least(clock_timestamp() + $2 * interval '1 millisecond', max_expires_at)
+             WHERE id = $1 AND state = 'ACTIVE' RETURNING namespace", id, millis(ttl));
+        let Some(namespace) = call!(self, |db| query.fetch_optional(db).await)? else { return Ok(None) };
+        self.lease(&namespace, id).await
     }
 
     /// Ends up to `limit` overdue leases. `trace` is asked for a traceparent for each.
@@ -176,14 +127,8 @@ impl Store {
         holder: Option<&str>,
         after: &str,
     ) -> Result<Vec<Lease>> {
-        let query = sqlx::query(concat!(
-            "SELECT ",
-            lease_columns!(),
-            " FROM leases l WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3 OR ended_at IS NULL)
-              AND ($4::text IS NULL OR holder = $4) AND state <> 'RESERVED' AND id > $5 ORDER BY id LIMIT $6"
-        ));
-        let query =
-            query.bind(listing.namespace).bind(listing.pool).bind(listing.all).bind(holder).bind(after);
-        fetch_filtered!(self, query.bind(listing.limit as i64).try_map(read))
+        let query = select_leases!("FROM leases l WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3 OR ended_at IS NULL)
+              AND ($4::text IS NULL OR holder = $4) AND state <> 'RESERVED' AND id > $5 ORDER BY id LIMIT $6", listing.namespace, listing.pool, listing.all, holder, after, listing.limit as i64);
+        Ok(fetch_filtered!(self, query)?.into_iter().map(LeaseRow::into_lease).collect())
     }
 }

@@ -11,6 +11,7 @@ mod events;
 mod fold;
 mod grant;
 mod indexes;
+mod lease_rows;
 mod leases;
 mod planning;
 mod pods;

@@ -47,8 +47,8 @@ impl Delivery {
         let lease = ledger.grants.activate(&reserved, max_duration).await.map_err(store_error)?;
         // The provisioner may have passed over the reservation.
         ledger.outbox.demand(&reserved.pool_uid);
-        let lease = lease.map(|mut lease| {
-            lease.keep_within(&candidate.pod);
+        let lease = lease.map(|lease| {
+            let lease = lease.within(&candidate.pod);
             ledger.witnesses.note_active(&lease);
             lease
         });

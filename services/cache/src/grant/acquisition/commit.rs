@@ -66,8 +66,7 @@ impl Acquisition<'_> {
         };
         claim.spend();
         self.ticket.iter_mut().for_each(|ticket| ticket.served = true);
-        let mut lease = wanted.lease.begun(now, life);
-        lease.keep_within(&candidate.pod);
+        let lease = wanted.lease.begun(now, life).within(&candidate.pod);
         // A shared pod's leases write no events, and it is to be labelled before a drain finds it.
         if lease.shared && candidate.pod.lease_label().is_none() {
             self.granter.ledger.outbox.demand_soon(&pool.uid);
@@ -90,6 +89,7 @@ impl Acquisition<'_> {
             slot: Some(claim.slot),
             holder: wish.holder.into(),
             key: wish.key.map(String::from),
+            batch: false,
             place: Place::of(pod, spec)?,
             metadata: wish.metadata.clone(),
             state: if pod.hook.is_some() { LeaseState::Reserved } else { LeaseState::Active },

@@ -1,10 +1,19 @@
+//! A lease: one caller's hold on one slot of a pod.
+
+pub mod expiry;
+mod life;
+mod notices;
+
 use std::collections::BTreeMap;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Metadata, Pod, PoolSpec, Ports, Time};
+use crate::{Cause, Metadata, Pod, PodKey, PoolSpec, Ports, Time};
+
+pub use life::{LeaseChange, Unchanged};
+pub use notices::PoolNotices;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lease {
@@ -18,6 +27,8 @@ pub struct Lease {
     pub slot: Option<usize>,
     pub holder: String,
     pub key: Option<String>,
+    /// It came in a batch, whose key `key` is.
+    pub batch: bool,
     pub place: Place,
     pub metadata: Metadata,
     pub state: LeaseState,
@@ -71,6 +82,12 @@ pub fn time_of_lease(id: &str) -> Option<Time> {
     i64::from_str_radix(&digits, 16).ok().map(Time)
 }
 
+impl Lease {
+    pub fn pod_key(&self) -> PodKey {
+        PodKey { namespace: self.namespace.clone(), name: self.pod.clone() }
+    }
+}
+
 impl Place {
     pub fn of(pod: &Pod, spec: &PoolSpec) -> Option<Place> {
         Some(Place {
@@ -106,6 +123,10 @@ impl LeaseState {
         known.into_iter().find(|state| state.as_str() == name).unwrap_or(LeaseState::Lost)
     }
 
+    pub fn has_ended(self) -> bool {
+        !matches!(self, LeaseState::Reserved | LeaseState::Active)
+    }
+
     pub fn cause(self) -> Cause {
         match self {
             LeaseState::Expired => {
@@ -113,52 +134,5 @@ impl LeaseState {
             }
             _ => Cause::new("Released", "the lease was given back"),
         }
-    }
-}
-
-impl Lease {
-    /// With the times of a lease that begins `now`, and lasts for `life` at most.
-    pub fn begun(self, now: Time, life: Duration) -> Lease {
-        // Nobody renews a reservation, and the holder's `ttl` starts when it becomes active.
-        let term = if self.state == LeaseState::Reserved { life } else { self.ttl.min(life) };
-        Lease { created_at: now, expires_at: now + term, max_expires_at: now + life, ..self }
-    }
-
-    /// A lease promises no time that its pod does not have.
-    pub fn keep_within(&mut self, pod: &Pod) {
-        self.max_expires_at = pod.deadline().map_or(self.max_expires_at, |end| end.min(self.max_expires_at));
-        self.expires_at = self.expires_at.min(self.max_expires_at);
-    }
-
-    /// Adds what the holder of a live lease should know of its pod. `wanted`: callers wait for its slot.
-    pub fn inform(&mut self, pod: &Pod, wanted: bool, drain_timeout: Duration) {
-        if self.state != LeaseState::Active {
-            return;
-        }
-        // The same pod comes back at another address when its node reboots.
-        self.place.ip = pod.ip().unwrap_or(self.place.ip);
-        self.place.service_ip = pod.service.as_ref().and_then(|service| service.ip).or(self.place.service_ip);
-        self.keep_within(pod);
-        let draining = |cause: &Cause| match pod.drain_deadline(drain_timeout) {
-            Some(end) => {
-                let end = humantime::format_rfc3339_seconds(end.into());
-                format!("{cause}; the lease ends at {end} at the latest, so that its node can go")
-            }
-            None => cause.to_string(),
-        };
-        let restarted = pod.restarted_at.is_none_or(|at| at >= self.created_at);
-        let why_wanted = if self.shared {
-            "others are waiting for a slot"
-        } else {
-            "the pool is at its cap, and others are waiting"
-        };
-        let notices = [
-            (Notice::Silent, pod.suspicion.as_ref().map(|suspicion| suspicion.cause.to_string())),
-            (Notice::Restarted, pod.restart.clone().filter(|_| restarted)),
-            (Notice::Draining, pod.draining.as_ref().map(draining)),
-            (Notice::Wanted, wanted.then(|| why_wanted.into())),
-            (Notice::MetadataRefused, pod.metadata_refusal.as_ref().map(Cause::to_string)),
-        ];
-        self.notices = notices.into_iter().filter_map(|(notice, why)| Some((notice, why?))).collect();
     }
 }
