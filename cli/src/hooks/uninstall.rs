@@ -4,7 +4,6 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::api::{DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
-use warmpod_crd::FINALIZER;
 use warmpod_runtime::kubernetes::{Error, call};
 
 pub async fn leave_pools(client: &Client, provisioner: &str, namespaces: &[String]) -> anyhow::Result<()> {
@@ -31,10 +30,7 @@ async fn leave(client: &Client, pool: &DynamicObject) -> Result<(), Error> {
             call(budgets.delete(&budget.name_any(), &DeleteParams::default())).await?;
         }
     }
-    let others = Vec::from_iter(pool.finalizers().iter().filter(|finalizer| *finalizer != FINALIZER));
-    if others.len() < pool.finalizers().len() {
-        let version = pool.resource_version();
-        let patch = serde_json::json!({"metadata": {"resourceVersion": version, "finalizers": others}});
+    if let Some(patch) = warmpod_crd::finalizer_patch(pool, false) {
         let pools = warmpod_crd::pools(client.clone(), Some(&namespace));
         call(pools.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await?;
         eprintln!("the pool {namespace}/{name} can now be deleted");

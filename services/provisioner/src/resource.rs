@@ -3,7 +3,6 @@
 use kube::api::{Patch, PatchParams};
 use kube::{Client, ResourceExt};
 use serde_json::json;
-use warmpod_crd::FINALIZER;
 use warmpod_model::Pool;
 use warmpod_runtime::kubernetes::{Error, call};
 
@@ -15,17 +14,7 @@ pub async fn set_finalizer(client: &Client, pool: &Pool, wanted: bool) -> Result
     loop {
         let live = call(api.get_opt(&pool.name)).await?;
         let Some(live) = live.filter(|live| live.uid().as_ref() == Some(&pool.uid)) else { return Ok(()) };
-        let mut finalizers: Vec<&str> =
-            live.finalizers().iter().map(String::as_str).filter(|name| *name != FINALIZER).collect();
-        if wanted {
-            finalizers.push(FINALIZER);
-        }
-        if finalizers.len() == live.finalizers().len() {
-            return Ok(());
-        }
-        // The version keeps it from overwriting somebody else's finalizer.
-        let patch =
-            json!({"metadata": {"resourceVersion": live.resource_version(), "finalizers": finalizers}});
+        let Some(patch) = warmpod_crd::finalizer_patch(&live, wanted) else { return Ok(()) };
         match call(api.patch(&pool.name, &PatchParams::default(), &Patch::Merge(patch))).await {
             Err(error) if error.code() == Some(409) && tries_left > 0 => tries_left -= 1,
             outcome => return ignore_absence(outcome),

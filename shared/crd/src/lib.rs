@@ -12,7 +12,7 @@ mod tests;
 use kube::api::{ApiResource, DynamicObject};
 
 pub use manifest::{pod_manifest, service_manifest};
-pub use marks::{budget_manifest, budget_name, free_patch, lease_patch};
+pub use marks::{budget_manifest, budget_name, finalizer_patch, free_patch, lease_patch};
 pub use observe::{node_health, observe, version};
 pub use spec::report;
 pub use status::status_json;

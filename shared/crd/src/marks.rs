@@ -1,10 +1,12 @@
-//! What keeps drains and autoscalers off the pods that are held.
+//! What keeps drains and autoscalers off the pods that are held, and a deletion off their pool.
 
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use warmpod_model::{Metadata, Pool};
 
 use crate::manifest::pool_reference;
-use crate::{DO_NOT_DISRUPT, LEASE_LABEL, POOL_LABEL, SAFE_TO_EVICT};
+use crate::{DO_NOT_DISRUPT, FINALIZER, LEASE_LABEL, POOL_LABEL, SAFE_TO_EVICT};
 
 /// More than any pool has. With `maxUnavailable: 0`, Kubernetes would go by the pool's scale, which is `warm`.
 const ALL_PODS: u32 = 1_000_000;
@@ -26,6 +28,15 @@ pub fn free_patch(uid: &str, template: &Value) -> Value {
     let own = &template["metadata"]["annotations"];
     let annotations = json!({SAFE_TO_EVICT: own[SAFE_TO_EVICT].as_str().unwrap_or("true"), DO_NOT_DISRUPT: own[DO_NOT_DISRUPT]});
     json!({"metadata": {"uid": uid, "labels": {LEASE_LABEL: null}, "annotations": annotations}})
+}
+
+/// A merge patch that adds warmpod's finalizer to a WarmPool or removes it, unless that is already so. The version
+/// keeps it from overwriting somebody else's finalizer.
+pub fn finalizer_patch(pool: &DynamicObject, wanted: bool) -> Option<Value> {
+    let others = pool.finalizers().iter().map(String::as_str).filter(|name| *name != FINALIZER);
+    let finalizers = Vec::from_iter(others.chain(wanted.then_some(FINALIZER)));
+    (finalizers.len() != pool.finalizers().len())
+        .then(|| json!({"metadata": {"resourceVersion": pool.resource_version(), "finalizers": finalizers}}))
 }
 
 pub fn budget_name(pool: &Pool) -> String {
