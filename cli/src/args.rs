@@ -5,7 +5,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use warmpod_client::BATCH_LIMIT;
 use warmpod_model::parse_duration;
 use warmpod_runtime::ServiceArgs;
 use warmpod_store::StoreArgs;
@@ -103,13 +105,22 @@ pub enum ClientCommand {
     /// Hold a lease while a command runs, with the pod's address in $WARMPOD_ADDRESS
     Run {
         #[command(flatten)]
-        wish: Wish,
+        args: AcquireArgs,
         /// The command and its arguments. It runs here, not in the pod
         #[arg(last = true, required = true)]
         command: Vec<OsString>,
     },
-    /// Lease a pod, until its ttl runs out
-    Acquire(Wish),
+    /// Lease a pod, or a batch of them, until the ttl runs out
+    Acquire {
+        #[command(flatten)]
+        args: AcquireArgs,
+        /// Lease up to this many pods at once; the key then names the batch
+        #[arg(long, value_parser = batch_size, value_name = "N")]
+        count: Option<usize>,
+        /// Return as soon as this many can be had, and else take none [default: the count]
+        #[arg(long, value_parser = batch_size, value_name = "N", requires = "count")]
+        min: Option<usize>,
+    },
     #[command(flatten)]
     Lease(LeaseCommand),
     #[command(flatten)]
@@ -117,7 +128,7 @@ pub enum ClientCommand {
 }
 
 #[derive(Args)]
-pub struct Wish {
+pub struct AcquireArgs {
     /// The pool's name
     #[arg(value_parser = name)]
     pub pool: String,
@@ -130,6 +141,9 @@ pub struct Wish {
     /// How long the lease lasts without a renewal [default: the pool's]
     #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
     pub ttl: Option<Duration>,
+    /// Who goes first when pods are short
+    #[arg(long, default_value = "normal", ignore_case = true)]
+    pub priority: Priority,
     /// A label for the pod; repeat it for more
     #[arg(short, long = "label", value_parser = pair, value_name = "KEY=VALUE")]
     pub labels: Vec<(String, String)>,
@@ -144,6 +158,13 @@ pub struct Wish {
     pub payload_file: Option<PathBuf>,
 }
 
+#[derive(ValueEnum, Clone, Copy)]
+pub enum Priority {
+    Normal,
+    /// Wait behind every normal call, and leave the pool's reserve alone
+    Low,
+}
+
 #[derive(Subcommand)]
 pub enum LeaseCommand {
     /// Show a lease
@@ -153,9 +174,10 @@ pub enum LeaseCommand {
         #[arg(short, long)]
         watch: bool,
     },
-    /// Move a lease's expiry
+    /// Move the expiry of leases
     Renew {
-        id: String,
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
         /// A new ttl [default: the lease's]
         #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
         ttl: Option<Duration>,
@@ -197,6 +219,15 @@ pub enum ListCommand {
     Leases {
         #[command(flatten)]
         scope: Scope,
+        /// Only those that were acquired with this key, alone or as a batch
+        #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+        key: Option<String>,
+        /// Only those of this Kubernetes username
+        #[arg(long, value_parser = NonEmptyStringValueParser::new(), value_name = "USERNAME")]
+        holder: Option<String>,
+        /// Only those whose own labels match, such as a=b,c!=d
+        #[arg(short = 'l', long)]
+        selector: Option<String>,
         /// Also those that have ended
         #[arg(long)]
         all: bool,
@@ -222,6 +253,11 @@ pub struct Scope {
 
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.trim().into(), value.into())).ok_or("write it as KEY=VALUE")
+}
+
+fn batch_size(text: &str) -> Result<usize, String> {
+    let size = text.trim().parse().ok().filter(|size| (1..=BATCH_LIMIT).contains(size));
+    size.ok_or_else(|| format!("it must be a number from 1 to {BATCH_LIMIT}"))
 }
 
 /// Also takes `pod/NAME`, as `kubectl get -o name` prints it.

@@ -1,4 +1,4 @@
-//! The commands on one lease.
+//! The commands that acquire leases, and act on them by ID.
 
 use std::fs::File;
 use std::io::{Read, stdin};
@@ -6,22 +6,38 @@ use std::path::Path;
 
 use anyhow::Context;
 use futures::StreamExt;
-use warmpod_client::{Acquire, Client, Lease, PAYLOAD_LIMIT};
+use warmpod_client::{Acquire, Client, Error, Lease, PAYLOAD_LIMIT, v1};
 
-use crate::args::{LeaseCommand, Wish};
+use crate::args::{AcquireArgs, LeaseCommand, Priority};
 use crate::output::{self, Feed, Format};
 
-pub async fn acquire(client: &Client, wish: Wish) -> anyhow::Result<Lease> {
-    let mut options = Acquire::default();
-    (options.key, options.wait, options.ttl) = (wish.key, wish.wait, wish.ttl);
+pub async fn acquire(client: &Client, args: AcquireArgs) -> anyhow::Result<Lease> {
+    Ok(client.acquire(&args.pool, options(&args)?).await?)
+}
+
+pub async fn acquire_many(
+    client: &Client,
+    args: AcquireArgs,
+    count: usize,
+    min: Option<usize>,
+) -> anyhow::Result<Vec<Lease>> {
+    Ok(client.acquire_many(&args.pool, count, min, options(&args)?).await?)
+}
+
+fn options(args: &AcquireArgs) -> anyhow::Result<Acquire> {
+    let mut options = Acquire::default().priority(match args.priority {
+        Priority::Normal => v1::Priority::Normal,
+        Priority::Low => v1::Priority::Low,
+    });
+    (options.key, options.wait, options.ttl) = (args.key.clone(), args.wait, args.ttl);
     (options.labels, options.annotations) =
-        (wish.labels.into_iter().collect(), wish.annotations.into_iter().collect());
-    options.wait_for_metadata = wish.wait_for_metadata;
-    if let Some(path) = wish.payload_file {
+        (args.labels.iter().cloned().collect(), args.annotations.iter().cloned().collect());
+    options.wait_for_metadata = args.wait_for_metadata;
+    if let Some(path) = &args.payload_file {
         options.payload =
-            payload(&path).with_context(|| format!("cannot read the payload from {}", path.display()))?;
+            payload(path).with_context(|| format!("cannot read the payload from {}", path.display()))?;
     }
-    Ok(client.acquire(&wish.pool, options).await?)
+    Ok(options)
 }
 
 fn payload(path: &Path) -> anyhow::Result<Vec<u8>> {
@@ -35,24 +51,33 @@ fn payload(path: &Path) -> anyhow::Result<Vec<u8>> {
 pub async fn act(client: &Client, command: LeaseCommand, format: Format) -> anyhow::Result<()> {
     let lease = match command {
         LeaseCommand::Get { id, watch: true } => return watch(client, &id, format).await,
-        LeaseCommand::Release { ids, discard } => return release(client, &ids, discard, format).await,
+        LeaseCommand::Release { ids, discard } => {
+            return show_each(release(client, &ids, discard).await?, format);
+        }
         LeaseCommand::Get { id, .. } => client.get(&id).await?,
-        LeaseCommand::Renew { id, ttl } => client.renew(&id, ttl).await?,
+        LeaseCommand::Renew { ids, ttl } => match &ids[..] {
+            [id] => client.renew(id, ttl).await?,
+            _ => return show_each(client.renew_many(&ids, ttl).await?, format),
+        },
         LeaseCommand::Report { id, message } => client.report(&id, &message).await?,
     };
     Ok(output::one(&lease, format)?)
 }
 
-/// One wrong ID does not keep the other leases alive.
-async fn release(client: &Client, ids: &[String], discard: bool, format: Format) -> anyhow::Result<()> {
-    let (mut released, mut errors) = (Vec::new(), Vec::new());
-    for id in ids {
-        match if discard { client.discard(id).await } else { client.release(id).await } {
-            Ok(lease) => released.push(lease),
-            Err(error) => errors.push(error.to_string()),
-        }
+async fn release(client: &Client, ids: &[String], discard: bool) -> Result<Vec<Result<Lease, Error>>, Error> {
+    match (ids, discard) {
+        ([id], false) => Ok(vec![client.release(id).await]),
+        ([id], true) => Ok(vec![client.discard(id).await]),
+        (_, false) => client.release_many(ids).await,
+        (_, true) => client.discard_many(ids).await,
     }
-    Feed::new(format).show(released)?;
+}
+
+/// Prints the leases, and then fails with a line for each ID that failed.
+fn show_each(results: Vec<Result<Lease, Error>>, format: Format) -> anyhow::Result<()> {
+    let errors =
+        Vec::from_iter(results.iter().filter_map(|result| result.as_ref().err()).map(Error::to_string));
+    Feed::new(format).show(results.into_iter().flatten().collect())?;
     if errors.is_empty() { Ok(()) } else { Err(anyhow::Error::msg(errors.join("\nerror: "))) }
 }
 

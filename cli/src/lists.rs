@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use warmpod_client::v1::{Event, Pod, pod};
-use warmpod_client::{Client, Error, Lease};
+use warmpod_client::{Client, Error, Lease, LeaseFilter, since_epoch};
 
 use crate::args::{ListCommand, Scope};
 use crate::output::{self, Feed, Format};
@@ -23,9 +23,18 @@ pub async fn list(client: &Client, command: ListCommand, format: Format) -> anyh
                 async |last: Pod| Some(Pod { state: pod::State::Gone.into(), lease: String::new(), ..last });
             lister(watch).run(async || client.pods(pool.as_deref(), all).await, gone).await
         }
-        ListCommand::Leases { scope: Scope { pool, watch }, all } => {
+        ListCommand::Leases { scope: Scope { pool, watch }, key, holder, selector, all } => {
+            let mut filter = LeaseFilter::default();
+            (filter.pool, filter.key, filter.holder) = (pool, key, holder);
+            (filter.label_selector, filter.all) = (selector, all);
+            let fetch = async || {
+                let mut leases = client.find_leases(filter.clone()).await?;
+                // A namespace's leases come pool by pool.
+                leases.sort_by_key(|lease| since_epoch(lease.created_at));
+                Ok(leases)
+            };
             let ended = async |last: Lease| client.get(&last.id).await.ok();
-            lister(watch).run(async || client.leases(pool.as_deref(), all).await, ended).await
+            lister(watch).run(fetch, ended).await
         }
         ListCommand::Events(Scope { pool, watch }) => {
             // IDs are drawn before their events commit, so each poll goes back over the last few polls.

@@ -67,15 +67,20 @@ async fn call(command: ClientCommand, connection: Connection) -> anyhow::Result<
     let client = connect(&connection)?;
     let parent = std::env::var("TRACEPARENT").unwrap_or_default();
     let span = match command {
-        ClientCommand::Acquire(_) => span!(&parent, "warmpod acquire"),
+        ClientCommand::Acquire { .. } => span!(&parent, "warmpod acquire"),
         ClientCommand::Run { .. } => span!(&parent, "warmpod run"),
         _ => tracing::Span::none(),
     };
     let format = connection.output;
     let work = async {
         match command {
-            ClientCommand::Run { wish, command } => return run::run(&client, wish, &command).await,
-            ClientCommand::Acquire(wish) => output::one(&leases::acquire(&client, wish).await?, format)?,
+            ClientCommand::Run { args, command } => return run::run(&client, args, &command).await,
+            ClientCommand::Acquire { args, count: None, .. } => {
+                output::one(&leases::acquire(&client, args).await?, format)?
+            }
+            ClientCommand::Acquire { args, count: Some(count), min } => {
+                output::all(&leases::acquire_many(&client, args, count, min).await?, format)?
+            }
             ClientCommand::Lease(command) => leases::act(&client, command, format).await?,
             ClientCommand::List(command) => lists::list(&client, command, format).await?,
         }

@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use pbjson_types::Timestamp;
 use serde::Serialize;
+use warmpod_client::since_epoch;
 use warmpod_client::v1::{Event, Lease, Pod, Pool, lease, pod};
 use warmpod_model::Cause;
 
@@ -31,6 +32,11 @@ impl Row for Pool {
         let status = match find("Valid", "False").or(find("Ready", "False")).or(find("Degraded", "True")) {
             Some(condition) => explain(&condition.reason, &condition.message),
             None => find("Ready", "True").map(|condition| condition.reason.clone()).unwrap_or_default(),
+        };
+        // Scripts count the columns, so the reserve goes in the last one, which is free text.
+        let status = match self.reserve {
+            0 => status,
+            reserve => format!("{status} (reserve {reserve})").trim_start().into(),
         };
         let counts =
             [self.warm, self.max, self.ready, self.starting, self.suspect, self.leased, self.waiting];
@@ -130,8 +136,7 @@ pub fn explain(reason: &str, message: &str) -> String {
 }
 
 fn time(stamp: Option<Timestamp>) -> SystemTime {
-    let Timestamp { seconds, nanos } = stamp.unwrap_or_default();
-    UNIX_EPOCH + Duration::new(seconds.try_into().unwrap_or(0), nanos.try_into().unwrap_or(0))
+    UNIX_EPOCH + since_epoch(stamp)
 }
 
 fn age(stamp: Option<Timestamp>) -> String {

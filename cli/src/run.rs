@@ -19,7 +19,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use warmpod_client::v1::lease::{Notice, State};
 use warmpod_client::{Client, Hold, Lease, Reason};
 
-use crate::args::Wish;
+use crate::args::AcquireArgs;
 use crate::rows::explain;
 
 /// No lease, or a lost one. As with `env` and `docker run`, it is unlikely to be the command's own code.
@@ -33,10 +33,10 @@ fn say(text: &str) {
     eprint!("{line}");
 }
 
-pub async fn run(client: &Client, wish: Wish, command: &[OsString]) -> anyhow::Result<ExitCode> {
+pub async fn run(client: &Client, args: AcquireArgs, command: &[OsString]) -> anyhow::Result<ExitCode> {
     let mut signals = signals()?;
     let lease = tokio::select! {
-        lease = crate::leases::acquire(client, wish) => lease?,
+        lease = crate::leases::acquire(client, args) => lease?,
         Some(signal) = signals.next() => return Ok(killed_by(signal as i32)),
     };
     let mut hold = client.hold(lease.clone());

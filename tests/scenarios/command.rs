@@ -147,6 +147,60 @@ fn the_command_has_kubectls_habits() {
 }
 
 #[test]
+fn the_command_takes_finds_renews_and_releases_a_batch() {
+    Scenario::PLAIN.run(async |stack| {
+        let lease = json!({"metadataPrefixes": ["example.com/"]});
+        stack.fill("a", json!({"warm": 1, "max": 1, "sharing": {"slots": 4}})).await;
+        stack.fill("b", json!({"warm": 2, "max": 2, "reserve": 1, "lease": lease})).await;
+        let run = async |line: &str| outcome(&mut stack.command(&Vec::from_iter(line.split(' ')))).await;
+        let ids = async |line: &str| {
+            let (code, output, errors) = run(&format!("{line} -o name")).await;
+            assert_eq!(code, 0, "{errors}");
+            Vec::from_iter(output.lines().map(String::from))
+        };
+        assert_says(&run("pools").await.1, "(reserve 1)");
+
+        let low = ids("acquire b --priority LOW -l example.com/job=7").await;
+        for (line, code, cause) in [
+            ("acquire b --priority low --wait 0", 1, "POOL_AT_MAX"),
+            ("run b --priority low --wait 0 -- true", 125, "POOL_AT_MAX"),
+            ("acquire a --count 1001", 2, "from 1 to 1000"),
+            ("acquire a --min 1", 2, "--count"),
+            ("acquire a --count 2 --min 3", 1, "INVALID_ARGUMENT"),
+            ("leases -l a=(", 1, "INVALID_ARGUMENT"),
+        ] {
+            let (exit, _, errors) = run(line).await;
+            assert!(exit == code && errors.contains(cause), "{line} gave {exit}: {errors}");
+        }
+
+        let mut batch = ids("acquire a --count 9 --min 2 --key job").await;
+        batch.sort();
+        assert_eq!(batch.len(), 4);
+        let again: Value =
+            serde_json::from_str(&run("acquire a --count 9 --min 2 --key job -o json").await.1).unwrap();
+        assert_eq!(again["leases"].as_array().unwrap().len(), 4);
+        let mut found = ids("leases --key job").await;
+        found.sort();
+        assert_eq!(found, batch);
+        assert_eq!(ids("leases -l example.com/job=7").await, low);
+        assert_eq!(ids("leases --holder nobody").await, [""; 0]);
+        let holder = again["leases"][0]["holder"].as_str().unwrap();
+        let own = ids(&format!("leases --holder {holder}")).await;
+        assert_eq!((own.len(), &own[0]), (5, &low[0]), "the oldest comes first, whatever its pool");
+
+        let (code, output, errors) =
+            run(&format!("renew {} wrong {} other --ttl 1h -o json", low[0], batch[0])).await;
+        assert_eq!((code, output.matches(r#""ttl":"3600s""#).count()), (1, 2), "{output}{errors}");
+        assert!(
+            errors.lines().count() == 2 && errors.contains("wrong") && errors.contains("other"),
+            "{errors}"
+        );
+        assert_eq!(ids(&format!("release {}", own.join(" "))).await, own);
+        assert_eq!(ids("leases").await, [""; 0]);
+    });
+}
+
+#[test]
 fn the_namespace_is_kubectls_and_a_token_file_may_be_saved_any_way() {
     Scenario::PLAIN.run(async |stack| {
         stack.fill("p", json!({"warm": 0})).await;

@@ -8,7 +8,7 @@ use kube::Api;
 use kube::api::PostParams;
 use kube::config::Kubeconfig;
 use tokio::time::sleep;
-use warmpod_client::{Client, Lease, Token};
+use warmpod_client::{Client, Lease, Token, since_epoch};
 use warmpod_runtime::{describe, kubernetes};
 
 use super::claims::Claims;
@@ -55,8 +55,7 @@ async fn replace_from(
     lease: &Lease,
     context: Option<&str>,
 ) {
-    let end =
-        UNIX_EPOCH + Duration::from_secs(lease.max_expires_at.unwrap_or_default().seconds.unsigned_abs());
+    let end = UNIX_EPOCH + since_epoch(lease.max_expires_at);
     let mut has_warned = false;
     while claims.expiry() <= end {
         while SystemTime::now() < due {
