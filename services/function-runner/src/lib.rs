@@ -79,6 +79,7 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
         move |_| routes.clone(),
         closing.clone(),
         args.drain_timeout,
+        warmpod_listen::MOST_CONNECTIONS,
     );
     let serve = tokio::spawn(serve);
     let stop = service.finish(async {

@@ -115,6 +115,7 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
         service_for,
         closing.clone(),
         args.drain_timeout,
+        warmpod_listen::MOST_CONNECTIONS,
     ));
     let stop = async {
         service.stopping().await;

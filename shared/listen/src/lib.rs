@@ -28,7 +28,8 @@ pub use warmpod_runtime::bind;
 
 use crate::room::{Place, Room};
 
-const MOST_CONNECTIONS: u32 = 10_000;
+/// For an adapter.
+pub const MOST_CONNECTIONS: u32 = 10_000;
 /// Over HTTP/1.1, each of the lease API's 10,000 watches and 10,000 waiting callers occupies a connection. They must
 /// leave some for the renewals.
 const MOST_API_CONNECTIONS: u32 = 24_000;
@@ -49,27 +50,12 @@ pub async fn serve(
     closing: CancellationToken,
 ) {
     let service = service_fn(move |request| routes.clone().oneshot(request));
-    accept(listener, tls, move |_| service.clone(), closing, DRAIN_LIMIT, MOST_API_CONNECTIONS).await;
+    serve_each(listener, tls, move |_| service.clone(), closing, DRAIN_LIMIT, MOST_API_CONNECTIONS).await;
 }
 
-/// The same, with a service for each peer, and a limit on the finishing. An upgraded connection is no longer
-/// counted or awaited.
+/// The same, with a service for each peer, and limits on the finishing and on the connections. An upgraded connection
+/// is no longer counted or awaited.
 pub async fn serve_each<S, B>(
-    listener: TcpListener,
-    tls: Option<TlsAcceptor>,
-    service_for: impl Fn(SocketAddr) -> S,
-    closing: CancellationToken,
-    drain_limit: Duration,
-) where
-    S: Service<Request<Incoming>, Response = Response<B>, Error = Infallible> + Send + Sync + 'static,
-    S::Future: Send + 'static,
-    B: Body<Data = Bytes> + Send + 'static,
-    B::Error: Into<BoxError>,
-{
-    accept(listener, tls, service_for, closing, drain_limit, MOST_CONNECTIONS).await;
-}
-
-async fn accept<S, B>(
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
     service_for: impl Fn(SocketAddr) -> S,
