@@ -58,7 +58,7 @@ pub fn is_absence(reason: Reason) -> bool {
 
 /// Whether a refusal says only that no pod was free in time.
 pub fn is_shortage(reason: Reason) -> bool {
-    matches!(reason, Reason::PoolStarting | Reason::PoolAtMax | Reason::PoolUnhealthy)
+    matches!(reason, Reason::PoolStarting | Reason::PoolAtMax | Reason::CallerAtMax | Reason::PoolUnhealthy)
 }
 
 impl Pools {

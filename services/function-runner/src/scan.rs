@@ -76,7 +76,7 @@ impl Scanner {
 
         let used = pools.take_used(|name| all.iter().any(|pool| pool.name_any() == name));
         let unused = self.unused(&all, &used);
-        let tend = async |pool: DynamicObject| {
+        let reconcile = async |pool: DynamicObject| {
             let name = pool.name_any();
             let outcome = if unused.contains(&name) {
                 self.remove(&pool).await
@@ -90,7 +90,7 @@ impl Scanner {
                 tracing::warn!(pool = name, %error, "cannot change a pool");
             }
         };
-        futures::stream::iter(all).for_each_concurrent(AT_ONCE, tend).await;
+        futures::stream::iter(all).for_each_concurrent(AT_ONCE, reconcile).await;
         written
     }
 

@@ -61,7 +61,7 @@ mod tests {
     }
 
     #[test]
-    fn grpc_is_told_by_its_content_type() {
+    fn grpc_is_recognised_by_its_content_type() {
         let is = |kind| is_grpc(&HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static(kind))]));
         assert!(is("application/grpc") && is("application/grpc+proto") && is("Application/GRPC; v=1"));
         assert!(!is("application/grpc-web") && !is("text/plain") && !is_grpc(&HeaderMap::new()));

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 use warmpod_client::{Client, Reason};
 use warmpod_runtime::{metrics, telemetry};
 
-use crate::rules::Shape;
+use crate::rules::{Shape, demand};
 use crate::tenancy::Tenancy;
 use crate::{Call, Error, Shared, supply};
 
@@ -46,6 +46,14 @@ pub struct Stock {
     pub shortage: Option<warmpod_client::Error>,
     /// The traceparent of the latest caller to wait.
     pub trace: String,
+}
+
+impl Stock {
+    /// How many more acquires to start.
+    pub fn missing(&self) -> usize {
+        let wanted = demand(self.waiters.len(), self.shortage.as_ref().map(|error| error.reason));
+        self.shape.missing(wanted, self.held.len(), self.acquiring)
+    }
 }
 
 /// A lease with a call on it. Dropping it frees the lease for the next.
@@ -91,7 +99,7 @@ impl Shared {
                 wake: Notify::new(),
                 idle_limit: self.settings.lease_idle,
             });
-            self.tasks.spawn(supply::tend(self.clone(), pool.clone()));
+            self.tasks.spawn(supply::run(self.clone(), pool.clone()));
             pool
         });
     }
@@ -115,8 +123,7 @@ impl Pool {
         }
         let (sender, turn) = oneshot::channel();
         stock.waiters.push_back((sender, now));
-        let missing = stock.shape.missing(stock.waiters.len(), stock.held.len(), stock.acquiring);
-        if missing > 0 || stock.waiters.len() == 1 {
+        if stock.missing() > 0 || stock.waiters.len() == 1 {
             stock.trace = telemetry::current();
             self.wake.notify_one();
         }

@@ -30,14 +30,14 @@ pub struct Reply {
     busy: Option<(Connection, Slot)>,
     tenancy: Arc<Tenancy>,
     /// Present while the pod is awaited.
-    stall: Option<BoxFuture<'static, Error>>,
+    silence: Option<BoxFuture<'static, Error>>,
 }
 
 impl Reply {
     pub(crate) fn to(answer: Answer, slot: Slot) -> Response<Reply> {
         let Answer { head, held, share, rest, connection } = answer;
         let tenancy = slot.tenancy.clone();
-        let mut reply = Reply { held, share, rest, busy: Some((connection, slot)), tenancy, stall: None };
+        let mut reply = Reply { held, share, rest, busy: Some((connection, slot)), tenancy, silence: None };
         if reply.rest.is_none() && head.status != StatusCode::SWITCHING_PROTOCOLS {
             reply.finish();
         }
@@ -57,7 +57,7 @@ impl Reply {
     }
 
     fn fail(&mut self, error: Error) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        (self.rest, self.busy, self.stall) = (None, None, None);
+        (self.rest, self.busy, self.silence) = (None, None, None);
         Poll::Ready(Some(Err(error)))
     }
 
@@ -116,7 +116,7 @@ impl Body for Reply {
         }
         match Pin::new(&mut *body).poll_frame(cx).map(Option::transpose) {
             Poll::Ready(Ok(frame)) => {
-                this.stall = None;
+                this.silence = None;
                 // The server does not ask again once it has all that the head announced.
                 if frame.as_ref().is_none_or(Frame::is_trailers) || body.is_end_stream() {
                     this.finish();
@@ -132,11 +132,11 @@ impl Body for Reply {
                 )))
             }
             Poll::Pending => {
-                let stall = this.stall.get_or_insert_with(|| {
+                let silence = this.silence.get_or_insert_with(|| {
                     let tenancy = this.tenancy.clone();
                     async move { tenancy.given_up().await }.boxed()
                 });
-                let error = std::task::ready!(stall.poll_unpin(cx));
+                let error = std::task::ready!(silence.poll_unpin(cx));
                 this.fail(error)
             }
         }

@@ -90,11 +90,21 @@ impl Shape {
     }
 }
 
+/// How many of the waiting callers get an acquire, after the latest refusal. One beyond `maxPerCaller` is refused at
+/// once instead of waiting in the pool's queue, so a single acquire asks again for all of them.
+pub fn demand(waiting: usize, refusal: Option<Reason>) -> usize {
+    if refusal == Some(Reason::CallerAtMax) { waiting.min(1) } else { waiting }
+}
+
 /// Whether callers go on waiting after an acquire is refused. A lease that is held will come free.
 pub fn is_worth_waiting(reason: Reason, held: usize) -> bool {
     let shortage = matches!(
         reason,
-        Reason::PoolStarting | Reason::PoolAtMax | Reason::PoolUnhealthy | Reason::QueueFull
+        Reason::PoolStarting
+            | Reason::PoolAtMax
+            | Reason::CallerAtMax
+            | Reason::PoolUnhealthy
+            | Reason::QueueFull
     );
     shortage || (held > 0 && reason.retry_after().is_some())
 }
@@ -167,6 +177,14 @@ mod tests {
         assert_eq!(shape.missing(50, 8, 0), 0);
         assert_eq!(Shape::of(0, 2).missing(5, 0, 0), 0);
         assert_eq!(Shape::of(0, 0).missing(5000, 0, 0), MOST_ACQUIRES);
+    }
+
+    #[test]
+    fn at_max_per_caller_the_callers_wait_and_one_acquire_asks_for_all() {
+        // Another replica, which has the same identity, may hold all of the leases.
+        assert!(is_worth_waiting(Reason::CallerAtMax, 0));
+        assert_eq!([0, 500].map(|waiting| demand(waiting, Some(Reason::CallerAtMax))), [0, 1]);
+        assert_eq!([None, Some(Reason::PoolAtMax)].map(|refusal| demand(500, refusal)), [500, 500]);
     }
 
     #[test]

@@ -28,7 +28,7 @@ pub static LEASES: LazyLock<metrics::Gauge> = LazyLock::new(|| {
 });
 
 /// Runs for as long as the pool is in use.
-pub async fn tend(shared: Arc<Shared>, pool: Arc<Pool>) {
+pub async fn run(shared: Arc<Shared>, pool: Arc<Pool>) {
     let mut acquires = JoinSet::new();
     if shared.closing.run_until_cancelled(supply(&shared, &pool, &mut acquires)).await.is_some() {
         return;
@@ -68,8 +68,7 @@ async fn supply(shared: &Arc<Shared>, pool: &Arc<Pool>, acquires: &mut JoinSet<(
             if stock.waiters.is_empty() && stock.acquiring == 0 {
                 stock.shortage = None;
             }
-            let waiting = if waits { stock.waiters.len() } else { 0 };
-            let missing = stock.shape.missing(waiting, stock.held.len(), stock.acquiring);
+            let missing = if waits { stock.missing() } else { 0 };
             stock.acquiring += missing;
             for _ in 0..missing {
                 let span = span!(&stock.trace, "lease", pool = pool.name);
