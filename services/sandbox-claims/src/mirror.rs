@@ -1,6 +1,10 @@
 //! The watched objects, as last seen.
+//!
+//! This is not kube-runtime's reflector, because the loops are woken by what has changed. A reflector neither gives the
+//! version that an event replaced, nor says which objects a new list lacks, and its store can only be searched whole.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -12,7 +16,7 @@ use serde_json::json;
 
 use crate::metrics;
 use crate::object::{Kind, Object};
-use crate::rules::{MANAGED_BY, MANAGER};
+use crate::rules::{MANAGED_BY, MANAGER, isolation};
 
 /// A watch that has died in silence is noticed shortly after this.
 const WATCH_SECONDS: u32 = 20;
@@ -33,11 +37,47 @@ pub struct Change {
 }
 
 #[derive(Default)]
-pub struct Mirror(RwLock<BTreeMap<Place, Object>>);
+pub struct Mirror(RwLock<Objects>);
+
+#[derive(Default)]
+struct Objects {
+    by_place: BTreeMap<Place, Object>,
+    /// By their namespace and the template label that they select.
+    policies: HashMap<(String, String), Vec<Object>>,
+}
+
+impl Objects {
+    /// Returns the object that it replaces.
+    fn insert(&mut self, kind: Kind, object: Object) -> Option<Object> {
+        let old = self.remove(kind, &object);
+        if let Some(selector) = selector(kind, &object) {
+            self.policies.entry(selector).or_default().push(object.clone());
+        }
+        self.by_place.insert(place(kind, &object), object);
+        old
+    }
+
+    fn remove(&mut self, kind: Kind, object: &Object) -> Option<Object> {
+        let old = self.by_place.remove(&place(kind, object))?;
+        if let Some(Entry::Occupied(mut policies)) = selector(kind, &old).map(|key| self.policies.entry(key))
+        {
+            policies.get_mut().retain(|policy| policy.name() != old.name());
+            if policies.get().is_empty() {
+                policies.remove();
+            }
+        }
+        Some(old)
+    }
+}
+
+fn selector(kind: Kind, object: &Object) -> Option<(String, String)> {
+    let label = isolation::selected_by(object).filter(|_| kind == Kind::Policy)?;
+    Some((object.namespace().into(), label.into()))
+}
 
 impl Mirror {
     pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Option<Object> {
-        self.0.read().get(&(kind, namespace.into(), name.into())).cloned()
+        self.0.read().by_place.get(&(kind, namespace.into(), name.into())).cloned()
     }
 
     pub fn all(&self, kind: Kind) -> Vec<Object> {
@@ -47,14 +87,18 @@ impl Mirror {
     /// The empty scope is every namespace.
     pub fn within(&self, kind: Kind, scope: &str) -> Vec<Object> {
         let objects = self.0.read();
-        let from_first = objects.range((kind, scope.to_owned(), String::new())..);
+        let from_first = objects.by_place.range((kind, scope.to_owned(), String::new())..);
         let within =
             from_first.take_while(|(place, _)| place.0 == kind && (scope.is_empty() || place.1 == scope));
         within.map(|(_, object)| object.clone()).collect()
     }
 
+    pub fn policies_selecting(&self, namespace: &str, template_label: &str) -> Vec<Object> {
+        self.0.read().policies.get(&(namespace.into(), template_label.into())).cloned().unwrap_or_default()
+    }
+
     fn put(&self, kind: Kind, object: Object) -> Vec<Change> {
-        match self.0.write().insert(place(kind, &object), object.clone()) {
+        match self.0.write().insert(kind, object.clone()) {
             Some(old) if old.version() == object.version() => Vec::new(),
             // After a gap in the watch, a namesake may stand where the old one was.
             Some(old) if old.uid() != object.uid() => {
@@ -68,7 +112,7 @@ impl Mirror {
     }
 
     fn remove(&self, kind: Kind, object: Object) -> Change {
-        self.0.write().remove(&place(kind, &object));
+        self.0.write().remove(kind, &object);
         Change { kind, object, is_new_spec: true }
     }
 }
@@ -166,4 +210,29 @@ fn digest(kind: Kind, mut object: DynamicObject) -> Object {
         pod.take();
     }
     json!(object).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn policy(name: &str, label: &str) -> Object {
+        let spec = json!({"podSelector": {"matchLabels": {isolation::TEMPLATE_LABEL: label}}});
+        json!({"metadata": {"namespace": "ns", "name": name}, "spec": spec}).into()
+    }
+
+    #[test]
+    fn a_policy_is_found_by_the_label_that_it_selects_now() {
+        let mirror = Mirror::default();
+        let selecting = |namespace, label| {
+            Vec::from_iter(mirror.policies_selecting(namespace, label).iter().map(|it| it.name().to_owned()))
+        };
+        for (name, label) in [("a", "1"), ("b", "1"), ("b", "1"), ("a", "2")] {
+            mirror.put(Kind::Policy, policy(name, label));
+        }
+        assert_eq!([selecting("ns", "1"), selecting("ns", "2")], [["b"], ["a"]]);
+        assert!(selecting("other", "1").is_empty());
+        mirror.remove(Kind::Policy, policy("a", "1"));
+        assert!(selecting("ns", "2").is_empty());
+    }
 }

@@ -130,18 +130,23 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map(Vec::as_slice).unwrap_or_default()
 }
 
+/// Empty unless it is a map.
+pub fn fields(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
 /// Whether each of the wanted fields is so already. Other fields may be anything.
 pub fn has_fields(actual: &Value, wanted: &Value) -> bool {
-    wanted.as_object().into_iter().flatten().all(|(key, value)| same(&actual[key], value))
+    fields(wanted).all(|(key, value)| same(&actual[key], value))
 }
 
 /// Equal, but for the nulls and empty lists that the API server leaves out.
-fn same(one: &Value, other: &Value) -> bool {
+pub fn same(one: &Value, other: &Value) -> bool {
     match (one, other) {
-        (Value::Object(_), Value::Object(fields)) => {
+        (Value::Object(_), Value::Object(wanted)) => {
             let is_wanted =
-                |(key, value): (&String, &Value)| fields.contains_key(key) || same(value, &Value::Null);
-            has_fields(one, other) && one.as_object().into_iter().flatten().all(is_wanted)
+                |(key, value): (&String, &Value)| wanted.contains_key(key) || same(value, &Value::Null);
+            has_fields(one, other) && fields(one).all(is_wanted)
         }
         (Value::Array(_) | Value::Null, Value::Array(_) | Value::Null) => {
             let (one, other) = (items(one), items(other));

@@ -27,7 +27,7 @@ pub struct Key {
 pub struct Memory {
     failures: u32,
     /// The refusal that the user was last told of.
-    told: Option<Cause>,
+    reported: Option<Cause>,
 }
 
 pub struct Upkeep(pub Arc<World>);
@@ -53,15 +53,15 @@ impl Job for Upkeep {
         let (kind, namespace, name) = (key.kind.name(), &key.namespace, &key.name);
         match outcome.err()? {
             Fault::Overtaken => {}
-            Fault::Refused(cause) if memory.told.as_ref() == Some(&cause) => {}
+            Fault::Refused(cause) if memory.reported.as_ref() == Some(&cause) => {}
             Fault::Refused(cause) => {
                 tracing::warn!(kind, namespace, name, %cause, "cannot serve it");
                 let event = status::warning(key.kind, &object, &cause, now());
-                memory.told = self.0.api.create(Kind::Event, &event).await.ok().map(|_| cause);
+                memory.reported = self.0.api.create(Kind::Event, &event).await.ok().map(|_| cause);
             }
             Fault::Failed(error) => {
                 metrics::FAILURES.inc("upkeep");
-                tracing::warn!(kind, namespace, name, error, "cannot tend it; will try again");
+                tracing::warn!(kind, namespace, name, error, "cannot reconcile it; will try again");
             }
         }
         memory.failures += 1;
@@ -128,7 +128,8 @@ impl Upkeep {
     }
 
     async fn keep_policy(&self, warm_pool: &Object) -> Result<(), Fault> {
-        let policies = self.0.mirror.within(Kind::Policy, warm_pool.namespace());
+        let Some(template) = isolation::template_label_of(warm_pool) else { return Ok(()) };
+        let policies = self.0.mirror.policies_selecting(warm_pool.namespace(), template);
         match policies.iter().find_map(|policy| isolation::kept_for(policy, warm_pool)) {
             Some(policy) => self.0.api.replace(Kind::Policy, &policy).await,
             None => Ok(()),

@@ -14,7 +14,8 @@ pub enum Chore {
 
 pub fn chores(&Change { kind, ref object, is_new_spec }: &Change, mirror: &Mirror) -> Vec<Chore> {
     let namespace = object.namespace();
-    let tend = |kind, name: &str| Chore::Other(Key { kind, namespace: namespace.into(), name: name.into() });
+    let reconcile =
+        |kind, name: &str| Chore::Other(Key { kind, namespace: namespace.into(), name: name.into() });
     let pools_of = |template: &str| {
         let mut pools = mirror.within(Kind::Pool, namespace);
         pools.retain(|pool| pool::template_of(pool) == template);
@@ -30,35 +31,36 @@ pub fn chores(&Change { kind, ref object, is_new_spec }: &Change, mirror: &Mirro
     match kind {
         Kind::Template => {
             let pools = pools_of(object.name());
-            chores.push(tend(kind, object.name()));
-            chores.extend(pools.iter().map(|pool| tend(Kind::Pool, pool.name())));
+            chores.push(reconcile(kind, object.name()));
+            chores.extend(pools.iter().map(|pool| reconcile(Kind::Pool, pool.name())));
             chores.extend(unbound_claims_on(&pools));
         }
         Kind::Pool => {
-            chores.extend([tend(kind, object.name()), tend(Kind::WarmPool, &pool::name_for(object))]);
+            chores
+                .extend([reconcile(kind, object.name()), reconcile(Kind::WarmPool, &pool::name_for(object))]);
             chores.extend(unbound_claims_on(std::slice::from_ref(object)));
         }
         Kind::Claim => {
             chores.push(Chore::Claim(ClaimKey::of(object)));
-            chores.push(tend(Kind::WarmPool, &pool::name_for(object)));
-            chores.extend(life::sandbox_of(object).map(|name| tend(Kind::Sandbox, name)));
+            chores.push(reconcile(Kind::WarmPool, &pool::name_for(object)));
+            chores.extend(life::sandbox_of(object).map(|name| reconcile(Kind::Sandbox, name)));
         }
         Kind::Sandbox => {
-            chores.push(tend(kind, object.name()));
+            chores.push(reconcile(kind, object.name()));
             chores.extend(object.owner(Kind::Claim).map(|(name, uid)| {
                 Chore::Claim(ClaimKey { namespace: namespace.into(), name: name.into(), uid: uid.into() })
             }));
         }
         Kind::WarmPool => {
-            chores.push(tend(kind, object.name()));
+            chores.push(reconcile(kind, object.name()));
             if let Some((Kind::Pool, name)) = pool::source_of(object) {
-                chores.push(tend(Kind::Pool, name));
+                chores.push(reconcile(Kind::Pool, name));
             }
         }
         Kind::Policy => {
-            chores.extend(object.owner(Kind::Template).map(|(name, _)| tend(Kind::Template, name)));
+            chores.extend(object.owner(Kind::Template).map(|(name, _)| reconcile(Kind::Template, name)));
             let warm_pools = if is_new_spec { mirror.within(Kind::WarmPool, namespace) } else { Vec::new() };
-            chores.extend(warm_pools.iter().map(|pool| tend(Kind::WarmPool, pool.name())));
+            chores.extend(warm_pools.iter().map(|pool| reconcile(Kind::WarmPool, pool.name())));
         }
         Kind::Pod | Kind::Event => {}
     }

@@ -23,6 +23,8 @@ enum Attempt {
     Bound,
     /// No pod is free, and the pool's queue is the place to wait.
     Short(Box<Order>, String),
+    /// The claims hold as many pods as the WarmPool's `lease.maxPerCaller` allows.
+    AtMaxPerCaller(String),
     /// The WarmPool is so new that the cache has not heard of it.
     Early,
 }
@@ -41,6 +43,7 @@ impl Claims {
         match self.attempt(claim, memory).await {
             Ok(Attempt::Bound) => Ok(IDLE),
             Ok(Attempt::Short(order, why)) => self.wait(claim, Some(&order), &why, memory).await,
+            Ok(Attempt::AtMaxPerCaller(why)) => self.wait(claim, None, &why, memory).await,
             Ok(Attempt::Early) => self.wait(claim, None, "its WarmPool is being set up", memory).await,
             Err(Fault::Failed(error)) => {
                 metrics::FAILURES.inc("claim");
@@ -75,6 +78,8 @@ impl Claims {
                         Reason::PoolStarting | Reason::PoolUnhealthy | Reason::PoolAtMax => {
                             Ok(Attempt::Short(Box::new(order), error.message))
                         }
+                        // A place in the queue would be refused too, so the claim's loop asks again.
+                        Reason::CallerAtMax => Ok(Attempt::AtMaxPerCaller(error.message)),
                         Reason::InvalidArgument if order.awaits_metadata => {
                             Err(Fault::Refused(Cause::new(INVALID_METADATA, error.message)))
                         }

@@ -78,14 +78,22 @@ pub fn policy(template: &Object, settings: &Settings) -> Option<Object> {
     Some(policy.into())
 }
 
+/// The template label of a WarmPool's pods.
+pub fn template_label_of(warm_pool: &Object) -> Option<&str> {
+    warm_pool["spec"]["template"]["metadata"]["labels"][TEMPLATE_LABEL].as_str()
+}
+
+/// The template label of the pods that a policy covers.
+pub fn selected_by(policy: &Object) -> Option<&str> {
+    policy["spec"]["podSelector"]["matchLabels"][TEMPLATE_LABEL].as_str()
+}
+
 /// The policy with the WarmPool among its owners, if it covers that pool's pods and lacks it. A WarmPool stays for as
 /// long as its claims do, so they stay isolated when their template is deleted.
 pub fn kept_for(policy: &Object, warm_pool: &Object) -> Option<Object> {
-    let label = warm_pool["spec"]["template"]["metadata"]["labels"].get(TEMPLATE_LABEL)?;
+    let label = template_label_of(warm_pool)?;
     let mut owners = items(&policy["metadata"]["ownerReferences"]).to_vec();
-    if policy["spec"]["podSelector"]["matchLabels"][TEMPLATE_LABEL] != *label
-        || owners.iter().any(|owner| owner["uid"] == warm_pool.uid())
-    {
+    if selected_by(policy) != Some(label) || owners.iter().any(|owner| owner["uid"] == warm_pool.uid()) {
         return None;
     }
     let mut owner = warm_pool.as_owner(Kind::WarmPool)[0].take();

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use warmpod_model::Cause;
 
 use super::{INVALID, MANAGED_BY, MANAGER};
-use crate::object::{Kind, Object, has_fields, items, text};
+use crate::object::{Kind, Object, fields, has_fields, items, same, text};
 
 pub fn manifest(kind: Kind, namespace: &str, name: &str, spec: Value) -> Value {
     json!({
@@ -15,17 +15,19 @@ pub fn manifest(kind: Kind, namespace: &str, name: &str, spec: Value) -> Value {
     })
 }
 
-/// A WarmPool's `lease.drainTimeout` is the user's, though the fields beside it are the adapter's.
-fn wanted_spec(actual: &Object, wanted: &Object) -> Value {
-    let mut spec = wanted["spec"].clone();
-    if let Some(lease) = spec.get_mut("lease") {
-        lease["drainTimeout"] = actual["spec"]["lease"]["drainTimeout"].clone();
-    }
-    spec
+/// The map in a WarmPool's spec that has fields of the adapter's and fields of the user's. The adapter sets any other
+/// field of a spec whole.
+const SHARED_MAP: &str = "lease";
+
+fn has_spec(actual: &Value, wanted: &Value) -> bool {
+    fields(wanted).all(|(key, value)| match key.as_str() {
+        SHARED_MAP => has_fields(&actual[key], value),
+        _ => same(&actual[key], value),
+    })
 }
 
 pub fn is_as_wanted(actual: &Object, wanted: &Object) -> bool {
-    has_fields(&actual["spec"], &wanted_spec(actual, wanted))
+    has_spec(&actual["spec"], &wanted["spec"])
         && ["labels", "annotations"]
             .iter()
             .all(|map| has_fields(&actual["metadata"][map], &wanted["metadata"][map]))
@@ -41,7 +43,7 @@ pub fn update(actual: &Object, wanted: &Object) -> Result<Object, Cause> {
         let (kind, name) = (text(&wanted["kind"]), wanted.name());
         return Err(Cause::new(INVALID, format!("a {kind} named {name} exists, and somebody else made it")));
     }
-    let mut object = with_spec(actual, &wanted_spec(actual, wanted));
+    let mut object = with_spec(actual, &wanted["spec"]);
     for map in ["labels", "annotations"] {
         overlay(&mut object["metadata"][map], &wanted["metadata"][map]);
     }
@@ -53,14 +55,19 @@ pub fn update(actual: &Object, wanted: &Object) -> Result<Object, Cause> {
     Ok(object.into())
 }
 
-pub fn with_spec(actual: &Object, fields: &Value) -> Value {
+pub fn with_spec(actual: &Object, wanted: &Value) -> Value {
     let mut object = Value::clone(actual);
-    overlay(&mut object["spec"], fields);
+    for (key, value) in fields(wanted) {
+        match key.as_str() {
+            SHARED_MAP => overlay(&mut object["spec"][key], value),
+            _ => object["spec"][key] = value.clone(),
+        }
+    }
     object
 }
 
-fn overlay(base: &mut Value, fields: &Value) {
-    for (key, value) in fields.as_object().into_iter().flatten() {
+fn overlay(base: &mut Value, wanted: &Value) {
+    for (key, value) in fields(wanted) {
         base[key] = value.clone();
     }
 }

@@ -62,12 +62,15 @@ fn a_claim_stays_ready_and_says_so_while_its_node_drains() {
     let (draining, bound) =
         (Lease { notice_messages, ..lease("a") }, showing(&claim(json!({})), &lease("a"), Time(0)));
     assert_eq!(life::compare(&bound, &draining), Finding::News);
-    let told = showing(&bound, &draining, Time(0));
-    assert_eq!(told.condition("Ready")["status"], "True");
-    assert_eq!(told.condition("Draining")["message"], "the lease ends at noon");
-    assert_eq!([&draining, &lease("a")].map(|it| life::compare(&told, it)), [Finding::InStep, Finding::News]);
+    let shown = showing(&bound, &draining, Time(0));
+    assert_eq!(shown.condition("Ready")["status"], "True");
+    assert_eq!(shown.condition("Draining")["message"], "the lease ends at noon");
+    assert_eq!(
+        [&draining, &lease("a")].map(|it| life::compare(&shown, it)),
+        [Finding::InStep, Finding::News]
+    );
     for later in [lease("a"), ended(State::Lost, "DrainTimeout")] {
-        assert!(showing(&told, &later, Time(0)).condition("Draining").is_null());
+        assert!(showing(&shown, &later, Time(0)).condition("Draining").is_null());
     }
 }
 

@@ -83,18 +83,18 @@ fn a_widened_policy_is_put_right_and_a_strangers_is_left_alone() {
 }
 
 #[test]
-fn a_warm_pools_drain_timeout_is_left_to_the_user() {
+fn a_warm_pools_drain_timeout_and_max_per_caller_are_left_to_the_user() {
     let wanted =
         pools::standing_supply(&pool(json!({})), Some(&template(json!({}))), &settings()).unwrap().pool;
     let mut stored = Value::clone(&wanted);
     stored["spec"]["lease"]["drainTimeout"] = json!("8h");
+    stored["spec"]["lease"]["maxPerCaller"] = json!(5);
     assert!(managed::is_as_wanted(&stored.clone().into(), &wanted));
     stored["spec"]["lease"]["ttl"] = json!("1s");
+    assert!(!managed::is_as_wanted(&stored.clone().into(), &wanted));
     let mended = managed::update(&stored.into(), &wanted).unwrap();
-    assert_eq!(
-        (&mended["spec"]["lease"]["ttl"], &mended["spec"]["lease"]["drainTimeout"]),
-        (&json!("365d"), &json!("8h"))
-    );
+    let kept = ["ttl", "drainTimeout", "maxPerCaller"].map(|field| mended["spec"]["lease"][field].clone());
+    assert_eq!(kept, [json!("365d"), json!("8h"), json!(5)]);
 }
 
 #[test]
