@@ -84,17 +84,12 @@ impl<'a> Bed<'a> {
         (fault, outcome)
     }
 
-    /// The replicas of a service, or of all for the empty name.
-    pub fn replicas(&self, service: &str) -> Vec<&'a Process> {
-        self.stack.services.iter().filter(|process| process.name.starts_with(service)).collect()
-    }
-
     pub fn kill(&self, service: &str) {
-        self.replicas(service).into_iter().for_each(Process::kill);
+        self.stack.replicas(service).into_iter().for_each(Process::kill);
     }
 
     pub async fn start(&self, service: &str) {
-        join_all(self.replicas(service).into_iter().map(Process::start)).await;
+        join_all(self.stack.replicas(service).into_iter().map(Process::start)).await;
     }
 
     /// As Kubernetes has them.

@@ -34,7 +34,7 @@ struct Habit {
 }
 
 /// Single-use callers are slow, or starting their pods would take the whole machine.
-fn habits(hurried: usize, pace: Duration) -> [Habit; 5] {
+fn habits(hurried: usize, interval: Duration) -> [Habit; 5] {
     let slow = Habit {
         pool: PLAIN,
         callers: 2,
@@ -49,7 +49,7 @@ fn habits(hurried: usize, pace: Duration) -> [Habit; 5] {
         pool: WIDE,
         callers: hurried,
         hold: Duration::ZERO,
-        pause: pace,
+        pause: interval,
         hasty: true,
         checks: 0.05,
         slanders: 0.0,
@@ -58,17 +58,17 @@ fn habits(hurried: usize, pace: Duration) -> [Habit; 5] {
     [
         slow,
         Habit { pool: HOOKED, callers: 1, hasty: true, ..slow },
-        Habit { pool: WIDE, hold: seconds(8), pause: pace, slanders: 0.0, ..slow },
+        Habit { pool: WIDE, hold: seconds(8), pause: interval, slanders: 0.0, ..slow },
         fast,
-        Habit { pool: TIGHT, callers: 4, hold: pace * 2, abandons: 0.0, ..fast },
+        Habit { pool: TIGHT, callers: 4, hold: interval * 2, abandons: 0.0, ..fast },
     ]
 }
 
-/// Runs until `stop` is set and each caller is done with its lease. `hurried` of them pause for only `pace`.
-pub async fn run(bed: &Bed<'_>, seed: u64, hurried: usize, pace: Duration, stop: &Cell<bool>) {
+/// Runs until `stop` is set and each caller is done with its lease. `hurried` of them pause for only `interval`.
+pub async fn run(bed: &Bed<'_>, seed: u64, hurried: usize, interval: Duration, stop: &Cell<bool>) {
     let mut rng = StdRng::seed_from_u64(seed);
     let habits =
-        habits(hurried, pace).into_iter().flat_map(|habit| std::iter::repeat_n(habit, habit.callers));
+        habits(hurried, interval).into_iter().flat_map(|habit| std::iter::repeat_n(habit, habit.callers));
     let callers = habits.map(|habit| live(bed, habit, StdRng::from_rng(&mut rng), stop));
     FuturesUnordered::from_iter(callers).count().await;
 }

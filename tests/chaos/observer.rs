@@ -10,7 +10,7 @@ use kube::{Api, ResourceExt};
 use sqlx::Row;
 
 use crate::bed::Bed;
-use crate::record::Entry;
+use crate::record::StoredLease;
 
 /// Watches the pods for as long as `work` takes.
 pub async fn watching<T>(bed: &Bed<'_>, work: impl Future<Output = T>) -> T {
@@ -47,13 +47,15 @@ fn note(bed: &Bed<'_>, pod: &Pod, gone: bool) {
 }
 
 /// To be called when no lease can be granted or released.
-pub async fn read_ledger(bed: &Bed<'_>) {
+pub async fn read_database(bed: &Bed<'_>) {
     let mut db = bed.stack.database().await;
     let mut rows = sqlx::query("SELECT id, pod, state = 'RELEASED' FROM leases").fetch(&mut db);
     while let Some(row) = rows.try_next().await.expect("the leases can be read") {
         let mut record = bed.record();
-        let entry =
-            record.ledger.entry(row.get(0)).or_insert_with(|| Entry { pod: row.get(1), released: false });
+        let entry = record
+            .stored
+            .entry(row.get(0))
+            .or_insert_with(|| StoredLease { pod: row.get(1), released: false });
         // A backup brings a released lease back.
         entry.released |= row.get::<bool, _>(2);
     }

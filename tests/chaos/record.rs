@@ -21,7 +21,7 @@ pub struct Record {
     /// Pods that the round deleted itself, as an operator would.
     pub removed: HashSet<String>,
     /// From Postgres, by lease. It is read before each loss of the database, and at the end.
-    pub ledger: HashMap<String, Entry>,
+    pub stored: HashMap<String, StoredLease>,
     /// Pods that were retired for not answering, also from Postgres.
     pub condemned: HashSet<String>,
     /// What was amiss when the pools should have converged.
@@ -105,7 +105,7 @@ pub struct PodLife {
     pub deleted: Option<At>,
 }
 
-pub struct Entry {
+pub struct StoredLease {
     pub pod: String,
     pub released: bool,
 }

@@ -23,7 +23,7 @@ pub struct Round {
     leases: usize,
     /// The fastest callers, and the pause between their leases.
     hurried: usize,
-    pace: Duration,
+    interval: Duration,
     /// It fails if it is still short of them by then.
     limit: Duration,
 }
@@ -34,7 +34,7 @@ pub const SHORT: Round = Round {
     faults: 0,
     leases: 300,
     hurried: 14,
-    pace: Duration::from_millis(300),
+    interval: Duration::from_millis(300),
     limit: seconds(1200),
 };
 
@@ -44,7 +44,7 @@ pub const LONG: Round = Round {
     faults: 200,
     leases: 100_000,
     hurried: 100,
-    pace: Duration::from_millis(10),
+    interval: Duration::from_millis(10),
     limit: seconds(1800),
 };
 
@@ -68,9 +68,10 @@ impl Round {
                 stack.kubernetes.delete(&format!("warmpools/{REJECTED}")).await;
                 complete
             };
-            let (complete, ()) = tokio::join!(strike, crowd::run(&bed, seed, self.hurried, self.pace, &stop));
+            let (complete, ()) =
+                tokio::join!(strike, crowd::run(&bed, seed, self.hurried, self.interval, &stop));
             leftovers::await_none(&bed, &pools::ALL).await;
-            observer::read_ledger(&bed).await;
+            observer::read_database(&bed).await;
             complete
         })
         .await;

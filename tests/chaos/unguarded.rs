@@ -55,7 +55,7 @@ pub async fn run(stack: &Stack) {
 /// Returns whether the checker found `promise` broken.
 async fn trial(what: &str, promise: usize, bed: Bed<'_>, story: impl AsyncFnOnce(&Bed<'_>)) -> bool {
     observer::watching(&bed, story(&bed)).await;
-    observer::read_ledger(&bed).await;
+    observer::read_database(&bed).await;
     let breach = check::check(&bed.finish()).into_iter().find(|breach| breach.promise == promise);
     match &breach {
         Some(breach) => println!("caught  {what}\n        promise {promise}: {}", breach.evidence),
@@ -145,7 +145,7 @@ async fn careless_restore(bed: &Bed<'_>) {
     let _first = caller.acquire(RESTORED, TTL).await;
     let restore = async {
         bed.kill("");
-        observer::read_ledger(bed).await;
+        observer::read_database(bed).await;
         bed.stack.restore(&backup).await;
     };
     bed.inflict((Kind::Lose(Loss::Restored), None), restore, async {}, async |()| bed.start("").await).await;

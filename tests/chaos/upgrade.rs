@@ -28,7 +28,7 @@ pub async fn run(stack: &Stack, old: &str) {
         };
         tokio::join!(upgrade, crowd::run(&bed, 1, 14, Duration::from_millis(300), &stop));
         leftovers::await_none(&bed, &pools::ALL).await;
-        observer::read_ledger(&bed).await;
+        observer::read_database(&bed).await;
     })
     .await;
     round::judge("upgrade round", &bed.finish());

@@ -137,8 +137,8 @@ fn a_pod_takes_only_a_hook_that_was_signed_for_it_and_its_ttl_starts_afterwards(
             let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs().cast_signed();
             (now, ask(&at(&pod.ip), Method::GET, "/lease", "").await.unwrap().1)
         };
-        let wish = patiently().ttl(seconds(1)).payload("secret");
-        let (lease, (answered_at, delivered)) = tokio::join!(stack.client.acquire("p", wish), read_late);
+        let options = patiently().ttl(seconds(1)).payload("secret");
+        let (lease, (answered_at, delivered)) = tokio::join!(stack.client.acquire("p", options), read_late);
         let lease = lease.unwrap();
         assert_eq!(delivered, format!("{}\nsecret", lease.id));
         assert!(lease.expires_at.unwrap().seconds > answered_at, "{lease:?}");

@@ -142,7 +142,7 @@ fn unschedulable_pods_are_left_for_the_autoscaler() {
 fn a_lagging_watch_causes_neither_overshoot_nor_a_stall() {
     Scenario::REPLICATED.run(async |stack| {
         stack.fill("p", json!({"warm": 0})).await;
-        let watchers = || stack.services.iter().filter(|process| process.name.starts_with("watcher"));
+        let watchers = || stack.replicas("watcher").into_iter();
         watchers().for_each(|watcher| watcher.signal(Signal::SIGSTOP));
         let callers = join_all((0..4).map(|_| stack.acquire("p")));
         let lag = async {

@@ -6,19 +6,9 @@ const SETUP: Scenario = Scenario { own_postgres: true, ..Scenario::REPLICATED };
 
 /// It retries, as a caller does through a failover.
 async fn acquire(stack: &Stack, replica: usize, pool: &str, key: &str) -> Lease {
-    let (client, wish) = (stack.client_of(replica, &stack.token), || patiently().key(key).ttl(seconds(600)));
-    until("a pod is granted", async || client.acquire(pool, wish()).await.ok()).await
-}
-
-fn replicas<'a>(stack: &'a Stack, service: &'a str) -> impl Iterator<Item = &'a Process> {
-    stack.services.iter().filter(move |process| process.name.starts_with(service))
-}
-
-async fn assert_kept(stack: &Stack, leases: &[&Lease]) {
-    for lease in leases {
-        assert!(stack.kubernetes.keeps(pod_of(lease)).await, "{} was deleted", pod_of(lease));
-        assert_answers(lease).await;
-    }
+    let (client, options) =
+        (stack.client_of(replica, &stack.token), || patiently().key(key).ttl(seconds(600)));
+    until("a pod is granted", async || client.acquire(pool, options()).await.ok()).await
 }
 
 async fn pod_names(stack: &Stack) -> BTreeSet<String> {
@@ -36,16 +26,16 @@ async fn lose_leases_that_left_no_trace(stack: &Stack, restarted: &str) {
     stack.free_pods("p", 1).await;
     let replica = stack.postgres().replicate().await;
     replica.fall_behind().await;
-    replicas(stack, "provisioner").for_each(Process::kill);
+    stack.replicas("provisioner").into_iter().for_each(Process::kill);
     let (lost, sharer) = (acquire(stack, 0, "p", "lost").await, acquire(stack, 0, "shared", "lost").await);
 
-    replicas(stack, restarted).for_each(Process::kill);
+    stack.replicas(restarted).into_iter().for_each(Process::kill);
     stack.postgres().link.cut().await;
     // The callers are already asking, of the cache that granted nothing too.
     let (next, next_sharer, ()) =
         tokio::join!(acquire(stack, 1, "p", "next"), acquire(stack, 1, "shared", "next"), async {
             stack.postgres().fail_over(replica).await;
-            join_all(replicas(stack, restarted).map(Process::start)).await;
+            join_all(stack.replicas(restarted).into_iter().map(Process::start)).await;
         });
     assert_ne!(pod_of(&next), pod_of(&lost));
     assert_ne!(pod_of(&next_sharer), pod_of(&sharer));
@@ -86,13 +76,7 @@ fn after_a_lagging_replicas_promotion_a_full_pool_refills_around_its_held_pods()
         replica.fall_behind().await;
         let (lost, sharer) =
             (acquire(stack, 0, "p", "lost").await, acquire(stack, 1, "shared", "lost").await);
-        for lease in [&lost, &sharer] {
-            eventually("the pod is labelled", async || {
-                let pod = stack.kubernetes.get(&format!("pods/{}", pod_of(lease))).await.unwrap();
-                pod["metadata"]["labels"]["warmpod.dev/lease"].is_string()
-            })
-            .await;
-        }
+        join_all([&lost, &sharer].map(|lease| labelled(stack, lease))).await;
         stack.postgres().fail_over(replica).await;
 
         // Only the pod that nobody holds can make room for this one.

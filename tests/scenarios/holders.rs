@@ -8,7 +8,7 @@ use std::process::Stdio;
 
 use tokio::io::{BufReader, Lines};
 use tokio::process::{Child, ChildStderr, Command};
-use warmpod_client::{Client, Config, Token};
+use warmpod_client::Client;
 
 use crate::command::{lines, outcome, read_until};
 use crate::prelude::*;
@@ -69,14 +69,8 @@ fn run_python(stack: &Stack, script: &str) -> Command {
     command
 }
 
-fn client_at(url: &str, namespace: &str, token: &str) -> Client {
-    let mut config = Config::new(url, namespace);
-    config.token = Some(Token::Value(token.into()));
-    Client::new(config).unwrap()
-}
-
 /// Waits until each lease has been renewed after the time at which it would expire now.
-async fn assert_kept(client: &Client, ids: &[&str]) {
+async fn assert_renewed(client: &Client, ids: &[&str]) {
     let check = async |id: &&str| {
         let first = client.get(id).await.unwrap();
         let later = first.expires_at.unwrap().seconds + first.ttl.unwrap().seconds;

@@ -14,9 +14,9 @@ async fn make_refuse(ip: &str) {
 fn a_payload_reaches_the_pod_before_the_reply_and_is_kept_nowhere() {
     Scenario::PLAIN.run(async |stack| {
         stack.fill("p", json!({"warm": 4, "max": 4, "onLease": {"timeoutSeconds": 30}})).await;
-        let wish = || patiently().key("session").payload("a secret");
+        let options = || patiently().key("session").payload("a secret");
         let (lease, twin) =
-            tokio::join!(stack.client.acquire("p", wish()), stack.client.acquire("p", wish()));
+            tokio::join!(stack.client.acquire("p", options()), stack.client.acquire("p", options()));
         let (lease, twin) = (lease.unwrap(), twin.unwrap());
         assert_eq!((&twin.id, twin.state(), twin.created), (&lease.id, State::Active, !lease.created));
         assert_eq!(delivered(&lease).await, format!("{}\na secret", lease.id));
@@ -101,8 +101,8 @@ fn allowed_labels_and_annotations_reach_the_pod_and_a_caller_can_wait_for_them()
             stack.kubernetes.get(&format!("pods/{}", pod_of(lease))).await.unwrap()["metadata"].take()
         };
         let note = "\"; DROP TABLE pods; --\n é";
-        let wish = || patiently().label("example.com/user", "alice").annotation("example.com/note", note);
-        let lease = stack.client.acquire("p", wish().wait_for_metadata()).await.unwrap();
+        let options = || patiently().label("example.com/user", "alice").annotation("example.com/note", note);
+        let lease = stack.client.acquire("p", options().wait_for_metadata()).await.unwrap();
         let seen = metadata(&lease).await;
         assert_eq!(seen["labels"]["example.com/user"], "alice");
         assert_eq!(seen["annotations"]["example.com/note"], note);
@@ -120,8 +120,8 @@ fn allowed_labels_and_annotations_reach_the_pod_and_a_caller_can_wait_for_them()
         }
 
         stack.service("provisioner").stop().await;
-        let unwaited = stack.client.acquire("p", wish()).await.unwrap();
-        let waited = || wish().key("k").wait_for_metadata();
+        let unwaited = stack.client.acquire("p", options()).await.unwrap();
+        let waited = || options().key("k").wait_for_metadata();
         let error = stack.client.acquire("p", waited().wait(seconds(0))).await.unwrap_err();
         assert_eq!(error.reason, Reason::MetadataPending);
         stack.service("provisioner").start().await;
@@ -140,12 +140,12 @@ fn a_holder_hears_why_kubernetes_refused_its_annotation_and_warmpods_own_label_i
         stack
             .fill("p", json!({"warm": 2, "max": 2, "lease": {"ttl": "10m", "metadataPrefixes": ["*"]}}))
             .await;
-        let wish = || patiently().annotation("controller.kubernetes.io/pod-deletion-cost", "abc");
-        let lease = stack.client.acquire("p", wish()).await.unwrap();
+        let options = || patiently().annotation("controller.kubernetes.io/pod-deletion-cost", "abc");
+        let lease = stack.client.acquire("p", options()).await.unwrap();
         assert_says(&stack.notice(&lease, "METADATA_REFUSED").await, "pod-deletion-cost");
         assert_eq!(labelled(stack, &lease).await["metadata"]["labels"]["warmpod.dev/lease"], *lease.id);
 
-        let error = stack.client.acquire("p", wish().wait_for_metadata()).await.unwrap_err();
+        let error = stack.client.acquire("p", options().wait_for_metadata()).await.unwrap_err();
         assert_eq!(error.reason, Reason::InvalidArgument);
         assert_says(&error.message, "pod-deletion-cost");
         assert_eq!(stack.client.leases(Some("p"), false).await.unwrap().len(), 1);

@@ -72,6 +72,14 @@ mod prelude {
         .await
     }
 
+    /// Checks that each lease's pod still exists, and answers.
+    pub async fn assert_kept(stack: &Stack, leases: &[&Lease]) {
+        for lease in leases {
+            assert!(stack.kubernetes.keeps(pod_of(lease)).await, "{} was deleted", pod_of(lease));
+            assert_answers(lease).await;
+        }
+    }
+
     /// An error is the API server's status code and message.
     pub async fn evict(stack: &Stack, pod: &str) -> Result<Value, (u16, String)> {
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});

@@ -90,10 +90,10 @@ fn consumers_that_a_crash_of_nats_left_ahead_of_their_streams_start_anew() {
 
 #[test]
 fn without_postgres_calls_fail_and_afterwards_holders_get_a_whole_ttl() {
-    Scenario { cuttable_postgres: true, ..Scenario::PLAIN }.run(async |stack| {
+    Scenario { own_postgres: true, ..Scenario::PLAIN }.run(async |stack| {
         stack.fill("p", json!({"warm": 2, "max": 2})).await;
         let lease = async || stack.client.acquire("p", patiently().ttl(seconds(12))).await.unwrap();
-        let (kept, abandoned, link) = (lease().await, lease().await, stack.postgres_link.as_ref().unwrap());
+        let (kept, abandoned, link) = (lease().await, lease().await, &stack.postgres().link);
         link.set_up(false);
         eventually("the link is cut", async || stack.client.pools().await.is_err()).await;
         throughout(seconds(13), async || {

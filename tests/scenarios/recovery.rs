@@ -20,13 +20,6 @@ async fn start_services(stack: &Stack, pools: usize) {
     .await;
 }
 
-async fn assert_kept(stack: &Stack, leases: &[&Lease]) {
-    for lease in leases {
-        assert!(stack.kubernetes.keeps(pod_of(lease)).await, "{} was deleted", pod_of(lease));
-        assert_answers(lease).await;
-    }
-}
-
 async fn await_refusal_at_max(stack: &Stack, pool: &str) {
     eventually("the pool is at its max", async || stack.refusal(pool).await.reason == Reason::PoolAtMax)
         .await;

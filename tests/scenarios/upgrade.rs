@@ -169,8 +169,8 @@ async fn assert_does_not_roll(stack: &Stack, recording: &Recording, pool: &str) 
     let pods = Vec::from_iter(recording.list("pods").into_iter().filter(|pod| pod["pool"] == pool));
     let retired = stack.events(pool, "Retired").await;
     stack.edit(pool, json!({"idleTimeout": "1h"})).await;
-    let wish = || if pool == "hooked" { patiently().payload("secret") } else { patiently() };
-    let acquire = async || stack.client.acquire(pool, wish().key("new")).await.unwrap();
+    let options = || if pool == "hooked" { patiently().payload("secret") } else { patiently() };
+    let acquire = async || stack.client.acquire(pool, options().key("new")).await.unwrap();
     let lease = acquire().await;
     assert!(pods.iter().any(|pod| pod["name"] == pod_of(&lease)), "{pool} did not grant its free pod");
     assert_answers(&lease).await;

@@ -15,8 +15,7 @@ pub struct Scenario {
     pub cache_flags: &'static [&'static str],
     /// No other scenario runs meanwhile.
     pub exclusive: bool,
-    pub cuttable_postgres: bool,
-    /// In place of the cluster's, so that it can fail over.
+    /// In place of the cluster's, so that it can be cut off, crash or fail over.
     pub own_postgres: bool,
     /// On the API, NATS and a Postgres of its own, as the chart has it. `Stack::client` alone can call the API.
     pub tls: bool,
@@ -29,7 +28,6 @@ impl Scenario {
         replicas: 1,
         cache_flags: &[],
         exclusive: false,
-        cuttable_postgres: false,
         own_postgres: false,
         tls: false,
         log_level: "trace",

@@ -7,7 +7,6 @@ use serde_json::json;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use warmpod_client::{Client, Config, Reason, Token};
 
-use crate::faults::Link;
 use crate::postgres::Postgres;
 use crate::process::free_port;
 use crate::{Kubernetes, Process, Scenario, binary, cluster, eventually, make_certificates, seconds};
@@ -22,8 +21,6 @@ pub struct Stack {
     pub folder: PathBuf,
     pub nats: Process,
     pub nats_url: String,
-    /// The services reach Postgres through this, if the scenario asked for it.
-    pub postgres_link: Option<Link>,
     own_postgres: Option<Postgres>,
     pub services: Vec<Process>,
     /// Of each cache replica.
@@ -52,10 +49,16 @@ async fn administer(server_url: &str, statement: String) {
     sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut db).await.expect("the statement is valid");
 }
 
-fn connect(url: &str, namespace: &str, token: &str, folder: &Path) -> Client {
+fn client_config(url: &str, namespace: &str, token: &str, folder: &Path) -> Config {
     let mut config = Config::new(url, namespace);
     config.ca_file = url.starts_with("https:").then(|| folder.join("ca.crt"));
-    (config.token, config.retry_for) = (Some(Token::Value(token.into())), seconds(0));
+    config.token = Some(Token::Value(token.into()));
+    config
+}
+
+fn connect(url: &str, namespace: &str, token: &str, folder: &Path) -> Client {
+    let mut config = client_config(url, namespace, token, folder);
+    config.retry_for = seconds(0);
     Client::new(config).expect("the URL is valid")
 }
 
@@ -77,10 +80,7 @@ impl Stack {
             if scenario.own_postgres || tls { Some(Postgres::start(&folder, tls).await) } else { None };
         let server_url = own_postgres.as_ref().map_or_else(cluster::postgres_url, Postgres::url);
         administer(&server_url, format!("CREATE DATABASE {}", database(&namespace))).await;
-        let postgres_link =
-            if scenario.cuttable_postgres { Some(Link::to("127.0.0.1:5432").await) } else { None };
-        let failover_link = own_postgres.as_ref().filter(|_| scenario.own_postgres).map(|it| &it.link);
-        let link = failover_link.or(postgres_link.as_ref());
+        let link = own_postgres.as_ref().filter(|_| scenario.own_postgres).map(|it| &it.link);
         let postgres = link.map_or(server_url, |link| format!("postgres://warmpod@{}", link.address));
 
         let (port, monitor) = (free_port().to_string(), free_port());
@@ -137,19 +137,7 @@ impl Stack {
             Process::new("nats".into(), nats, &folder, monitor),
         );
         let log_level = scenario.log_level;
-        Stack {
-            kubernetes,
-            folder,
-            nats,
-            nats_url,
-            postgres_link,
-            own_postgres,
-            services,
-            urls,
-            token,
-            client,
-            log_level,
-        }
+        Stack { kubernetes, folder, nats, nats_url, own_postgres, services, urls, token, client, log_level }
     }
 
     /// The services start first, so every scenario shows that they wait for NATS and for the schema.
@@ -181,14 +169,34 @@ impl Stack {
         &self.kubernetes.namespace
     }
 
+    /// The replicas of a service, or of all for the empty name.
+    pub fn replicas(&self, service: &str) -> Vec<&Process> {
+        self.services.iter().filter(|process| process.name.starts_with(service)).collect()
+    }
+
     /// The first replica of a service.
     pub fn service(&self, name: &str) -> &Process {
-        self.services.iter().find(|process| process.name.starts_with(name)).expect("there is such a service")
+        self.replicas(name).first().expect("there is such a service")
     }
 
     /// It does not retry, so that a scenario sees every error.
     pub fn client_of(&self, replica: usize, token: &str) -> Client {
         connect(&self.urls[replica % self.urls.len()], self.namespace(), token, &self.folder)
+    }
+
+    /// It retries as a user's client does, and reaches the caches through `url`.
+    pub fn retrying_client(&self, url: &str) -> Client {
+        Client::new(client_config(url, self.namespace(), &self.token, &self.folder))
+            .expect("the URL is valid")
+    }
+
+    /// Makes an identity that may acquire from every pool, and returns its token once the caches accept it.
+    pub async fn new_caller(&self, name: &str) -> String {
+        let token = self.kubernetes.caller(name, &["create"], &[]).await;
+        for client in (0..self.urls.len()).map(|replica| self.client_of(replica, &token)) {
+            eventually("the caller has its rights", async || client.leases(None, false).await.is_ok()).await;
+        }
+        token
     }
 
     pub fn postgres(&self) -> &Postgres {

@@ -97,9 +97,9 @@ pub fn forgotten(record: &Record) -> Vec<String> {
     sightings(record).filter_map(complaint).collect()
 }
 
-pub fn missing_from_ledger(record: &Record) -> Vec<String> {
+pub fn missing_from_database(record: &Record) -> Vec<String> {
     let complaint = |tenure: &Tenure| {
-        let what = match record.ledger.get(&tenure.id) {
+        let what = match record.stored.get(&tenure.id) {
             None => "does not have it".into(),
             Some(entry) if entry.pod != tenure.pod => format!("has it on {}", entry.pod),
             Some(entry) if tenure.released && !entry.released => "does not have its release".into(),

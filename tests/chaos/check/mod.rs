@@ -38,7 +38,7 @@ const RULES: [(usize, Rule); 12] = [
     (1, unclear_refusals),
     (2, leases::overbooked),
     (3, leases::forgotten),
-    (3, leases::missing_from_ledger),
+    (3, leases::missing_from_database),
     (4, pods::deleted_under_holder),
     (4, pods::condemned_without_cause),
     (5, pods::create_loops),

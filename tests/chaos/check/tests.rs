@@ -1,5 +1,5 @@
 use super::*;
-use crate::record::{At, Drill, Entry, Fault, PodLife, Sighting, Sign, Tenure};
+use crate::record::{At, Drill, Fault, PodLife, Sighting, Sign, StoredLease, Tenure};
 use crate::schedule::{Kind, Loss, Part};
 
 const NONE: [usize; 0] = [];
@@ -33,9 +33,10 @@ fn fault(kind: Kind, victim: Option<&str>) -> Fault {
 
 /// Postgres has every lease.
 fn record(tenures: &[Tenure], faults: &[Fault]) -> Record {
-    let entry = |tenure: &Tenure| (tenure.id.clone(), Entry { pod: tenure.pod.clone(), released: false });
-    let (ledger, tenures, faults) = (tenures.iter().map(entry).collect(), tenures.into(), faults.into());
-    Record { ledger, tenures, faults, ..Record::default() }
+    let entry =
+        |tenure: &Tenure| (tenure.id.clone(), StoredLease { pod: tenure.pod.clone(), released: false });
+    let (stored, tenures, faults) = (tenures.iter().map(entry).collect(), tenures.into(), faults.into());
+    Record { stored, tenures, faults, ..Record::default() }
 }
 
 fn broken(record: &Record) -> Vec<usize> {

@@ -7,7 +7,7 @@ use warmpod_tests::seconds;
 use super::drills::settle;
 use crate::bed::{Bed, name_of};
 use crate::caller::Caller;
-use crate::observer::read_ledger;
+use crate::observer::read_database;
 use crate::pools::{DRILL, HOOKED, PLAIN, WIDE};
 use crate::schedule::{Kind, Loss};
 
@@ -34,7 +34,7 @@ pub async fn lose_database(bed: &Bed<'_>, loss: Loss) {
             bed.kill("");
         }
         postgres.link.cut().await;
-        read_ledger(bed).await;
+        read_database(bed).await;
         // The other pools wait out their maxDuration. Nobody holds these, so an operator may delete them.
         for pod in bed.pods(DRILL.name).await {
             bed.record().removed.insert(name_of(&pod).into());

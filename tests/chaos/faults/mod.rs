@@ -23,7 +23,7 @@ const API_SERVER_PORT: u16 = 6443;
 pub async fn deal(bed: &Bed<'_>, blow: Blow) {
     let (Blow { kind, span, choice }, nats) = (blow, &bed.stack.nats);
     let (what, pause) = ((kind, None), async { sleep(span).await });
-    let replica = |part: Part| bed.replicas(&part.name())[choice % 2];
+    let replica = |part: Part| bed.stack.replicas(&part.name())[choice % 2];
     match kind {
         Kind::Kill(Part::Postgres) => {
             let postgres = bed.stack.postgres();

@@ -7,7 +7,7 @@ use super::*;
 pub const API_HOST: &str = "10.200.0.1";
 
 /// Passes connections on to a proxy, after TLS if it has that, and counts them.
-async fn front(proxy: u16, tls: Option<TlsAcceptor>, count: &Arc<AtomicUsize>) -> String {
+async fn counting_relay(proxy: u16, tls: Option<TlsAcceptor>, count: &Arc<AtomicUsize>) -> String {
     let (listener, count) = (TcpListener::bind((API_HOST, 0)).await.unwrap(), count.clone());
     let address = listener.local_addr().unwrap().to_string();
     tokio::spawn(async move {
@@ -37,10 +37,10 @@ async fn the_api_server_is_reached_through_the_proxy_that_kubectl_uses() {
     let _socks = bed.server("microsocks", &args, socks_port).await;
     // A proxy's certificate is checked against the kubeconfig's CA.
     let tls = acceptor(&format!("{}/api", std::env::var("CLUSTER_STATE").unwrap()), None, &[]);
-    let bare = format!("me:hush@{}", front(http_port, None, &count).await);
+    let bare = format!("me:hush@{}", counting_relay(http_port, None, &count).await);
     let plain = format!("http://{bare}");
-    let secure = format!("https://me:hush@{}", front(http_port, Some(tls), &count).await);
-    let socks = format!("socks5://me:hush@{}", front(socks_port, None, &count).await);
+    let secure = format!("https://me:hush@{}", counting_relay(http_port, Some(tls), &count).await);
+    let socks = format!("socks5://me:hush@{}", counting_relay(socks_port, None, &count).await);
     let config = std::fs::read_to_string(std::env::var("KUBECONFIG").unwrap()).unwrap();
     let stated =
         bed.write("stated", &config.replace("server:", &format!("proxy-url: {plain}\n      server:")));

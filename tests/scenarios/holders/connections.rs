@@ -51,7 +51,7 @@ fn short_leases_outlast_a_frozen_replica_that_new_connections_keep_reaching() {
         let python = Holder::start(run_python(stack, HOLD_IN_PYTHON).env("WARMPOD_URL", &ways[0].url)).await;
         let command = Holder::start(run(stack, "15s").env("WARMPOD_URL", &ways[1].url)).await;
         // As the gateway and the function runner renew.
-        let client = client_at(&ways[2].url, stack.namespace(), &stack.token);
+        let client = stack.retrying_client(&ways[2].url);
         let lease = client.acquire("p", patiently().ttl(seconds(15))).await.unwrap();
         let id = lease.id.clone();
         tokio::spawn(async move {
@@ -64,7 +64,7 @@ fn short_leases_outlast_a_frozen_replica_that_new_connections_keep_reaching() {
         ways.iter().for_each(|way| way.to_second.store(3, Ordering::Relaxed));
         let frozen = stack.service("cache-1");
         frozen.signal(Signal::SIGSTOP);
-        assert_kept(&stack.client, &[&python.id, &command.id, &lease.id]).await;
+        assert_renewed(&stack.client, &[&python.id, &command.id, &lease.id]).await;
         frozen.signal(Signal::SIGCONT);
     });
 }
@@ -105,11 +105,7 @@ fn ten_thousand_idle_connections_keep_no_renewal_out_and_end_no_watch() {
 fn a_ca_file_is_all_that_either_client_needs_for_tls() {
     QUIET.run(async |stack| {
         stack.apply("p", json!({"warm": 0})).await;
-        let make = "cd \"$0\"; key='-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
-            for ca in ca stranger; do openssl req -x509 $key -keyout $ca.key -out $ca.crt -subj /CN=$ca; done
-            openssl req -x509 $key -CA ca.crt -CAkey ca.key -keyout tls.key -out tls.crt -subj /CN=warmpod \
-                -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:localhost,IP:127.0.0.1,IP:::1";
-        cluster::run("sh", &["-ec", make, stack.folder.to_str().unwrap()]);
+        make_certificates(&stack.folder);
         let (mut command, admin_port) = (std::process::Command::new(binary("warmpod")), free_port());
         command.args([
             "serve",
@@ -119,7 +115,8 @@ fn a_ca_file_is_all_that_either_client_needs_for_tls() {
             "--admin-listen",
             &format!("127.0.0.1:{admin_port}"),
         ]);
-        command.args(["--tls-cert-file", "tls.crt", "--tls-key-file", "tls.key"]).current_dir(&stack.folder);
+        command.args(["--tls-cert-file", "localhost.crt", "--tls-key-file", "localhost.key"]);
+        command.current_dir(&stack.folder);
         command.env("NATS_URL", &stack.nats_url).env("DATABASE_URL", stack.database_url());
         let cache = Process::new("warmpod-cache-tls".into(), command, &stack.folder, admin_port);
         cache.start().await;

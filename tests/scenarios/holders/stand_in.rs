@@ -10,6 +10,8 @@ use prost::Message;
 use tokio::net::TcpListener;
 use warmpod_client::v1::LeasedPod;
 
+use warmpod_client::Config;
+
 use super::*;
 
 /// Answers every gRPC call on its nth connection with `reply(n)`. Returns its URL.
@@ -66,12 +68,12 @@ async fn the_command_shows_refused_metadata_and_a_notice_that_it_does_not_know()
         assert_eq!(code, 0, "{errors}");
         (output, errors)
     };
-    let told = [
+    let messages = [
         "warmpod: pod p-1 has the notice METADATA_REFUSED: not a number",
         "warmpod: pod p-1 has the notice MOVING: to the moon",
         "warmpod: pod p-1 is SILENT: no answer",
     ];
-    assert_eq!(Vec::from_iter(warmpod(&["run", "p", "--", "true"]).await.1.lines()), told);
+    assert_eq!(Vec::from_iter(warmpod(&["run", "p", "--", "true"]).await.1.lines()), messages);
     for command in ["acquire", "get", "renew", "release"] {
         assert_says(&warmpod(&[command, "a", "-o", "json"]).await.0, "to the moon");
     }

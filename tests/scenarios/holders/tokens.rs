@@ -42,9 +42,7 @@ async fn until_refused(stack: &Stack, token: &str) {
 fn run_outlives_its_token_by_the_kubeconfig_or_a_rewritten_file_and_else_warns_in_time() {
     QUIET.run(async |stack| {
         fill_shared(stack).await;
-        let fresh = stack.kubernetes.caller("caller", &["create"], &[]).await;
-        let client = stack.client_of(0, &fresh);
-        eventually("the caller has its rights", async || client.leases(None, false).await.is_ok()).await;
+        let fresh = stack.new_caller("caller").await;
         let (old, nowhere) = (aged(&fresh, 25), stack.folder.join("no-kubeconfig"));
         let [left_file, rewritten_file] = ["left", "rewritten"].map(|name| stack.folder.join(name));
         for file in [&left_file, &rewritten_file] {
@@ -68,7 +66,7 @@ fn run_outlives_its_token_by_the_kubeconfig_or_a_rewritten_file_and_else_warns_i
         until_refused(stack, &old).await;
         // As a `kubectl create token >FILE` that fails leaves it.
         std::fs::write(&left_file, "").unwrap();
-        assert_kept(&stack.client, &Vec::from_iter(holders.iter().map(|holder| holder.id.as_str()))).await;
+        assert_renewed(&stack.client, &Vec::from_iter(holders.iter().map(|holder| holder.id.as_str()))).await;
         doomed.says("the command was stopped").await;
         assert_eq!(doomed.exit_code().await, Some(125));
     });
@@ -78,9 +76,7 @@ fn run_outlives_its_token_by_the_kubeconfig_or_a_rewritten_file_and_else_warns_i
 fn run_stops_its_command_at_the_expiry_once_its_token_is_revoked_but_rides_out_an_outage() {
     QUIET.run(async |stack| {
         fill_shared(stack).await;
-        let token = stack.kubernetes.caller("caller", &["create"], &[]).await;
-        let client = stack.client_of(0, &token);
-        eventually("the caller has its rights", async || client.leases(None, false).await.is_ok()).await;
+        let token = stack.new_caller("caller").await;
         let mut bystander = Holder::start(&mut run(stack, "10s")).await;
         let mut revoked = Holder::start(run(stack, "15s").env("WARMPOD_TOKEN", &token)).await;
 
@@ -97,7 +93,7 @@ fn run_stops_its_command_at_the_expiry_once_its_token_is_revoked_but_rides_out_a
         assert!(now() >= expiry);
 
         cache.start().await;
-        assert_kept(&stack.client, &[&bystander.id]).await;
+        assert_renewed(&stack.client, &[&bystander.id]).await;
         assert!(bystander.child.try_wait().unwrap().is_none());
     });
 }
