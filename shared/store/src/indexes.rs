@@ -9,7 +9,7 @@ use crate::{Result, Store};
 const INDEXES: &[(&str, &str)] = &[
     ("pods_on_offer", "pods (pool_uid, revision, proved_at) WHERE grantable"),
     ("leases_live", r#"leases (namespace, pool COLLATE "C", id) WHERE ended_at IS NULL"#),
-    ("leases_by_holder", r#"leases (namespace, pool COLLATE "C", holder, id) WHERE ended_at IS NULL"#),
+    ("leases_by_holder", r#"leases (namespace, holder, pool COLLATE "C", id) WHERE ended_at IS NULL"#),
     (
         "leases_by_batch",
         "leases (pool_uid, holder, batch_key) WHERE ended_at IS NULL AND batch_key IS NOT NULL",

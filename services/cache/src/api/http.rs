@@ -107,6 +107,21 @@ struct Page {
     all: bool,
 }
 
+/// A [`Page`] with filters. serde cannot flatten one struct into another that refuses unknown fields.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default, rename_all = "camelCase")]
+struct LeasePage {
+    #[serde(alias = "page_size")]
+    page_size: u32,
+    #[serde(alias = "page_token")]
+    page_token: String,
+    all: bool,
+    key: String,
+    holder: String,
+    #[serde(alias = "label_selector")]
+    label_selector: String,
+}
+
 async fn acquire(
     State(api): Shared,
     at: Target,
@@ -202,16 +217,18 @@ async fn list_leases(
     State(api): Shared,
     at: Target,
     headers: HeaderMap,
-    Input(page): Input<Page>,
+    Input(page): Input<LeasePage>,
 ) -> Reply<v1::ListLeasesResponse> {
-    let Page { page_size, page_token, all } = page;
+    let LeasePage { page_size, page_token, all, key, holder, label_selector } = page;
     let request = v1::ListLeasesRequest {
         namespace: at.namespace,
         pool: at.pool,
         page_size,
         page_token,
         all,
-        ..Default::default()
+        key,
+        holder,
+        label_selector,
     };
     Ok(Json(api.list_leases(Call(headers), request).await?))
 }
