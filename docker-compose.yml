@@ -42,7 +42,7 @@ services:
     build:
       context: .
       args: [RUST_IMAGE, RUNTIME_IMAGE]
-    command: [serve, cache, --auth, "${WARMPOD_AUTH:-none}"]
+    command: [serve, cache, --auth, "${WARMPOD_AUTH:-none}", --history-size, "${WARMPOD_HISTORY_SIZE:-2Gi}"]
 
   watcher:
     <<: *service

@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use warmpod_model::{Check, Probe};
 use warmpod_runtime::{ServiceArgs, run};
-use warmpod_store::{Store, StoreArgs};
+use warmpod_store::{Error, Indexes, Store, StoreArgs};
 
 use crate::args::ServiceCommand;
+
+const MIGRATION_ATTEMPTS: usize = 10;
+const PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn serve(
     service: ServiceCommand,
@@ -50,14 +53,28 @@ pub async fn serve(
 }
 
 pub async fn migrate(args: &StoreArgs) -> anyhow::Result<()> {
-    Store::open(args, 1)?.migrate().await?;
+    let store = open_migrated(args).await?;
+    while store.build_indexes().await? == Indexes::UnderWay {
+        tokio::time::sleep(PAUSE).await;
+    }
     Ok(crate::output::print("the schema is up to date")?)
 }
 
-pub async fn recover(args: &StoreArgs) -> anyhow::Result<()> {
+/// A migration waits only a moment for a table, so a slow statement is enough to make one attempt fail.
+async fn open_migrated(args: &StoreArgs) -> anyhow::Result<Store> {
     let store = Store::open(args, 1)?;
+    for _ in 1..MIGRATION_ATTEMPTS {
+        match store.migrate().await {
+            Err(Error::TableInUse { .. }) => tokio::time::sleep(PAUSE).await,
+            outcome => return Ok(outcome.map(|()| store)?),
+        }
+    }
     store.migrate().await?;
-    let count = store.recover().await?;
+    Ok(store)
+}
+
+pub async fn recover(args: &StoreArgs) -> anyhow::Result<()> {
+    let count = open_migrated(args).await?.recover().await?;
     Ok(crate::output::print(&format!(
         "pods taken out of use: {count}; each is kept for a holder that it may have, and then replaced"
     ))?)

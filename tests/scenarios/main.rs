@@ -16,6 +16,7 @@ mod gateway;
 mod granting;
 mod holders;
 mod lease_data;
+mod lease_filters;
 mod outages;
 mod pod_ends;
 mod pool_ends;

@@ -50,6 +50,8 @@ cache:
   maxWaiters: 1000
   # How long ended leases and pod histories are kept.
   retention: 24h
+  # How much of that history is kept. PostgreSQL's volume needs twice this, and 2Gi more.
+  historySize: 2Gi
   # How long a stopping replica goes on serving, so that the Service can drop it first.
   shutdownDelaySeconds: 10
 evictor:

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use warmpod_model::continuity::{Evidence, Labels, Verdict, judge};
 use warmpod_model::{Lease, Time};
 use warmpod_runtime::metrics::{self, Counter};
-use warmpod_store::{Result, Store, Witness};
+use warmpod_store::{Recovery, Result, Store, Trust, Witness};
 
 use crate::lookup::Lookup;
 
@@ -26,22 +26,30 @@ static RECOVERIES: LazyLock<Counter> = LazyLock::new(|| {
     )
 });
 
-/// This replica's latest grants, by pool UID and by the run of Postgres that committed them. A pool's grants commit
-/// one batch after another, so a database that has the last has them all.
+/// This replica's latest grants, by pool UID.
 #[derive(Default)]
-pub struct Witnesses(Mutex<HashMap<(String, String), Witness>>);
+pub struct Witnesses(Mutex<HashMap<(String, Source), Witness>>);
+
+#[derive(PartialEq, Eq, Hash)]
+enum Source {
+    /// The run of Postgres that committed it. A pool's grants commit one batch after another, so a database that has
+    /// the last of a run has them all.
+    Grant { run: String },
+    /// Its hook has made it active, or its key found it after its own reply was lost.
+    Activation,
+}
 
 impl Witnesses {
     pub fn note(&self, pool_uid: &str, run: String, witness: Witness) {
-        self.0.lock().insert((pool_uid.into(), run), witness);
+        self.0.lock().insert((pool_uid.into(), Source::Grant { run }), witness);
     }
 
-    /// A lease that its hook has made active, or that its key found after its own reply was lost.
+    /// A lease that is handed to its caller by another statement than its grant.
     pub fn note_active(&self, lease: &Lease) {
         let witness = Witness { lease: lease.id.clone(), granted_at: lease.created_at, active: true };
         let mut witnesses = self.0.lock();
         let latest =
-            witnesses.entry((lease.pool_uid.clone(), String::new())).or_insert_with(|| witness.clone());
+            witnesses.entry((lease.pool_uid.clone(), Source::Activation)).or_insert_with(|| witness.clone());
         if latest.granted_at <= witness.granted_at {
             *latest = witness;
         }
@@ -52,13 +60,19 @@ impl Witnesses {
     }
 }
 
+/// A run of Postgres that is not trusted yet.
+struct Doubt {
+    run: String,
+    since: Instant,
+    labels: Labels,
+}
+
 pub struct Continuity<'a> {
     store: &'a Store,
     witnesses: &'a Witnesses,
     lookup: &'a Lookup,
     id: String,
-    /// The run that is in doubt, since when, and what the labels have said of it.
-    doubt: Option<(String, Instant, Labels)>,
+    doubt: Option<Doubt>,
     schema_missing_since: Option<Instant>,
 }
 
@@ -107,9 +121,15 @@ impl<'a> Continuity<'a> {
         };
         match verdict {
             Verdict::Wait => {}
-            Verdict::Trust => self.store.trust(&found.run).await?,
+            Verdict::Trust => match self.store.trust(&found.run).await? {
+                Trust::Given => tracing::info!("the database has lost no lease"),
+                lost => tracing::debug!(?lost, "the database cannot be trusted yet"),
+            },
             Verdict::Recover(why) => {
-                let pods = self.store.recover_once(Some(found.forgiven_before)).await?;
+                let Recovery::Done { kept: pods } = self.store.recover_once(found.forgiven_before).await?
+                else {
+                    return Ok(false);
+                };
                 RECOVERIES.inc();
                 tracing::warn!(
                     why,
@@ -125,21 +145,17 @@ impl<'a> Continuity<'a> {
     }
 
     async fn gather(&mut self, run: &str) -> Result<Evidence> {
-        let known = self.doubt.take().filter(|(doubted, ..)| doubted == run);
-        let (since, mut labels) =
-            known.map_or((Instant::now(), Labels::Unavailable), |(_, since, labels)| (since, labels));
-        if labels == Labels::Unavailable {
-            labels = self.read_labels().await?;
+        let known = self.doubt.take().filter(|doubt| doubt.run == run);
+        let mut doubt = known.unwrap_or_else(|| Doubt {
+            run: run.into(),
+            since: Instant::now(),
+            labels: Labels::Unavailable,
+        });
+        if doubt.labels == Labels::Unavailable {
+            doubt.labels = self.read_labels().await?;
         }
-        self.doubt = Some((run.into(), since, labels));
-        let (cache_heard, cache_missing, new_lineage) = self.store.attestations().await?;
-        Ok(Evidence {
-            vouched: cache_heard && !cache_missing,
-            cache_missing,
-            new_lineage,
-            labels,
-            waited: since.elapsed(),
-        })
+        let Doubt { since, labels, .. } = *self.doubt.insert(doubt);
+        Ok(Evidence { attestations: self.store.attestations().await?, labels, waited: since.elapsed() })
     }
 
     async fn read_labels(&self) -> Result<Labels> {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use parking_lot::Mutex;
+use warmpod_model::history::Kind;
 use warmpod_runtime::metrics::{Gauge, Gauges, Labels, register};
 use warmpod_store::Store;
 
@@ -17,6 +18,7 @@ struct All {
     outbox_pending: Gauge,
     outbox_lag: Gauge,
     view_age: Gauge,
+    history: Gauges,
 }
 
 static GAUGES: LazyLock<All> = LazyLock::new(|| All {
@@ -30,6 +32,7 @@ static GAUGES: LazyLock<All> = LazyLock::new(|| All {
     outbox_pending: register("outbox_pending", "Events that are yet to be published", Gauge::default()),
     outbox_lag: register("outbox_lag_seconds", "The age of the oldest unpublished event", Gauge::default()),
     view_age: register("view_age_seconds", "The age of the view of Kubernetes", Gauge::default()),
+    history: register("history_bytes", "The size of the history in Postgres", Gauges::default()),
 });
 
 fn with_state(pool: &Labels, state: &str) -> Labels {
@@ -41,6 +44,10 @@ pub async fn update(store: &Store) -> warmpod_store::Result<()> {
     GAUGES.outbox_pending.set(vitals.outbox_pending as f64);
     GAUGES.outbox_lag.set(vitals.outbox_lag.as_secs_f64());
     GAUGES.view_age.set(vitals.view_age.map_or(f64::INFINITY, |age| age.as_secs_f64()));
+    for kind in Kind::ALL {
+        let bytes = store.history_bytes(kind).await?;
+        GAUGES.history.get_or_create(&vec![("kind", kind.as_str().into())]).set(bytes as f64);
+    }
 
     let mut pools = GAUGES.pools.lock();
     let mut gone = std::mem::take(&mut *pools);

@@ -7,6 +7,7 @@ mod excuses;
 mod facts;
 mod gauges;
 mod grant;
+mod indexes;
 mod ledger;
 mod lookup;
 mod outbox;
@@ -23,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 use warmpod_auth::{Auth, AuthMode};
 use warmpod_bus::{Bus, BusArgs};
 use warmpod_listen::tls;
-use warmpod_model::between;
+use warmpod_model::{between, history};
 use warmpod_runtime::Service;
 use warmpod_runtime::workers::every;
 use warmpod_store::{Store, StoreArgs};
@@ -60,6 +61,9 @@ pub struct Args {
     /// How long history, ended leases and gone pods are kept
     #[arg(long, env = "WARMPOD_RETENTION", default_value = "24h", value_parser = between(SECOND, DAY * 3650), value_name = "DURATION")]
     retention: Duration,
+    /// How much of Postgres's disk that history may take, such as 2Gi or 500M; the oldest goes first
+    #[arg(long, env = "WARMPOD_HISTORY_SIZE", default_value = "2Gi", value_parser = history::parse_size, value_name = "SIZE")]
+    history_size: u64,
     /// Keep serving for this long after SIGTERM, while load balancers take the replica out
     #[arg(long, env = "WARMPOD_SHUTDOWN_DELAY", default_value = "0s", value_parser = between(Duration::ZERO, SECOND * 3600), value_name = "DURATION")]
     shutdown_delay: Duration,
@@ -104,6 +108,7 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
             ledger.hear(&news);
         }
     };
+    let history = history::Limits { age: args.retention, bytes: args.history_size };
     let chores = futures::future::select_all([
         facts::fold(&bus, &ledger).map(drop).boxed(),
         ledger.outbox.relay(&store, &bus).map(drop).boxed(),
@@ -112,9 +117,8 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
         every(SECOND, "keep waiting callers in the queue", || api.granter.keep_waiting()).map(drop).boxed(),
         every(SECOND / 2, "expire leases", || ledger.expire()).map(drop).boxed(),
         every(SECOND * 5, "update the gauges", || gauges::update(&store)).map(drop).boxed(),
-        every(args.retention.min(SECOND * 60), "purge old rows", || store.purge(args.retention))
-            .map(drop)
-            .boxed(),
+        every(args.retention.min(SECOND * 10), "purge old rows", || store.purge(history)).map(drop).boxed(),
+        indexes::keep_built(&store).map(drop).boxed(),
         follow.boxed(),
     ]);
     tokio::select! {

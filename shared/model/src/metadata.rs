@@ -98,7 +98,7 @@ impl MetadataPolicy {
     }
 }
 
-fn is_key(key: &str) -> bool {
+pub(crate) fn is_key(key: &str) -> bool {
     let is_part = |part: &str| is_name(part) && !part.ends_with('-');
     match key.split_once('/') {
         Some((domain, name)) => domain.len() <= 253 && domain.split('.').all(is_part) && is_word(name),
@@ -106,7 +106,7 @@ fn is_key(key: &str) -> bool {
     }
 }
 
-fn is_word(text: &str) -> bool {
+pub(crate) fn is_word(text: &str) -> bool {
     let plain = |letter: char| letter.is_ascii_alphanumeric();
     text.len() <= 63
         && text.starts_with(plain)

@@ -60,19 +60,6 @@ macro_rules! call {
     }};
 }
 
-/// Fetches rows by a query with optional filters, which needs a plan made for its arguments.
-macro_rules! fetch_filtered {
-    ($store:expr, $query:expr) => {
-        call!($store, |db| {
-            let mut tx =
-                sqlx::Connection::begin_with(db, "BEGIN; SET LOCAL plan_cache_mode = force_custom_plan")
-                    .await?;
-            let rows = $query.fetch_all(&mut *tx).await?;
-            tx.commit().await.map(|()| rows)
-        })
-    };
-}
-
 /// Closes its connection if the call is abandoned, which frees its locks and leaves no reply unread.
 pub(crate) struct Checkout(Option<PoolConnection<Postgres>>);
 

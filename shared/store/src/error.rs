@@ -8,6 +8,11 @@ pub enum Error {
     /// The data is at fault, so the same call will fail again.
     #[error("Postgres refused the data: {0}")]
     Refused(String),
+    /// Nothing has changed, and trying again later will help.
+    #[error(
+        "migration {migration} needs a table that a long transaction is using, such as that of a pg_dump"
+    )]
+    TableInUse { migration: i64 },
     #[error("{0}")]
     Setup(String),
 }

@@ -1,11 +1,10 @@
 //! The pods' history, which is also the outbox.
 
-use sqlx::postgres::PgRow;
 use sqlx::types::Json;
-use sqlx::{PgConnection, Row};
+use sqlx::{PgConnection, query, query_scalar};
 use warmpod_model::{Cause, Change, Event, Pod, PodKey, Time};
 
-use crate::{Listing, Result, Store};
+use crate::{Result, Store};
 
 #[derive(serde::Serialize)]
 pub(crate) struct NewEvent<'a> {
@@ -38,79 +37,91 @@ impl<'a> NewEvent<'a> {
     }
 }
 
-/// Inserts the [`NewEvent`]s of `$1`.
-const INSERT: &str = "INSERT INTO events (at, namespace, pod, pool_uid, pool, kind, reason, message, lease, trace)
-         SELECT from_unix_ms(e.at), e.namespace, e.pod, e.pool_uid, e.pool, e.kind, e.reason, e.message, e.lease, e.trace
-         FROM jsonb_to_recordset($1) AS e (at bigint, namespace text, pod text, pool_uid text, pool text, kind text,
-                                           reason text, message text, lease text, trace text)";
+pub(crate) struct EventRow {
+    pub id: i64,
+    pub at: i64,
+    pub namespace: String,
+    pub pod: String,
+    pub pool_uid: String,
+    pub pool: String,
+    pub kind: String,
+    pub reason: String,
+    pub message: String,
+    pub lease: Option<String>,
+    pub trace: String,
+}
 
+/// Yields [`EventRow`]s from whatever has the columns of `events`.
 macro_rules! select_events {
-    () => {
-        "SELECT id, unix_ms(at) AS at, namespace, pod, pool_uid, pool, kind, reason, message, lease, trace FROM events "
+    ($from:literal, $($argument:expr),*) => {
+        sqlx::query_as!(
+            crate::events::EventRow,
+            r#"SELECT id AS "id!", unix_ms(at) AS "at!", namespace AS "namespace!", pod AS "pod!", pool_uid AS "pool_uid!",
+                      pool AS "pool!", kind AS "kind!", reason AS "reason!", message AS "message!", lease, trace AS "trace!" "#
+                + $from,
+            $($argument),*
+        )
+        .map(warmpod_model::Change::from)
     };
+}
+pub(crate) use select_events;
+
+impl From<EventRow> for Change {
+    fn from(row: EventRow) -> Change {
+        Change {
+            id: row.id,
+            at: Time(row.at),
+            pod: PodKey { namespace: row.namespace, name: row.pod },
+            pool: row.pool,
+            pool_uid: row.pool_uid,
+            kind: row.kind,
+            cause: Cause { reason: row.reason, message: row.message },
+            lease: row.lease,
+            trace: row.trace,
+        }
+    }
 }
 
 pub(crate) async fn insert(db: &mut PgConnection, events: &[NewEvent<'_>]) -> sqlx::Result<()> {
-    if !events.is_empty() {
-        sqlx::query(INSERT).bind(Json(events)).execute(db).await?;
+    if events.is_empty() {
+        return Ok(());
     }
-    Ok(())
-}
-
-fn read(row: PgRow) -> sqlx::Result<Change> {
-    Ok(Change {
-        id: row.try_get("id")?,
-        at: Time(row.try_get("at")?),
-        pod: PodKey { namespace: row.try_get("namespace")?, name: row.try_get("pod")? },
-        pool: row.try_get("pool")?,
-        pool_uid: row.try_get("pool_uid")?,
-        kind: row.try_get("kind")?,
-        cause: Cause { reason: row.try_get("reason")?, message: row.try_get("message")? },
-        lease: row.try_get("lease")?,
-        trace: row.try_get("trace")?,
-    })
+    let query = query!(
+        "INSERT INTO events (at, namespace, pod, pool_uid, pool, kind, reason, message, lease, trace)
+         SELECT from_unix_ms(e.at), e.namespace, e.pod, e.pool_uid, e.pool, e.kind, e.reason, e.message, e.lease, e.trace
+         FROM jsonb_to_recordset($1) AS e (at bigint, namespace text, pod text, pool_uid text, pool text, kind text,
+                                           reason text, message text, lease text, trace text)",
+        Json(events) as _
+    );
+    query.execute(db).await.map(drop)
 }
 
 impl Store {
     /// No lock is held while they are published, so two replicas may publish the same one.
     pub async fn unpublished(&self, limit: usize) -> Result<Vec<Change>> {
-        let query = sqlx::query(concat!(select_events!(), "WHERE NOT published ORDER BY id LIMIT $1"));
-        call!(self, |db| query.bind(limit as i64).try_map(read).fetch_all(db).await)
+        let query = select_events!("FROM events WHERE NOT published ORDER BY id LIMIT $1", limit as i64);
+        call!(self, |db| query.fetch_all(db).await)
     }
 
     /// Whether the pool's pods are being taken at hundreds a second, and yet no caller and no drain has to wait.
     pub async fn is_in_burst(&self, pool_uid: &str) -> Result<bool> {
-        let query = sqlx::query_scalar(
-            "SELECT count(*) FILTER (WHERE kind = 'Leased') >= 32 AND count(*) FILTER (WHERE kind = 'Draining') = 0
-                    AND NOT EXISTS (SELECT FROM waiters WHERE pool_uid = $1 AND alive_until > now())
-             FROM (SELECT pool_uid, kind, at FROM events ORDER BY id DESC LIMIT 64) AS latest
-             WHERE pool_uid = $1 AND at > now() - interval '150 milliseconds'",
+        let query = query_scalar!(
+            r#"SELECT count(*) FILTER (WHERE kind = 'Leased') >= 32 AND count(*) FILTER (WHERE kind = 'Draining') = 0
+                      AND NOT EXISTS (SELECT FROM waiters WHERE pool_uid = $1 AND alive_until > now()) AS "burst!"
+               FROM (SELECT pool_uid, kind, at FROM events ORDER BY id DESC LIMIT 64) AS latest
+               WHERE pool_uid = $1 AND at > now() - interval '150 milliseconds'"#,
+            pool_uid
         );
-        call!(self, |db| query.bind(pool_uid).fetch_one(db).await)
+        call!(self, |db| query.fetch_one(db).await)
     }
 
     pub async fn mark_published(&self, ids: &[i64]) -> Result<()> {
         // The mark need not be durable: losing it only repeats a message.
-        let query = sqlx::query(
+        let query = query!(
             "WITH due AS MATERIALIZED (SELECT id FROM events WHERE id = ANY($1) AND NOT published FOR NO KEY UPDATE SKIP LOCKED)
              UPDATE events SET published = true FROM due, set_config('synchronous_commit', 'off', true) WHERE events.id = due.id",
+            ids
         );
-        call!(self, |db| query.bind(ids).execute(db).await.map(drop))
-    }
-
-    pub async fn list_events(
-        &self,
-        listing: &Listing<'_>,
-        pod: Option<&str>,
-        after: i64,
-    ) -> Result<Vec<Change>> {
-        let query = sqlx::query(concat!(
-            select_events!(),
-            "WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3::text IS NULL OR pod = $3) AND id > $4
-             ORDER BY id LIMIT $5"
-        ));
-        let query =
-            query.bind(listing.namespace).bind(listing.pool).bind(pod).bind(after).bind(listing.limit as i64);
-        fetch_filtered!(self, query.try_map(read))
+        call!(self, |db| query.execute(db).await.map(drop))
     }
 }

@@ -6,27 +6,53 @@ use sqlx::{AssertSqlSafe, Connection, Executor};
 use crate::{Result, Store};
 
 /// Each with its name. An index whose definition changes takes a new one.
+///
+/// The collation "POSIX" sorts as "C" does, and keeps an index to the queries that name it. On a namespace, it keeps the
+/// planner from reading a whole list to find one row, as it might with the statistics of an empty table. On an ID, it
+/// keeps the planner from looking for one holder's leases among everybody's.
 const INDEXES: &[(&str, &str)] = &[
     ("pods_on_offer", "pods (pool_uid, revision, proved_at) WHERE grantable"),
     ("leases_live", r#"leases (namespace, pool COLLATE "C", id) WHERE ended_at IS NULL"#),
-    ("leases_by_holder", r#"leases (namespace, holder, pool COLLATE "C", id) WHERE ended_at IS NULL"#),
+    (
+        "leases_by_holder",
+        r#"leases (namespace, holder, pool COLLATE "C", id COLLATE "POSIX") WHERE ended_at IS NULL"#,
+    ),
     (
         "leases_by_batch",
         "leases (pool_uid, holder, batch_key) WHERE ended_at IS NULL AND batch_key IS NOT NULL",
     ),
+    ("leases_past", r#"leases (namespace COLLATE "POSIX", pool COLLATE "C", id) WHERE ended_at IS NOT NULL"#),
+    (
+        "leases_past_by_holder",
+        r#"leases (namespace COLLATE "POSIX", holder, pool COLLATE "C", id COLLATE "POSIX") WHERE ended_at IS NOT NULL"#,
+    ),
+    ("pods_listed", r#"pods (namespace COLLATE "POSIX", pool COLLATE "C", name) WHERE gone_at IS NULL"#),
+    ("pods_past", r#"pods (namespace COLLATE "POSIX", pool COLLATE "C", name) WHERE gone_at IS NOT NULL"#),
+    ("events_by_namespace", "events (namespace, id) WHERE published"),
+    ("events_by_pool", r#"events (namespace, pool COLLATE "C", id) WHERE published"#),
 ];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Indexes {
+    Complete,
+    /// Another process is building them.
+    UnderWay,
+}
 
 impl Store {
     /// Builds those that are missing, unless another process is doing so. Grants go on meanwhile.
-    pub async fn build_indexes(&self) -> Result<()> {
+    pub async fn build_indexes(&self) -> Result<Indexes> {
         if call!(self, |db| missing(db).await)?.is_empty() {
-            return Ok(());
+            return Ok(Indexes::Complete);
         }
         let mut db = self.connect().await?;
         // Whoever waited for this lock would hold a snapshot, for which the build would wait in turn.
         let lock =
             sqlx::query_scalar!(r#"SELECT pg_try_advisory_lock(hashtextextended('indexes', 0)) AS "won!""#);
-        if lock.fetch_one(&mut db).await? {
+        let won = lock.fetch_one(&mut db).await?;
+        if won {
+            // A limit that is set for the database or the role would cut every attempt short.
+            db.execute("SET statement_timeout = 0; SET lock_timeout = 0").await?;
             for (name, definition) in missing(&mut db).await? {
                 tracing::info!(name, "building an index");
                 // A build that was cut short leaves an invalid one.
@@ -35,7 +61,8 @@ impl Store {
                     .await?;
             }
         }
-        Ok(db.close().await?)
+        db.close().await?;
+        Ok(if won { Indexes::Complete } else { Indexes::UnderWay })
     }
 }
 

@@ -8,7 +8,7 @@ use warmpod_model::{Event, Fact, Lease, LeaseState, Metadata, PodKey};
 
 use crate::fold::apply_locked;
 use crate::lease_rows::{LeaseRow, select_leases};
-use crate::{Applied, Listing, PodFact, Result, Store, begin_trusted, millis, pods};
+use crate::{Applied, PodFact, Result, Store, begin_trusted, millis, pods};
 
 /// Overdue, and either beyond renewing, or its holder has had a whole ttl since renewals last failed.
 /// The beat takes a renewal's way, so one that came after the lease was due shows that none was held up.
@@ -119,16 +119,5 @@ impl Store {
             let applied = apply_locked(&mut tx, &Vec::from_iter(&facts)).await?;
             tx.commit().await.map(|()| applied)
         })
-    }
-
-    pub async fn list_leases(
-        &self,
-        listing: &Listing<'_>,
-        holder: Option<&str>,
-        after: &str,
-    ) -> Result<Vec<Lease>> {
-        let query = select_leases!("FROM leases l WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3 OR ended_at IS NULL)
-              AND ($4::text IS NULL OR holder = $4) AND state <> 'RESERVED' AND id > $5 ORDER BY id LIMIT $6", listing.namespace, listing.pool, listing.all, holder, after, listing.limit as i64);
-        Ok(fetch_filtered!(self, query)?.into_iter().map(LeaseRow::into_lease).collect())
     }
 }

@@ -10,9 +10,11 @@ mod error;
 mod events;
 mod fold;
 mod grant;
+mod history;
 mod indexes;
 mod lease_rows;
 mod leases;
+mod lists;
 mod planning;
 mod pods;
 mod pools;
@@ -26,11 +28,14 @@ mod stock;
 mod upkeep;
 
 pub use connection::{Store, StoreArgs};
-pub use continuity::{Attestation, Witness};
+pub use continuity::{Attestation, Trust, Witness};
 pub use error::{Error, Result};
 pub use fold::{Applied, PodFact};
 pub use grant::{Claim, Granted};
+pub use indexes::Indexes;
+pub use lists::{LeaseFilter, Listing, Page, Position};
 pub use planning::Planned;
+pub use recover::Recovery;
 pub use release::Released;
 pub use revisions::Confirmation;
 pub use services::FoundService;
@@ -41,16 +46,6 @@ pub use upkeep::Vitals;
 async fn begin_trusted(db: &mut sqlx::PgConnection) -> sqlx::Result<sqlx::Transaction<'_, sqlx::Postgres>> {
     // In this order, a refusal leaves no transaction open.
     sqlx::Connection::begin_with(db, "SELECT require_trust(); BEGIN").await
-}
-
-/// Which rows of a namespace to list.
-#[derive(Debug)]
-pub struct Listing<'a> {
-    pub namespace: &'a str,
-    pub pool: Option<&'a str>,
-    /// Also those that have ended.
-    pub all: bool,
-    pub limit: usize,
 }
 
 fn millis(span: std::time::Duration) -> i64 {

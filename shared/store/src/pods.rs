@@ -4,7 +4,7 @@ use sqlx::PgConnection;
 use sqlx::types::Json;
 use warmpod_model::{Pod, PodKey, PodState, Time};
 
-use crate::{Listing, Result, Store};
+use crate::{Result, Store};
 
 /// A pod and the columns that are derived from it, as `$1` carries them to `jsonb_to_recordset`.
 #[derive(serde::Serialize)]
@@ -154,23 +154,5 @@ impl Store {
         let rows: Vec<Json<Pod>> =
             call!(self, |db| query.bind(pool_uid).bind(namespace).bind(names).fetch_all(db).await)?;
         Ok(rows.into_iter().map(|pod| pod.0).collect())
-    }
-
-    pub async fn list_pods(&self, listing: &Listing<'_>, after: &str) -> Result<Vec<Pod>> {
-        let query = sqlx::query_as(concat!(
-            "SELECT doc, ",
-            holders!(),
-            " FROM pods d
-             WHERE namespace = $1 AND ($2::text IS NULL OR pool = $2) AND ($3 OR gone_at IS NULL)
-             AND name > $4 ORDER BY name LIMIT $5"
-        ));
-        let query = query
-            .bind(listing.namespace)
-            .bind(listing.pool)
-            .bind(listing.all)
-            .bind(after)
-            .bind(listing.limit as i64);
-        let rows: Vec<(Json<Pod>, Vec<String>)> = fetch_filtered!(self, query)?;
-        Ok(rows.into_iter().map(|(pod, holders)| pod.0.held_by(holders, None)).collect())
     }
 }

@@ -1,6 +1,7 @@
 //! Makes a database safe that went back in time: it may have lost a lease on any pod.
 
-use sqlx::Connection;
+use sqlx::types::Json;
+use sqlx::{Connection, PgConnection, query, query_as, query_scalar};
 use warmpod_model::{Fact, Pod, PodKey, Time};
 
 use crate::fold::apply_locked;
@@ -8,60 +9,90 @@ use crate::{PodFact, Result, Store};
 
 const PODS_AT_ONCE: i64 = 500;
 
+type Statement = sqlx::query::Query<'static, sqlx::Postgres, sqlx::postgres::PgArguments>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recovery {
+    /// With how many pods stay for a holder that they may have.
+    Done { kept: usize },
+    /// A recovery or a purge has forgiven more since the loss was found, so the evidence must be weighed again.
+    Outdated,
+}
+
 impl Store {
     /// Takes every pod on record out of use, and returns how many stay for a holder that they may have.
     pub async fn recover(&self) -> Result<usize> {
-        self.recover_once(None).await
+        self.begin_recovery(None).await?;
+        self.finish_recovery().await
     }
 
-    /// Any number of processes may recover at once, and one finishes what another began. With `forgiven_before`
-    /// as it was when the loss was found, this does nothing if that loss has been dealt with since.
-    pub async fn recover_once(&self, forgiven_before: Option<Time>) -> Result<usize> {
-        let begin = sqlx::query(
+    /// Recovers from a loss that was found while `forgiven_before` had this value.
+    pub async fn recover_once(&self, forgiven_before: Time) -> Result<Recovery> {
+        if !self.begin_recovery(Some(forgiven_before)).await? {
+            return Ok(Recovery::Outdated);
+        }
+        Ok(Recovery::Done { kept: self.finish_recovery().await? })
+    }
+
+    async fn begin_recovery(&self, forgiven_before: Option<Time>) -> Result<bool> {
+        let begin = query!(
             "UPDATE continuity SET run = NULL, recovering = true, forgiven_before = greatest(forgiven_before, now())
              WHERE singleton AND unix_ms(forgiven_before) = coalesce($1, unix_ms(forgiven_before))",
+            forgiven_before.map(|time| time.0)
         );
-        call!(self, |db| begin.bind(forgiven_before.map(|time| time.0)).execute(db).await)?;
-        // A reservation may have become a lease since, and must not expire under its holder. Grants stop until a
-        // watcher has reported anew. The provisioner finds out which pods exist, and whose each Service is.
-        let forget = "DELETE FROM leases WHERE ended_at IS NULL AND state = 'RESERVED';
-                      DELETE FROM views; DELETE FROM waiters; DELETE FROM services;
-                      UPDATE pools SET status_published = -1, recounts_asked = recounts_asked + 1 WHERE gone_at IS NULL";
-        self.while_recovering(forget).await?;
+        Ok(call!(self, |db| begin.execute(db).await)?.rows_affected() > 0)
+    }
+
+    /// Any number of processes may do this at once, and one finishes what another began.
+    async fn finish_recovery(&self) -> Result<usize> {
+        self.while_recovering([
+            // A reservation may have become a lease since, and must not expire under its holder.
+            query!("DELETE FROM leases WHERE ended_at IS NULL AND state = 'RESERVED'"),
+            // Grants stop until a watcher has reported anew.
+            query!("DELETE FROM views"),
+            query!("DELETE FROM waiters"),
+            // The provisioner finds out whose each Service is, and which pods exist.
+            query!("DELETE FROM services"),
+            query!("UPDATE pools SET status_published = -1, recounts_asked = recounts_asked + 1 WHERE gone_at IS NULL"),
+        ])
+        .await?;
         let mut kept = 0;
         for uid in self.pools_to_plan().await? {
             let Some(spec) = self.pool(&uid).await?.and_then(|pool| pool.spec) else { continue };
             let mut after = String::new();
             loop {
-                let query = sqlx::query_as(
+                let query = query_as!(
+                    PodKey,
                     "SELECT namespace, name FROM pods WHERE pool_uid = $1 AND gone_at IS NULL AND name > $2 ORDER BY name LIMIT $3",
+                    uid,
+                    after,
+                    PODS_AT_ONCE
                 );
-                let keys: Vec<(String, String)> =
-                    call!(self, |db| query.bind(&uid).bind(&after).bind(PODS_AT_ONCE).fetch_all(db).await)?;
-                let Some((_, last)) = keys.last() else { break };
-                after.clone_from(last);
+                let keys = call!(self, |db| query.fetch_all(db).await)?;
+                let Some(last) = keys.last() else { break };
+                after.clone_from(&last.name);
                 let fact = Fact::Restored { max_duration: spec.max_duration };
-                let tell = |(namespace, name)| PodFact {
-                    pod: PodKey { namespace, name },
-                    fact: fact.clone(),
-                    trace: String::new(),
-                };
+                let tell = |pod| PodFact { pod, fact: fact.clone(), trace: String::new() };
                 kept += self.set_aside(&Vec::from_iter(keys.into_iter().map(tell))).await?;
             }
         }
-        self.while_recovering(
-            "UPDATE continuity SET run = server_run(), lineage = server_lineage(), recovering = false;
-             DELETE FROM caches WHERE run <> server_run()",
-        )
+        self.while_recovering([
+            query!(
+                "UPDATE continuity SET run = server_run(), lineage = server_lineage(), recovering = false"
+            ),
+            query!("DELETE FROM caches WHERE run <> server_run()"),
+        ])
         .await?;
         Ok(kept)
     }
 
-    async fn while_recovering(&self, statements: &'static str) -> Result<()> {
+    async fn while_recovering<const N: usize>(&self, statements: [Statement; N]) -> Result<()> {
         call!(self, |db| {
             let mut tx = db.begin().await?;
             if is_recovering(&mut tx).await? {
-                sqlx::Executor::execute(&mut *tx, statements).await?;
+                for statement in statements {
+                    statement.execute(&mut *tx).await?;
+                }
             }
             tx.commit().await
         })
@@ -80,18 +111,18 @@ impl Store {
 
     /// The single-use pod that was set aside with the label of a lease that is not on record.
     pub async fn pod_of_lost_lease(&self, namespace: &str, lease: &str) -> Result<Option<Pod>> {
-        let query = sqlx::query_scalar(
-            "SELECT doc FROM pods WHERE gone_at IS NULL AND NOT grantable AND namespace = $1
+        let query = query_scalar!(
+            r#"SELECT doc AS "doc: Json<Pod>" FROM pods WHERE gone_at IS NULL AND NOT grantable AND namespace = $1
              AND pool_uid IN (SELECT uid FROM pools WHERE namespace = $1) AND state IN ('Starting', 'Ready', 'Suspect')
-             AND doc->'seen'->>'lease_label' = $2 AND doc->>'maybe_held_until' IS NOT NULL AND doc->>'slots' IS NULL",
+             AND doc->'seen'->>'lease_label' = $2 AND doc->>'maybe_held_until' IS NOT NULL AND doc->>'slots' IS NULL"#,
+            namespace,
+            lease
         );
-        let found: Option<sqlx::types::Json<Pod>> =
-            call!(self, |db| query.bind(namespace).bind(lease).fetch_optional(db).await)?;
-        Ok(found.map(|pod| pod.0))
+        Ok(call!(self, |db| query.fetch_optional(db).await)?.map(|pod| pod.0))
     }
 }
 
 /// It stays so until the transaction ends.
-async fn is_recovering(db: &mut sqlx::PgConnection) -> sqlx::Result<bool> {
-    sqlx::query_scalar("SELECT recovering FROM continuity WHERE singleton FOR UPDATE").fetch_one(db).await
+async fn is_recovering(db: &mut PgConnection) -> sqlx::Result<bool> {
+    query_scalar!("SELECT recovering FROM continuity WHERE singleton FOR UPDATE").fetch_one(db).await
 }

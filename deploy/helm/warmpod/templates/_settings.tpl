@@ -51,6 +51,9 @@
 - {name: WARMPOD_MAX_STALENESS, value: {{ .Values.cache.maxStaleness }}}
 - {name: WARMPOD_MAX_WAITERS, value: {{ .Values.cache.maxWaiters | int | quote }}}
 - {name: WARMPOD_RETENTION, value: {{ .Values.cache.retention }}}
+{{- with .Values.cache.historySize }}
+- {name: WARMPOD_HISTORY_SIZE, value: {{ quote . }}}
+{{- end }}
 - {name: WARMPOD_SHUTDOWN_DELAY, value: {{ .Values.cache.shutdownDelaySeconds }}s}
 {{- if include "warmpod.tlsSecret" (list . "api") }}
 - {name: WARMPOD_TLS_CERT_FILE, value: /etc/warmpod/api-tls/tls.crt}

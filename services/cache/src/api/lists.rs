@@ -1,31 +1,57 @@
-//! The paged lists. A page's token is the key of its last item.
+//! The paged lists. A page's token is the key of the last row that it examined.
 
 use warmpod_api::{Error, Reason, v1};
+use warmpod_auth::Verb;
+use warmpod_model::selector::Selector;
 use warmpod_model::{PodKey, clip, is_name};
-use warmpod_store::Listing;
+use warmpod_store::{LeaseFilter, Listing, Page, Position};
 
 use super::{Api, Call, check, pool_not_found, render, store_error};
-use warmpod_auth::Verb;
 
-/// Cuts rows, of which one too many were asked for, down to a page and its token.
-fn page<T, R>(
-    mut rows: Vec<T>,
-    listing: &Listing,
-    key: impl Fn(&T) -> String,
-    render: impl Fn(T) -> R,
-) -> (Vec<R>, String) {
-    let more = rows.len() >= listing.limit;
-    rows.truncate(listing.limit - 1);
-    let token = rows.last().filter(|_| more).map(key).unwrap_or_default();
-    (rows.into_iter().map(render).collect(), token)
-}
+/// In the token of a list of every pool, it follows the pool. No name has it, and a URL takes it as it is.
+const SEPARATOR: char = '_';
+const HOLDER_LIMIT: usize = 2048;
 
 fn listing<'a>(namespace: &'a str, pool: &'a str, all: bool, page_size: u32) -> Result<Listing<'a>, Error> {
-    Ok(Listing {
-        namespace,
-        pool: check::pool(namespace, pool)?,
-        all,
-        limit: check::page_size(page_size) + 1,
+    Ok(Listing { namespace, pool: check::pool(namespace, pool)?, all, size: check::page_size(page_size) })
+}
+
+fn position(listing: &Listing, token: &str) -> Result<Position, Error> {
+    if token.is_empty() {
+        return Ok(Position::default());
+    }
+    match listing.pool.map(|pool| (pool, token)).or_else(|| token.split_once(SEPARATOR)) {
+        Some((pool, name)) if is_name(pool) && is_name(name) => {
+            Ok(Position { pool: pool.into(), name: name.into() })
+        }
+        _ => Err(check::bad_page_token()),
+    }
+}
+
+fn token(listing: &Listing, next: Option<Position>) -> String {
+    match (next, listing.pool) {
+        (None, _) => String::new(),
+        (Some(Position { name, .. }), Some(_)) => name,
+        (Some(Position { pool, name }), None) => format!("{pool}{SEPARATOR}{name}"),
+    }
+}
+
+fn lease_filter(request: &v1::ListLeasesRequest) -> Result<LeaseFilter<'_>, Error> {
+    let holder = request.holder.trim();
+    if holder.len() > HOLDER_LIMIT {
+        return Err(check::invalid(format!(
+            "holder has {} bytes, and the limit is {HOLDER_LIMIT}",
+            holder.len()
+        )));
+    }
+    if holder.contains(char::is_control) {
+        return Err(check::invalid("holder must not contain control characters"));
+    }
+    let labels = Selector::parse(&request.label_selector);
+    Ok(LeaseFilter {
+        key: check::key(&request.key)?,
+        holder: Some(holder).filter(|holder| !holder.is_empty()),
+        labels: labels.map_err(|problem| check::invalid(format!("labelSelector is not valid: {problem}")))?,
     })
 }
 
@@ -38,14 +64,11 @@ impl Api {
         let caller = self.enter(&call, &request.namespace).await?;
         let listing = listing(&request.namespace, "", false, request.page_size)?;
         self.auth.require(&caller, Verb::List, listing.namespace, None).await?;
-        let rows = self.ledger.lists.list_pools(
-            listing.namespace,
-            check::page_token(&request.page_token)?,
-            listing.limit,
-        );
-        let (pools, next_page_token) =
-            page(rows.await.map_err(store_error)?, &listing, |pool| pool.name.clone(), render::pool);
-        Ok(v1::ListPoolsResponse { pools, next_page_token })
+        let after = check::page_token(&request.page_token)?;
+        let pools = self.ledger.lists.list_pools(listing.namespace, after, listing.size + 1);
+        let page = Page::cut(pools.await.map_err(store_error)?, listing.size, |pool| pool.name.clone());
+        let pools = page.items.into_iter().map(render::pool).collect();
+        Ok(v1::ListPoolsResponse { pools, next_page_token: page.next.unwrap_or_default() })
     }
 
     pub(super) async fn list_pods(
@@ -57,10 +80,10 @@ impl Api {
         let listing = listing(&request.namespace, &request.pool, request.all, request.page_size)?;
         self.auth.require(&caller, Verb::List, listing.namespace, listing.pool).await?;
         self.require_pool(&listing).await?;
-        let rows = self.ledger.lists.list_pods(&listing, check::page_token(&request.page_token)?);
-        let (pods, next_page_token) =
-            page(rows.await.map_err(store_error)?, &listing, |pod| pod.name.clone(), render::pod);
-        Ok(v1::ListPodsResponse { pods, next_page_token })
+        let after = position(&listing, &request.page_token)?;
+        let page = self.ledger.lists.list_pods(&listing, &after).await.map_err(store_error)?;
+        let pods = page.items.into_iter().map(render::pod).collect();
+        Ok(v1::ListPodsResponse { pods, next_page_token: token(&listing, page.next) })
     }
 
     /// A caller who may acquire but not list sees its own leases.
@@ -76,11 +99,13 @@ impl Api {
             .require_any(&caller, &[Verb::List, Verb::Create], listing.namespace, listing.pool)
             .await?;
         self.require_pool(&listing).await?;
-        let holder = (verb == Verb::Create).then(|| caller.name());
-        let rows = self.ledger.lists.list_leases(&listing, holder, check::page_token(&request.page_token)?);
-        let (leases, next_page_token) =
-            page(rows.await.map_err(store_error)?, &listing, |lease| lease.id.clone(), render::lease);
-        Ok(v1::ListLeasesResponse { leases, next_page_token })
+        let (mut filter, after) = (lease_filter(&request)?, position(&listing, &request.page_token)?);
+        if verb == Verb::Create && *filter.holder.get_or_insert(caller.name()) != caller.name() {
+            return Ok(v1::ListLeasesResponse::default());
+        }
+        let page = self.ledger.lists.list_leases(&listing, &filter, &after).await.map_err(store_error)?;
+        let leases = page.items.into_iter().map(render::lease).collect();
+        Ok(v1::ListLeasesResponse { leases, next_page_token: token(&listing, page.next) })
     }
 
     pub(super) async fn list_events(
@@ -108,9 +133,10 @@ impl Api {
             return Err(Reason::PodNotFound.because(message));
         }
         let after = if request.page_token.is_empty() { Ok(0) } else { request.page_token.parse() };
-        let rows = self.ledger.lists.list_events(&listing, name, after.map_err(|_| check::bad_page_token())?);
-        let (events, next_page_token) =
-            page(rows.await.map_err(store_error)?, &listing, |event| event.id.to_string(), render::event);
+        let after = after.map_err(|_| check::bad_page_token())?;
+        let page = self.ledger.lists.list_events(&listing, name, after).await.map_err(store_error)?;
+        let events = page.items.into_iter().map(render::event).collect();
+        let next_page_token = page.next.map(|id| id.to_string()).unwrap_or_default();
         Ok(v1::ListEventsResponse { events, next_page_token })
     }
 

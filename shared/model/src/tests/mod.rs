@@ -1,6 +1,7 @@
 mod decisions;
 mod drains;
 mod formats;
+mod history;
 mod metadata;
 mod plans;
 mod properties;

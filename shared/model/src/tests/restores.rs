@@ -2,7 +2,7 @@
 
 use super::rows::Model;
 use super::*;
-use crate::continuity::{Evidence, Labels, Verdict, judge};
+use crate::continuity::{Attestations, Evidence, Labels, Verdict, judge};
 
 fn labelled(pod: &Pod) -> Pod {
     after(pod, &[observed(Observation { lease_label: Some("lost".into()), ..running(3) })], START)
@@ -10,15 +10,11 @@ fn labelled(pod: &Pod) -> Pod {
 
 #[test]
 fn a_database_is_trusted_only_on_evidence() {
-    let restarted = Evidence {
-        vouched: false,
-        cache_missing: true,
-        new_lineage: false,
-        labels: Labels::AllKnown,
-        waited: seconds(3),
-    };
-    let promoted = Evidence { new_lineage: true, ..restarted };
-    let vouched = Evidence { vouched: true, cache_missing: false, labels: Labels::Unavailable, ..promoted };
+    let some_heard = Attestations { cache_heard: true, cache_missing: true, new_lineage: false };
+    let restarted = Evidence { attestations: some_heard, labels: Labels::AllKnown, waited: seconds(3) };
+    let promoted = Evidence { attestations: Attestations { new_lineage: true, ..some_heard }, ..restarted };
+    let all_heard = Attestations { cache_missing: false, ..promoted.attestations };
+    let vouched = Evidence { attestations: all_heard, labels: Labels::Unavailable, ..promoted };
     assert_eq!([restarted, vouched].map(judge), [Verdict::Trust; 2]);
     let early = Evidence { waited: seconds(1), ..promoted };
     assert_eq!([early, Evidence { labels: Labels::Unavailable, ..restarted }].map(judge), [Verdict::Wait; 2]);

@@ -11,12 +11,14 @@ pub(super) fn parse(url: &str) -> Result<PgConnectOptions> {
         return Err(Error::Setup("DATABASE_URL must start with postgres:// or postgresql://".into()));
     }
     let url = Url::parse(url).map_err(invalid)?;
+    let mut options = PgConnectOptions::from_url(&url).map_err(invalid)?;
     // sqlx takes a misspelt mode for `prefer`, which verifies nothing.
-    let mode = variable("PGSSLMODE").filter(|_| parameter(&url, &["sslmode", "ssl-mode"]).is_none());
-    if let Some(Err(error)) = mode.map(|mode| mode.parse::<PgSslMode>()) {
-        return Err(Error::Setup(format!("PGSSLMODE is not valid: {error}")));
+    if let Some(mode) = variable("PGSSLMODE").filter(|_| parameter(&url, &["sslmode", "ssl-mode"]).is_none())
+    {
+        let mode =
+            mode.trim().parse().map_err(|error| Error::Setup(format!("PGSSLMODE is not valid: {error}")))?;
+        options = options.ssl_mode(mode);
     }
-    let options = PgConnectOptions::from_url(&url).map_err(invalid)?;
     // PgBouncer refuses this start-up parameter, and Postgres's own default loses no digits.
     let options = options.extra_float_digits(None).application_name("warmpod").disable_statement_logging();
     let named = parameter(&url, &["sslrootcert", "ssl-root-cert", "ssl-ca"]);
@@ -46,8 +48,9 @@ fn parameter(url: &Url, names: &[&str]) -> Option<String> {
     url.query_pairs().filter(|(name, _)| names.contains(&&**name)).last().map(|(_, value)| value.into())
 }
 
+/// A blank one counts as unset, as all of warmpod's do.
 fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
 fn invalid(error: impl std::fmt::Display) -> Error {
