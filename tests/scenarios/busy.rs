@@ -97,23 +97,3 @@ fn a_token_that_cannot_be_checked_puts_off_only_its_own_leases_expiry() {
         assert_eq!(stack.ended(&kept).await.state(), State::Expired);
     });
 }
-
-#[test]
-fn no_grant_overtakes_a_change_that_waits_for_a_shared_pod() {
-    Scenario::PLAIN.run(async |stack| {
-        stack.fill("p", json!({"max": 1, "sharing": {"slots": 8}})).await;
-        let (lease, mut grant, mut db) = (stack.acquire("p").await, stack.database().await, stack.database().await);
-        labelled(stack, &lease).await;
-        // It stands for the grant before, which has not committed yet.
-        grant.execute("BEGIN; SELECT FROM pods FOR SHARE").await.unwrap();
-        let discard = stack.http(Method::DELETE, &format!("/leases/{}?discard=true", lease.id)).send();
-        let next = async {
-            let waits = "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock')";
-            eventually("the change waits", async || sqlx::query_scalar(waits).fetch_one(&mut db).await.unwrap()).await;
-            let overtaker = tokio::time::timeout(seconds(1), stack.client.acquire("p", at_once())).await;
-            assert!(!matches!(overtaker, Ok(Ok(_))));
-            grant.execute("COMMIT").await.unwrap();
-        };
-        assert!(tokio::join!(discard, next).0.unwrap().status().is_success());
-    });
-}

@@ -32,16 +32,23 @@ pub struct Witnesses(Mutex<HashMap<(String, Source), Witness>>);
 
 #[derive(PartialEq, Eq, Hash)]
 enum Source {
-    /// The run of Postgres that committed it. A pool's grants commit one batch after another, so a database that has
-    /// the last of a run has them all.
-    Grant { run: String },
+    /// With the run of Postgres that committed it. A pool's grants commit one after another in each lane, so a
+    /// database that has the last has them all.
+    Grant { lane: Lane, run: String },
     /// Its hook has made it active, or its key found it after its own reply was lost.
     Activation,
 }
 
+/// The two ways by which a pool's grants reach Postgres.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Lane {
+    AtOnce,
+    InTurn,
+}
+
 impl Witnesses {
-    pub fn note(&self, pool_uid: &str, run: String, witness: Witness) {
-        self.0.lock().insert((pool_uid.into(), Source::Grant { run }), witness);
+    pub fn note(&self, pool_uid: &str, lane: Lane, run: String, witness: Witness) {
+        self.0.lock().insert((pool_uid.into(), Source::Grant { lane, run }), witness);
     }
 
     /// A lease that is handed to its caller by another statement than its grant.

@@ -8,20 +8,20 @@ use warmpod_model::{Fact, PodKey};
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::{Error, PodFact, Result};
 
-use crate::ledger::Ledger;
+use crate::state::State;
 
-pub async fn fold(bus: &Bus, ledger: &Ledger) -> ! {
+pub async fn fold(bus: &Bus, state: &State) -> ! {
     let mut consumer = bus.consumer::<Report>("cache");
     loop {
         let batch = consumer.next().await;
         // Neighbouring reports of single pods share a transaction.
         let is_small = |delivery: &Delivery<Report>| matches!(&delivery.message, Report::Pods(facts) if facts.len() <= 2);
         for run in batch.deliveries.chunk_by(|a, b| is_small(a) && is_small(b)) {
-            if insist(ledger, run).await.is_ok() {
+            if insist(state, run).await.is_ok() {
                 continue;
             }
             for delivery in run {
-                if let Err(error) = insist(ledger, std::slice::from_ref(delivery)).await {
+                if let Err(error) = insist(state, std::slice::from_ref(delivery)).await {
                     set_aside(&error);
                 }
             }
@@ -31,9 +31,9 @@ pub async fn fold(bus: &Bus, ledger: &Ledger) -> ! {
 }
 
 /// Waits out an outage. An error means that the data itself is at fault.
-async fn insist(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
+async fn insist(state: &State, run: &[Delivery<Report>]) -> Result<()> {
     loop {
-        match apply(ledger, run).await {
+        match apply(state, run).await {
             Err(error @ Error::Unavailable(_)) => {
                 tracing::warn!(%error, "cannot apply facts; will try again")
             }
@@ -43,8 +43,8 @@ async fn insist(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
     }
 }
 
-async fn apply(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
-    let store = &ledger.store;
+async fn apply(state: &State, run: &[Delivery<Report>]) -> Result<()> {
+    let store = &state.store;
     let (mut pod_fact, mut spans) = (Vec::new(), Vec::new());
     let mut tell = |pod: PodKey, fact: Fact, parent: &str| {
         // Most of a full report is no news. It comes without a trace, and gets none.
@@ -72,7 +72,7 @@ async fn apply(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
                 // The provisioner looks at a changed pool anyway, and puts the finalizer back when it does.
                 if !is_news && pool.unprotected && pool.spec.is_ok() {
                     store.ask_recount(std::slice::from_ref(&pool.uid), None).await?;
-                    ledger.outbox.demand(&pool.uid);
+                    state.outbox.demand(&pool.uid);
                 }
                 if is_news {
                     span!(trace, "apply pool", namespace = pool.namespace, pool = pool.name).in_scope(|| {
@@ -81,7 +81,7 @@ async fn apply(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
                             deleting = pool.deleting,
                             "a pool changed"
                         );
-                        ledger.outbox.demand(&pool.uid);
+                        state.outbox.demand(&pool.uid);
                     });
                 }
             }
@@ -90,10 +90,10 @@ async fn apply(ledger: &Ledger, run: &[Delivery<Report>]) -> Result<()> {
                 if *relisted {
                     changed.extend(store.ask_recount(uids, Some(scope)).await?);
                 }
-                changed.iter().for_each(|uid| ledger.outbox.demand(uid));
+                changed.iter().for_each(|uid| state.outbox.demand(uid));
             }
             Report::View { scope, at } => store.record_view(scope, *at).await?,
         }
     }
-    if pod_fact.is_empty() { Ok(()) } else { ledger.apply(&pod_fact).await }
+    if pod_fact.is_empty() { Ok(()) } else { state.apply(&pod_fact).await }
 }

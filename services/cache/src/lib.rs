@@ -3,15 +3,17 @@
 mod api;
 mod batch;
 mod continuity;
+mod errors;
 mod excuses;
 mod facts;
 mod gauges;
 mod grant;
 mod indexes;
-mod ledger;
 mod lookup;
 mod outbox;
 mod signals;
+mod state;
+mod watches;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -32,8 +34,8 @@ use warmpod_store::{Store, StoreArgs};
 use crate::api::Api;
 use crate::continuity::Continuity;
 use crate::grant::Granter;
-use crate::ledger::Ledger;
 use crate::lookup::Lookup;
+use crate::state::State;
 
 const SECOND: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_secs(86_400);
@@ -82,11 +84,11 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     service.wait_for("Postgres", || store.migrate()).await;
 
     let closing = CancellationToken::new();
-    let ledger = Arc::new(Ledger::new(store.clone(), Lookup::new().await));
-    let mut continuity = Continuity::new(&store, &ledger.witnesses, &ledger.lookup);
+    let state = Arc::new(State::new(store.clone(), Lookup::new().await));
+    let mut continuity = Continuity::new(&store, &state.witnesses, &state.lookup);
     continuity.step().await;
-    let granter = Granter::new(ledger.clone(), args.max_staleness, args.max_waiters, closing.clone());
-    let api = Arc::new(Api::new(ledger.clone(), granter, auth, closing.clone()));
+    let granter = Granter::new(state.clone(), args.max_staleness, args.max_waiters, closing.clone());
+    let api = Arc::new(Api { state: state.clone(), granter, auth, closing: closing.clone() });
     let mut news = bus.news().await?.boxed();
     let socket = warmpod_listen::bind(args.listen)
         .with_context(|| format!("cannot listen on {} (--listen)", args.listen))?;
@@ -105,17 +107,18 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     });
     let follow = async {
         while let Some(news) = news.next().await {
-            ledger.hear(&news);
+            state.hear(&news);
         }
     };
     let history = history::Limits { age: args.retention, bytes: args.history_size };
     let chores = futures::future::select_all([
-        facts::fold(&bus, &ledger).map(drop).boxed(),
-        ledger.outbox.relay(&store, &bus).map(drop).boxed(),
-        every(SECOND, "record the heartbeat", || ledger.excuses.beat(&ledger.renewals)).map(drop).boxed(),
+        facts::fold(&bus, &state).map(drop).boxed(),
+        state.outbox.relay(&store, &bus).map(drop).boxed(),
+        every(SECOND, "record the heartbeat", || state.excuses.beat(&state.renewals)).map(drop).boxed(),
+        state.watches.serve(&store).map(drop).boxed(),
         continuity.guard().map(drop).boxed(),
         every(SECOND, "keep waiting callers in the queue", || api.granter.keep_waiting()).map(drop).boxed(),
-        every(SECOND / 2, "expire leases", || ledger.expire()).map(drop).boxed(),
+        every(SECOND / 2, "expire leases", || state.expire()).map(drop).boxed(),
         every(SECOND * 5, "update the gauges", || gauges::update(&store)).map(drop).boxed(),
         every(args.retention.min(SECOND * 10), "purge old rows", || store.purge(history)).map(drop).boxed(),
         indexes::keep_built(&store).map(drop).boxed(),

@@ -3,13 +3,15 @@
 //! [`Pod`], [`PoolSpec`], [`PoolStatus`], [`Place`] and [`Metadata`] are stored as JSON: a new field needs
 //! a serde default, and a stored name never changes.
 
+pub mod acquire;
 pub mod address;
 pub mod backoff;
 mod cause;
-pub mod choice;
 pub mod continuity;
 pub mod explain;
 mod fact;
+pub mod free_slots;
+pub mod grant;
 pub mod guard;
 pub mod history;
 pub mod lease;
@@ -21,13 +23,17 @@ pub mod plan;
 mod pod;
 mod pool;
 mod probe;
+pub mod queue;
+pub mod ranking;
 pub mod recount;
+pub mod request;
 pub mod resources;
 pub mod schedule;
 pub mod selector;
 mod service;
 pub mod shard;
 pub mod status;
+pub mod stock;
 mod time;
 mod transition;
 pub mod verdict;

@@ -231,11 +231,6 @@ impl Pod {
         self.seen.as_ref()?.deadline
     }
 
-    /// How long a lease that begins `now` may last: it promises no time that the pod does not have.
-    pub fn longest_lease(&self, max_duration: Duration, now: Time) -> Duration {
-        self.deadline().map_or(max_duration, |deadline| deadline.since(now).min(max_duration))
-    }
-
     /// When its leases end, so that its node can go.
     pub fn drain_deadline(&self, drain_timeout: Duration) -> Option<Time> {
         self.cordoned_at.filter(|_| !drain_timeout.is_zero()).map(|since| since + drain_timeout)

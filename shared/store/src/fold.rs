@@ -7,7 +7,7 @@ use warmpod_model::guard::Silence;
 use warmpod_model::{Event, EventKind, Fact, Finding, Pod, PodKey, Time, transition};
 
 use crate::events::{self, NewEvent};
-use crate::{Result, Store, begin_trusted, leases, planning, pods};
+use crate::{Result, Store, begin_trusted, lease_ends, planning, pods};
 
 /// A fact, the pod that it is about, and the traceparent that its events will carry.
 #[derive(Clone, Debug)]
@@ -114,7 +114,7 @@ pub(crate) async fn apply_locked(db: &mut PgConnection, facts: &[&PodFact]) -> s
     }
     let latest: BTreeMap<_, _> = applied.iter().map(|applied| (applied.pod.key(), &applied.pod)).collect();
     pods::update(db, Vec::from_iter(latest.into_values())).await?;
-    leases::end(db, applied.iter().flat_map(|step| &step.events)).await?;
+    lease_ends::end(db, applied.iter().flat_map(|step| &step.events)).await?;
     let mut new_events = Vec::new();
     for step in &applied {
         new_events

@@ -1,123 +1,102 @@
-//! Leases, once granted.
+//! Reads leases.
 
-use std::time::Duration;
+use std::collections::HashMap;
 
-use sqlx::PgConnection;
 use sqlx::types::Json;
-use warmpod_model::{Event, Fact, Lease, LeaseState, Metadata, PodKey};
+use warmpod_model::queue::Usage;
+use warmpod_model::request::Request;
+use warmpod_model::{Lease, Metadata, Pod, Pool, PoolNotices};
 
-use crate::fold::apply_locked;
 use crate::lease_rows::{LeaseRow, select_leases};
-use crate::{Applied, PodFact, Result, Store, begin_trusted, millis, pods};
-
-/// Overdue, and either beyond renewing, or its holder has had a whole ttl since renewals last failed.
-/// The beat takes a renewal's way, so one that came after the lease was due shows that none was held up.
-macro_rules! due_leases {
-    () => {
-        "FROM leases l, heartbeat h
-         WHERE l.ended_at IS NULL AND l.expires_at <= now()
-           AND (l.expires_at >= l.max_expires_at OR h.beat_at > now() - interval '3 seconds' AND h.beat_at >= l.expires_at
-                AND greatest(h.resumed_at, (SELECT at FROM excuses WHERE lease = l.id))
-                    + l.ttl_ms * interval '1 millisecond' <= now())"
-    };
-}
-
-/// Ends the leases of those events that are of a kind that does. Their pods must be locked.
-pub(crate) async fn end<'a>(
-    db: &mut PgConnection,
-    events: impl Iterator<Item = &'a Event>,
-) -> sqlx::Result<()> {
-    let ends = Vec::from_iter(events.filter_map(|event| Some((event, event.ending()?))));
-    if ends.is_empty() {
-        return Ok(());
-    }
-    let query = sqlx::query(
-        "UPDATE leases l SET state = e.state, reason = e.reason, message = e.message, ended_at = now(), slot = NULL
-         FROM unnest($1::text[], $2::text[], $3::text[], $4::text[]) AS e (id, state, reason, message)
-         WHERE l.id = e.id AND l.state IN ('ACTIVE', 'RESERVED')",
-    )
-    .bind(Vec::from_iter(ends.iter().map(|(event, _)| event.lease.as_deref())))
-    .bind(Vec::from_iter(ends.iter().map(|(_, state)| state.as_str())))
-    .bind(Vec::from_iter(ends.iter().map(|(event, _)| event.cause.reason.as_str())))
-    .bind(Vec::from_iter(ends.iter().map(|(event, _)| event.cause.message.as_str())));
-    query.execute(db).await.map(drop)
-}
+use crate::{Result, Store, pods};
 
 impl Store {
-    pub async fn lease(&self, namespace: &str, id: &str) -> Result<Option<Lease>> {
-        let query = select_leases!(
-            "FROM leases l WHERE id = $2 AND namespace = $1 AND state <> 'RESERVED'",
-            namespace,
-            id
+    /// By ID, of any namespace. No caller is to see a reservation, so those are left out.
+    pub async fn leases(&self, ids: &[&str]) -> Result<HashMap<String, Lease>> {
+        if ids.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let query = select_leases!("FROM leases l WHERE id = ANY($1) AND state <> 'RESERVED'", ids as _);
+        let rows = call!(self, |db| query.fetch_all(db).await)?;
+        Ok(rows.into_iter().map(|row| (row.id.clone(), row.into_lease())).collect())
+    }
+
+    /// The live leases that a call's key names, reserved ones included, oldest first.
+    pub async fn leases_by_key(&self, pool_uid: &str, request: &Request) -> Result<Vec<Lease>> {
+        let (holder, Some(key)) = (&request.holder, &request.key) else { return Ok(Vec::new()) };
+        let rows = call!(self, |db| if request.batch {
+            select_leases!(
+                "FROM leases l WHERE pool_uid = $1 AND holder = $2 AND batch_key = $3 AND ended_at IS NULL",
+                pool_uid,
+                holder,
+                key
+            )
+            .fetch_all(db)
+            .await
+        } else {
+            select_leases!(
+                "FROM leases l WHERE pool_uid = $1 AND holder = $2 AND key = $3 AND ended_at IS NULL",
+                pool_uid,
+                holder,
+                key
+            )
+            .fetch_all(db)
+            .await
+        })?;
+        let mut leases = Vec::from_iter(rows.into_iter().map(LeaseRow::into_lease));
+        leases.sort_by(|a, b| a.id.cmp(&b.id));
+        Ok(leases)
+    }
+
+    /// How many live leases an identity has in a pool.
+    pub async fn usage(&self, pool: &Pool, holder: &str) -> Result<Usage> {
+        let query = sqlx::query_scalar!(
+            r#"SELECT count(*) AS "held!" FROM leases
+               WHERE namespace = $1 AND pool COLLATE "C" = $2 AND holder = $3 AND pool_uid = $4 AND ended_at IS NULL"#,
+            pool.namespace,
+            pool.name,
+            holder,
+            pool.uid,
         );
-        Ok(call!(self, |db| query.fetch_optional(db).await)?.map(LeaseRow::into_lease))
+        Ok(Usage { held: call!(self, |db| query.fetch_one(db).await)? as usize, served_at: None })
     }
 
     /// What an active lease puts on its pod.
     pub async fn lease_metadata(&self, id: &str) -> Result<Option<Metadata>> {
-        let query = sqlx::query_scalar(
-            "SELECT coalesce(metadata, '{}') FROM leases WHERE id = $1 AND state = 'ACTIVE'",
+        let query = sqlx::query_scalar!(
+            r#"SELECT metadata AS "metadata: Json<Metadata>" FROM leases WHERE id = $1 AND state = 'ACTIVE'"#,
+            id
         );
-        let found: Option<Json<Metadata>> = call!(self, |db| query.bind(id).fetch_optional(db).await)?;
-        Ok(found.map(|metadata| metadata.0))
+        Ok(call!(self, |db| query.fetch_optional(db).await)?.map(|metadata| metadata.unwrap_or_default().0))
     }
 
-    /// It may be a reserved one.
-    pub async fn lease_by_key(&self, pool_uid: &str, holder: &str, key: &str) -> Result<Option<Lease>> {
-        let query = select_leases!(
-            "FROM leases l WHERE pool_uid = $1 AND holder = $2 AND key = $3 AND ended_at IS NULL",
-            pool_uid,
-            holder,
-            key
+    /// The leases' pods, by name.
+    pub async fn pods_of_leases(&self, leases: &[&Lease]) -> Result<HashMap<String, Pod>> {
+        let keys = Vec::from_iter(leases.iter().map(|lease| lease.pod_key()));
+        let rows = call!(self, |db| pods::read(db, &Vec::from_iter(&keys)).await)?;
+        Ok(rows.into_iter().map(|(pod, _)| (pod.name.clone(), pod)).collect())
+    }
+
+    /// By ID, a text that changes whenever the lease, its pod or its pool's spec does. It is far cheaper than the lease.
+    pub async fn lease_stamps(&self, ids: &[&str]) -> Result<HashMap<String, String>> {
+        let query = sqlx::query!(
+            r#"SELECT id, concat_ws(' ', xmin, (SELECT version FROM pods WHERE namespace = l.namespace AND name = l.pod),
+                                    (SELECT generation FROM pools WHERE uid = l.pool_uid)) AS "stamp!"
+               FROM leases l WHERE id = ANY($1)"#,
+            ids as _
         );
-        Ok(call!(self, |db| query.fetch_optional(db).await)?.map(LeaseRow::into_lease))
+        Ok(call!(self, |db| query.fetch_all(db).await)?.into_iter().map(|row| (row.id, row.stamp)).collect())
     }
 
-    /// `None` if the lease has ended. Until it has, even an overdue one is renewed.
-    pub async fn renew(&self, id: &str, ttl: Duration) -> Result<Option<Lease>> {
-        let query = sqlx::query_scalar!("UPDATE leases l SET ttl_ms = $2::bigint, expires_at = least(clock_timestamp() + $2 * interval '1 millisecond', max_expires_at)
-             WHERE id = $1 AND state = 'ACTIVE' RETURNING namespace", id, millis(ttl));
-        let Some(namespace) = call!(self, |db| query.fetch_optional(db).await)? else { return Ok(None) };
-        self.lease(&namespace, id).await
-    }
-
-    /// Ends up to `limit` overdue leases. `trace` is asked for a traceparent for each.
-    pub async fn expire(&self, limit: usize, trace: impl Fn(&PodKey) -> String) -> Result<Vec<Applied>> {
-        let query = sqlx::query_as(concat!("SELECT l.id, l.namespace, l.pod ", due_leases!(), " LIMIT $1"));
-        let due: Vec<(String, String, String)> =
-            call!(self, |db| query.bind(limit as i64).fetch_all(db).await)?;
-        if due.is_empty() {
-            return Ok(Vec::new());
-        }
-        let (ids, keys): (Vec<String>, Vec<PodKey>) =
-            due.into_iter().map(|(id, namespace, name)| (id, PodKey { namespace, name })).unzip();
-        let traces: Vec<String> = keys.iter().map(trace).collect();
-        call!(self, |db| {
-            let mut tx = begin_trusted(db).await?;
-            pods::lock(&mut tx, &Vec::from_iter(&keys)).await?;
-            // A renewal either committed before this lock, and shows here, or finds the lease ended.
-            let query = sqlx::query_scalar(concat!(
-                "SELECT l.id ",
-                due_leases!(),
-                " AND l.id = ANY($1) FOR NO KEY UPDATE OF l"
-            ));
-            let still_due: Vec<String> = query.bind(&ids).fetch_all(&mut *tx).await?;
-            let mut facts = Vec::new();
-            for ((id, pod), trace) in ids.iter().zip(keys).zip(traces) {
-                if still_due.contains(id) {
-                    facts.push(PodFact {
-                        pod,
-                        fact: Fact::LeaseEnded {
-                            lease: id.clone(),
-                            state: LeaseState::Expired,
-                            discard: false,
-                        },
-                        trace,
-                    });
-                }
-            }
-            let applied = apply_locked(&mut tx, &Vec::from_iter(&facts)).await?;
-            tx.commit().await.map(|()| applied)
-        })
+    /// By pool UID.
+    pub async fn pool_notices(&self, uids: &[String]) -> Result<HashMap<String, PoolNotices>> {
+        let query = sqlx::query!(
+            r#"SELECT pool_uid AS "uid!", notices AS "notices!: Json<PoolNotices>" FROM pool_notices WHERE pool_uid = ANY($1)"#,
+            uids
+        );
+        Ok(call!(self, |db| query.fetch_all(db).await)?
+            .into_iter()
+            .map(|row| (row.uid, row.notices.0))
+            .collect())
     }
 }

@@ -1,18 +1,21 @@
 //! All of warmpod's SQL. The rules are the model's; this crate makes their results atomic and durable.
 //!
-//! Locks are taken in one order: a pool's advisory lock, shared pods' gates, pods by name, then leases. A grant and the
-//! release of a shared lease skip what is locked.
+//! Locks are taken in one order: a pool's advisory lock, shared pods' gates, pods by name, then leases by ID. A
+//! grant and the release of a shared lease skip what is locked.
 
 #[macro_use]
 mod connection;
 mod continuity;
 mod error;
 mod events;
+mod expiry;
 mod fold;
 mod grant;
 mod history;
 mod indexes;
+mod lease_ends;
 mod lease_rows;
+mod lease_writes;
 mod leases;
 mod lists;
 mod planning;
@@ -20,7 +23,6 @@ mod pods;
 mod pools;
 mod queue;
 mod recover;
-mod release;
 mod revisions;
 mod schema;
 mod services;
@@ -30,16 +32,17 @@ mod upkeep;
 pub use connection::{Store, StoreArgs};
 pub use continuity::{Attestation, Trust, Witness};
 pub use error::{Error, Result};
+pub use expiry::RunOut;
 pub use fold::{Applied, PodFact};
-pub use grant::{Claim, Granted};
+pub use grant::{Granted, Verdict};
 pub use indexes::Indexes;
+pub use lease_writes::{Changed, NotChanged, Released, StillReserved};
 pub use lists::{LeaseFilter, Listing, Page, Position};
 pub use planning::Planned;
+pub use queue::{Joining, QueueFull};
 pub use recover::Recovery;
-pub use release::Released;
 pub use revisions::Confirmation;
 pub use services::FoundService;
-pub use stock::{Candidate, Stock};
 pub use upkeep::Vitals;
 
 /// Begins a transaction that changes pods, unless the database may have gone back in time.

@@ -39,7 +39,6 @@ macro_rules! gate {
         concat!("hashtext(", $pool_uid, "), hashtext(", $name, ") & 15")
     };
 }
-pub(crate) use gate;
 
 fn records<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Json<Vec<Record<'a>>> {
     let record = |pod: &'a Pod| Record {

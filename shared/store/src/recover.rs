@@ -109,16 +109,16 @@ impl Store {
         })
     }
 
-    /// The single-use pod that was set aside with the label of a lease that is not on record.
-    pub async fn pod_of_lost_lease(&self, namespace: &str, lease: &str) -> Result<Option<Pod>> {
+    /// The single-use pods that were set aside with the labels of these leases, which are not on record.
+    pub async fn pods_of_lost_leases(&self, namespace: &str, leases: &[&str]) -> Result<Vec<Pod>> {
         let query = query_scalar!(
             r#"SELECT doc AS "doc: Json<Pod>" FROM pods WHERE gone_at IS NULL AND NOT grantable AND namespace = $1
              AND pool_uid IN (SELECT uid FROM pools WHERE namespace = $1) AND state IN ('Starting', 'Ready', 'Suspect')
-             AND doc->'seen'->>'lease_label' = $2 AND doc->>'maybe_held_until' IS NOT NULL AND doc->>'slots' IS NULL"#,
+             AND doc->'seen'->>'lease_label' = ANY($2) AND doc->>'maybe_held_until' IS NOT NULL AND doc->>'slots' IS NULL"#,
             namespace,
-            lease
+            leases as _
         );
-        Ok(call!(self, |db| query.fetch_optional(db).await)?.map(|pod| pod.0))
+        Ok(call!(self, |db| query.fetch_all(db).await)?.into_iter().map(|pod| pod.0).collect())
     }
 }
 

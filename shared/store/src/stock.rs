@@ -1,44 +1,18 @@
-//! What a pool has to offer.
+//! Reads what a pool has to offer. It stops once it has enough, so a large pool costs no more than a small one.
 
-use std::time::Duration;
-
-use sqlx::Row;
 use sqlx::types::Json;
-use warmpod_model::{Pod, Pool, Time};
+use warmpod_model::queue::Queue;
+use warmpod_model::stock::{Candidate, Stock};
+use warmpod_model::{Pool, PoolSpec, PoolStatus, Time};
 
-use crate::pools::{pool_columns, read_pool};
 use crate::{Result, Store};
 
-/// It is a hint: [`Store::grant`] checks all of it again.
-#[derive(Debug)]
-pub struct Stock {
-    pub pool: Option<Pool>,
-    /// The best few of the pods that take leases. Shared ones may be full.
-    pub candidates: Vec<Candidate>,
-    /// Slots, on all pods.
-    pub free: usize,
-    /// The waiters' tickets, in order.
-    pub queue: Vec<i64>,
-    /// Nodes on which the pool has a suspect.
-    pub doubted_nodes: Vec<String>,
-    /// The age of the view of this namespace, or, for an unknown pool, of the latest view of any.
-    pub view_age: Option<Duration>,
-    /// The database is known to have lost no lease.
-    pub trusted: bool,
-    pub now: Time,
-}
-
-#[derive(Debug, serde::Deserialize)]
-pub struct Candidate {
-    pub version: i64,
-    /// Without its holders.
-    pub pod: Pod,
-    /// The slots that are held.
-    pub taken: Vec<usize>,
-}
+/// A shared pod's load changes with every call, so no index can have the least loaded first. The model chooses among
+/// this many at least.
+const SHARED_SHORTLIST: i64 = 256;
 
 impl Store {
-    /// Candidates on `slow_nodes`, and on nodes with a suspect, come last.
+    /// Its candidates are the `limit` pods that the model's `Rank` has first, if `slow_nodes` are in doubt.
     pub async fn stock(
         &self,
         namespace: &str,
@@ -46,46 +20,76 @@ impl Store {
         slow_nodes: &[String],
         limit: usize,
     ) -> Result<Stock> {
-        let query = sqlx::query(concat!(
-            "WITH p AS MATERIALIZED (
-                 SELECT *, spec->>'revision' AS revision, spec->>'sharing' IS NOT NULL AS shared FROM pools
-                 WHERE namespace = $1 AND name = $2 AND gone_at IS NULL ORDER BY resource_version DESC LIMIT 1
-             ), doubted AS MATERIALIZED (
-                 SELECT ARRAY(SELECT DISTINCT node FROM pods WHERE pool_uid = (SELECT uid FROM p) AND gone_at IS NULL
-                              AND state = 'Suspect' AND node IS NOT NULL) AS nodes
-             ), serving AS MATERIALIZED (
-                 SELECT ctid AS tid, node, revision, proved_at, slots,
-                        ARRAY(SELECT slot FROM leases WHERE namespace = $1 AND pod = c.name AND slot IS NOT NULL) AS taken
-                 FROM pods c WHERE pool_uid = (SELECT uid FROM p) AND gone_at IS NULL AND state = 'Ready' AND grantable
-             )
-             SELECT ",
-            pool_columns!(),
-            ", unix_ms(now()) AS now, doubted.nodes,
-               EXISTS (SELECT FROM continuity WHERE singleton AND run = server_run()) AS trusted,
-               (SELECT unix_ms(max(seen_at)) FROM views WHERE scope IN ('', $1) OR p.uid IS NULL) AS view_at,
-               ARRAY(SELECT ticket FROM waiters WHERE pool_uid = p.uid AND alive_until > now() ORDER BY ticket) AS queue,
-               (SELECT coalesce(sum(slots - cardinality(taken)), 0) FROM serving) AS free,
-               (SELECT coalesce(json_agg(chosen), '[]') FROM (
-                    SELECT tid, taken FROM serving WHERE p.shared OR taken = '{}'
-                    ORDER BY cardinality(taken) >= slots, node = ANY(doubted.nodes || $3), revision <> p.revision,
-                             cardinality(taken), proved_at LIMIT $4
-                ) AS best, LATERAL (SELECT version, doc AS pod, taken FROM pods WHERE ctid = tid OFFSET 0) AS chosen) AS candidates
-             FROM doubted LEFT JOIN p ON true"
-        ));
-        let query = query.bind(namespace).bind(pool).bind(slow_nodes).bind(limit as i64);
-        call!(self, |db| {
-            let row = query.fetch_one(db).await?;
-            let now = Time(row.try_get("now")?);
-            Ok(Stock {
-                pool: row.try_get::<Option<&str>, _>("uid")?.map(|_| read_pool(&row)).transpose()?,
-                candidates: row.try_get::<Json<_>, _>("candidates")?.0,
-                free: row.try_get::<i64, _>("free")? as usize,
-                queue: row.try_get("queue")?,
-                doubted_nodes: row.try_get("nodes")?,
-                view_age: row.try_get::<Option<i64>, _>("view_at")?.map(|at| now.since(Time(at))),
-                trusted: row.try_get("trusted")?,
-                now,
-            })
+        // A pod stays `grantable` from its grant until its label is reported, so the leases have the last word.
+        let query = sqlx::query!(
+            r#"WITH p AS MATERIALIZED (
+                   SELECT uid, generation, spec, invalid, deleting, status, spec->>'revision' AS revision,
+                          greatest($4::bigint, CASE WHEN spec->>'sharing' IS NOT NULL THEN $5::bigint END) AS listed,
+                          ARRAY(SELECT DISTINCT node FROM pods WHERE pool_uid = uid AND gone_at IS NULL
+                                AND state = 'Suspect' AND node IS NOT NULL) AS doubted
+                   FROM pools WHERE namespace = $1 AND name = $2 AND gone_at IS NULL ORDER BY resource_version DESC LIMIT 1
+               ), bounds AS MATERIALIZED (
+                   SELECT uid, revision, listed, doubted || $3::text[] AS avoided,
+                          listed + coalesce((spec->>'reserve')::bigint, 0)
+                          + (SELECT coalesce(sum(count), 0) FROM waiters WHERE pool_uid = uid AND alive_until > now()) AS counted
+                   FROM p
+               ), on_offer AS NOT MATERIALIZED (
+                   SELECT pool_uid, revision, proved_at, node, version, doc, taken, slots - cardinality(taken) AS room
+                   FROM pods d, LATERAL (SELECT coalesce(array_agg(slot), '{}') AS taken FROM leases
+                                         WHERE namespace = $1 AND pod = d.name AND slot IS NOT NULL) AS held
+                   WHERE grantable AND cardinality(taken) < slots
+               ), shortlist AS (
+                   SELECT o.*, listed, row_number() OVER () AS place FROM bounds b, LATERAL (
+                       (SELECT * FROM on_offer WHERE pool_uid = b.uid AND revision = b.revision AND node <> ALL(b.avoided)
+                        ORDER BY proved_at LIMIT b.counted)
+                       UNION ALL
+                       (SELECT * FROM on_offer WHERE pool_uid = b.uid AND revision <> b.revision AND node <> ALL(b.avoided)
+                        ORDER BY revision, proved_at LIMIT b.counted)
+                       UNION ALL
+                       (SELECT * FROM on_offer WHERE pool_uid = b.uid AND node = ANY(b.avoided)
+                        ORDER BY revision, proved_at LIMIT b.counted)
+                       LIMIT b.counted
+                   ) AS o
+               )
+               SELECT p.uid AS "uid?", p.generation AS "generation?", p.spec AS "spec?: Json<PoolSpec>",
+                      p.invalid AS "invalid?", p.deleting AS "deleting?", p.status AS "status?: Json<PoolStatus>",
+                      p.doubted, p.listed, unix_ms(now()) AS "now!", free AS "free!", candidates AS "candidates!: Json<Vec<Candidate>>",
+                      (SELECT callers FROM queues WHERE pool_uid = p.uid) AS "queue: Json<Queue>",
+                      EXISTS (SELECT FROM continuity WHERE singleton AND run = server_run()) AS "trusted!",
+                      (SELECT unix_ms(max(seen_at)) FROM views WHERE scope IN ('', $1) OR p.uid IS NULL) AS view_at
+               FROM (SELECT coalesce(sum(room), 0) AS free,
+                            coalesce(json_agg(json_build_object('version', version, 'pod', doc, 'taken', taken))
+                                     FILTER (WHERE place <= listed), '[]') AS candidates
+                     FROM shortlist) AS found
+               LEFT JOIN p ON true"#,
+            namespace,
+            pool,
+            slow_nodes,
+            limit as i64,
+            SHARED_SHORTLIST,
+        );
+        let row = call!(self, |db| query.fetch_one(db).await)?;
+        let now = Time(row.now);
+        Ok(Stock {
+            pool: row.uid.map(|uid| Pool {
+                uid,
+                namespace: namespace.into(),
+                name: pool.into(),
+                generation: row.generation.unwrap_or_default(),
+                spec: row.spec.map(|spec| spec.0),
+                invalid: row.invalid,
+                deleting: row.deleting.unwrap_or_default(),
+                gone: false,
+                status: row.status.unwrap_or_default().0,
+            }),
+            is_partial: row.listed == Some(row.candidates.len() as i64),
+            candidates: row.candidates.0,
+            free: row.free as usize,
+            queue: row.queue.unwrap_or_default().0,
+            doubted_nodes: row.doubted.unwrap_or_default(),
+            view_age: row.view_at.map(|at| now.since(Time(at))),
+            trusted: row.trusted,
+            now,
         })
     }
 }

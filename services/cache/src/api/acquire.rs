@@ -1,110 +1,144 @@
-//! The call that makes a lease.
+//! The calls that make leases.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use tracing::field::Empty;
 use warmpod_api::{Error, Reason, v1};
 use warmpod_auth::Verb;
-use warmpod_model::{Fact, Lease, LeaseState, Metadata, clip, mark};
+use warmpod_model::acquire::Start;
+use warmpod_model::request::{Request, Size};
+use warmpod_model::{Metadata, clip};
+use warmpod_runtime::metrics::{Counters, Timings};
 use warmpod_runtime::span;
 
-use super::leases::{ended, pod_of, traced};
-use super::{Api, Call, check, render, store_error};
-use crate::grant::{self, Granted, Wish};
+use super::service::{Api, Call, traced};
+use super::{check, render};
+use crate::grant::Acquired;
 
 /// The least time that the labels are given, however little is left of the call's wait.
 const LABELLING: Duration = Duration::from_secs(10);
 
+pub static DURATION: LazyLock<Timings> = LazyLock::new(|| {
+    Timings::new("acquire_duration_seconds", "Successful acquires", "start", &["warm", "cold", "repeat"])
+});
+pub static REFUSALS: LazyLock<Counters> = LazyLock::new(|| {
+    use Reason::{CallerAtMax, PoolAtMax, PoolStarting, PoolUnhealthy, QueueFull, ViewStale};
+    let expected = [PoolAtMax, CallerAtMax, PoolStarting, PoolUnhealthy, QueueFull, ViewStale];
+    Counters::new("acquire_refusals", "Refused acquires", "reason", &expected.map(Reason::as_str))
+});
+
+/// A batch's `count` and `min`, as they were sent.
+type Batch = (u32, Option<u32>);
+
 impl Api {
     pub(super) async fn acquire(&self, call: Call, request: v1::AcquireRequest) -> Result<v1::Lease, Error> {
+        Ok(self.serve(call, request, None).await?.pop().expect("an acquire that succeeds has a lease"))
+    }
+
+    pub(super) async fn acquire_many(
+        &self,
+        call: Call,
+        many: v1::AcquireManyRequest,
+    ) -> Result<v1::AcquireManyResponse, Error> {
+        let v1::AcquireManyRequest {
+            namespace,
+            pool,
+            key,
+            wait,
+            ttl,
+            labels,
+            annotations,
+            payload,
+            wait_for_metadata,
+            priority,
+            count,
+            min,
+        } = many;
+        let each = v1::AcquireRequest {
+            namespace,
+            pool,
+            key,
+            wait,
+            ttl,
+            labels,
+            annotations,
+            payload,
+            wait_for_metadata,
+            priority,
+        };
+        Ok(v1::AcquireManyResponse { leases: self.serve(call, each, Some((count, min))).await? })
+    }
+
+    async fn serve(
+        &self,
+        call: Call,
+        request: v1::AcquireRequest,
+        batch: Option<Batch>,
+    ) -> Result<Vec<v1::Lease>, Error> {
         let began = Instant::now();
         let (namespace, pool) = (clip(&request.namespace, 63), clip(&request.pool, 63));
+        let count = batch.map(|(count, _)| count);
         let span = span!(
             call.traceparent(),
             "acquire",
             otel.kind = "server",
             namespace,
             pool,
+            count,
             pod = Empty,
             start = Empty
         );
         traced(span.clone(), async {
-            let outcome = self.grant(&call, request).await;
-            span.record("start", grant::record(&outcome, began));
-            let Granted { lease, created, .. } = outcome.inspect_err(|error| {
-                tracing::info!(reason = error.reason.as_str(), "refused an acquire");
-            })?;
-            span.record("pod", &lease.pod);
-            tracing::info!(lease = lease.id, holder = lease.holder, created, "granted a lease");
-            Ok(v1::Lease { created, ..render::lease(lease) })
+            let Acquired { leases, start } =
+                self.grant(&call, request, batch).await.inspect_err(|error| {
+                    REFUSALS.inc(error.reason.as_str());
+                    tracing::info!(reason = error.reason.as_str(), "refused an acquire");
+                })?;
+            let (first, created) = (&leases[0], start != Start::Repeat);
+            DURATION.observe(start.as_str(), began.elapsed());
+            span.record("start", start.as_str());
+            if batch.is_some() {
+                tracing::info!(leases = leases.len(), holder = first.holder, created, "granted a batch");
+            } else {
+                span.record("pod", &first.pod);
+                tracing::info!(lease = first.id, holder = first.holder, created, "granted a lease");
+            }
+            Ok(leases.into_iter().map(|lease| v1::Lease { created, ..render::lease(lease) }).collect())
         })
         .await
     }
 
-    async fn grant(&self, call: &Call, request: v1::AcquireRequest) -> Result<Granted, Error> {
-        let (namespace, began) = (&request.namespace, Instant::now());
-        let caller = self.enter(call, namespace).await?;
-        let pool =
-            check::pool(namespace, &request.pool)?.ok_or_else(|| check::invalid("pool is required"))?;
-        let (key, wait, ttl) =
-            (check::key(&request.key)?, check::wait(request.wait)?, check::ttl(request.ttl)?);
-        let payload = check::payload(request.payload)?;
-        let metadata = &Metadata { labels: request.labels, annotations: request.annotations };
-        metadata.check().map_err(check::invalid)?;
-        self.auth.require(&caller, Verb::Create, namespace, Some(pool)).await?;
-        let wish = Wish { namespace, pool, holder: caller.name(), key, wait, ttl, metadata, payload };
-        let mut granted = self.granter.acquire(wish).await?;
-        if request.wait_for_metadata && !granted.lease.shared {
-            let patience = wait.saturating_sub(began.elapsed()).max(LABELLING);
-            granted.lease = Box::pin(self.labelled(&granted.lease, patience)).await?;
-        }
-        Ok(granted)
-    }
-
-    /// Returns the lease once Kubernetes has reported its label, which comes in one write with the rest.
-    async fn labelled(&self, lease: &Lease, patience: Duration) -> Result<Lease, Error> {
+    async fn grant(
+        &self,
+        call: &Call,
+        sent: v1::AcquireRequest,
+        batch: Option<Batch>,
+    ) -> Result<Acquired, Error> {
         let began = Instant::now();
-        self.ledger.outbox.flush();
-        while began.elapsed() < patience && !self.closing.is_cancelled() {
-            let pod = self.ledger.store.pod(&pod_of(lease)).await.map_err(store_error)?;
-            let Some((pod, _)) = pod.filter(|(pod, _)| pod.holders.contains(&lease.id)) else {
-                return Err(ended(&self.find(&lease.namespace, &lease.id).await?));
-            };
-            if let Some(refusal) = pod.metadata_refusal.as_ref().filter(|refusal| !mark::may_pass(refusal)) {
-                self.give_back(lease).await?;
-                return Err(check::invalid(format!(
-                    "Kubernetes refused the lease's labels or annotations, so it was given back: {refusal}"
-                )));
-            }
-            let labelled = pod.lease_label() == Some(&lease.id) && pod.metadata_refusal.is_none();
-            // The caller cannot renew a lease that it has yet to be given.
-            let current = if began.elapsed() > lease.ttl / 4 {
-                self.ledger.renewals.renew(&lease.id, lease.ttl).await.map_err(store_error)?
-            } else {
-                Some(lease.clone())
-            };
-            if let Some(current) = current.filter(|_| labelled) {
-                return Ok(current);
-            }
-            tokio::time::sleep(
-                (began.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(200)),
-            )
-            .await;
-        }
-        let next = if lease.key.is_some() {
-            "try again with the same key"
-        } else {
-            self.give_back(lease).await?;
-            "the lease had no key, so it was given back"
+        let caller = self.enter(call, &sent.namespace).await?;
+        check::pool(&sent.namespace, &sent.pool)?.ok_or_else(|| check::invalid("pool is required"))?;
+        let request = Request {
+            key: check::key(&sent.key)?.map(String::from),
+            wait: check::wait(sent.wait)?,
+            ttl: check::ttl(sent.ttl)?,
+            payload: check::payload(sent.payload)?,
+            priority: check::priority(sent.priority)?,
+            size: batch.map_or(Ok(Size::ONE), |(count, min)| check::size(count, min))?,
+            batch: batch.is_some(),
+            metadata: Metadata { labels: sent.labels, annotations: sent.annotations },
+            holder: caller.name().into(),
+            namespace: sent.namespace,
+            pool: sent.pool,
         };
-        Err(Reason::MetadataPending.because(format!(
-            "pod {} does not carry the lease's labels yet, so check the provisioner; {next}",
-            lease.pod
-        )))
-    }
-
-    async fn give_back(&self, lease: &Lease) -> Result<(), Error> {
-        let fact = Fact::LeaseEnded { lease: lease.id.clone(), state: LeaseState::Released, discard: false };
-        self.tell(lease, fact).await.map(drop)
+        check::metadata(&request.metadata, request.size.count)?;
+        self.auth.require(&caller, Verb::Create, &request.namespace, Some(&request.pool)).await?;
+        let (wait, min) = (request.wait, request.size.min);
+        let mut acquired = self.granter.acquire(request).await?;
+        if sent.wait_for_metadata && !acquired.leases[0].shared {
+            let patience = wait.saturating_sub(began.elapsed()).max(LABELLING);
+            acquired.leases = Box::pin(self.labelled(acquired.leases, min, patience)).await?;
+        }
+        Ok(acquired)
     }
 }

@@ -1,11 +1,17 @@
 //! The limits on a request's fields.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use warmpod_api::{Error, PAYLOAD_LIMIT, Reason};
-use warmpod_model::{clip, is_name};
+use warmpod_api::{BATCH_LIMIT, Error, PAYLOAD_LIMIT, Reason, v1};
+use warmpod_model::request::{Priority, Size};
+use warmpod_model::{Metadata, clip, is_name};
 
+use crate::errors::pool_not_found;
+
+pub const REQUEST_LIMIT: usize = 256 * 1024;
+/// Each lease of a reply has them all, and a gRPC client takes 4 MiB unless it is told otherwise.
+const BATCH_METADATA_LIMIT: usize = 2 * 1024 * 1024;
 const KEY_LIMIT: usize = 256;
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 const WAIT: (u64, u64, &str) = (0, 3600, "from 0s to 1h");
@@ -30,7 +36,7 @@ pub fn pool<'a>(namespace: &str, name: &'a str) -> Result<Option<&'a str>, Error
     match name {
         "" => Ok(None),
         _ if is_name(name) => Ok(Some(name)),
-        _ => Err(super::pool_not_found(namespace, name)),
+        _ => Err(pool_not_found(namespace, name)),
     }
 }
 
@@ -44,11 +50,49 @@ pub fn key(key: &str) -> Result<Option<&str>, Error> {
     }
 }
 
-pub fn payload(payload: Vec<u8>) -> Result<Bytes, Error> {
+pub fn payload(payload: Vec<u8>) -> Result<Arc<[u8]>, Error> {
     match payload.len() {
         0..=PAYLOAD_LIMIT => Ok(payload.into()),
         size => Err(Reason::RequestTooLarge
             .because(format!("payload has {size} bytes, and the limit is {PAYLOAD_LIMIT}"))),
+    }
+}
+
+pub fn priority(number: i32) -> Result<Priority, Error> {
+    match v1::Priority::try_from(number) {
+        Ok(v1::Priority::Normal) => Ok(Priority::Normal),
+        Ok(v1::Priority::Low) => Ok(Priority::Low),
+        Err(_) => Err(invalid("priority must be NORMAL or LOW")),
+    }
+}
+
+pub fn size(count: u32, min: Option<u32>) -> Result<Size, Error> {
+    let (count, min) = (count as usize, min.unwrap_or(count) as usize);
+    if !(1..=BATCH_LIMIT).contains(&count) {
+        Err(invalid(format!("count must be from 1 to {BATCH_LIMIT}")))
+    } else if !(1..=count).contains(&min) {
+        Err(invalid(format!("min must be from 1 to count, which is {count}")))
+    } else {
+        Ok(Size { count, min })
+    }
+}
+
+/// For each of `count` leases.
+pub fn metadata(metadata: &Metadata, count: usize) -> Result<(), Error> {
+    metadata.check().map_err(invalid)?;
+    let entries = metadata.labels.iter().chain(&metadata.annotations);
+    match count * entries.map(|(key, value)| key.len() + value.len()).sum::<usize>() {
+        0..=BATCH_METADATA_LIMIT => Ok(()),
+        size => Err(Reason::RequestTooLarge.because(format!(
+            "the labels and annotations of {count} leases have {size} bytes, and the limit is {BATCH_METADATA_LIMIT}"
+        ))),
+    }
+}
+
+pub fn ids(ids: &[String]) -> Result<(), Error> {
+    match ids.len() {
+        0..=BATCH_LIMIT => Ok(()),
+        count => Err(invalid(format!("there are {count} ids, and the limit is {BATCH_LIMIT}"))),
     }
 }
 

@@ -11,12 +11,11 @@ use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use warmpod_api::{Error, Reason};
+use warmpod_api::{Error, Reason, v1};
 use warmpod_model::{clip, parse_duration};
 
-use super::REQUEST_LIMIT;
-use super::check::invalid;
-use super::http::Refusal;
+use super::check::{REQUEST_LIMIT, invalid};
+use super::http_error::Refusal;
 
 const BODY_DEADLINE: Duration = Duration::from_secs(10);
 
@@ -113,6 +112,14 @@ impl<'de> Deserialize<'de> for Span {
         };
         parse_duration(&text).map(Span).map_err(D::Error::custom)
     }
+}
+
+/// By its name, in any case.
+pub fn priority(name: Option<String>) -> Result<i32, Error> {
+    let name = name.unwrap_or_default().trim().to_ascii_uppercase();
+    let priority =
+        if name.is_empty() { Some(v1::Priority::Normal) } else { v1::Priority::from_str_name(&name) };
+    priority.map(Into::into).ok_or_else(|| invalid("priority must be NORMAL or LOW"))
 }
 
 impl From<Span> for pbjson_types::Duration {

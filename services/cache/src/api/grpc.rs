@@ -7,7 +7,7 @@ use warmpod_api::Error;
 use warmpod_api::v1::leases_server::Leases;
 use warmpod_api::v1::*;
 
-use super::{Api, Call};
+use super::service::{Api, Call};
 
 pub struct Grpc(pub Arc<Api>);
 
@@ -29,16 +29,16 @@ impl Leases for Grpc {
         answer(request, |call, message| self.0.acquire(call, message)).await
     }
 
-    async fn acquire_many(&self, _: Request<AcquireManyRequest>) -> Reply<AcquireManyResponse> {
-        Err(Status::unimplemented("this release has no batches"))
+    async fn acquire_many(&self, request: Request<AcquireManyRequest>) -> Reply<AcquireManyResponse> {
+        answer(request, |call, message| self.0.acquire_many(call, message)).await
     }
 
-    async fn renew_many(&self, _: Request<RenewManyRequest>) -> Reply<RenewManyResponse> {
-        Err(Status::unimplemented("this release has no batches"))
+    async fn renew_many(&self, request: Request<RenewManyRequest>) -> Reply<RenewManyResponse> {
+        answer(request, |call, message| self.0.renew_many(call, message)).await
     }
 
-    async fn release_many(&self, _: Request<ReleaseManyRequest>) -> Reply<ReleaseManyResponse> {
-        Err(Status::unimplemented("this release has no batches"))
+    async fn release_many(&self, request: Request<ReleaseManyRequest>) -> Reply<ReleaseManyResponse> {
+        answer(request, |call, message| self.0.release_many(call, message)).await
     }
 
     async fn renew(&self, request: Request<RenewRequest>) -> Reply<Lease> {
@@ -58,7 +58,7 @@ impl Leases for Grpc {
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
-        let reply = answer(request, |call, message| self.0.clone().watch(call, message)).await?;
+        let reply = answer(request, |call, message| self.0.watch(call, message)).await?;
         Ok(reply.map(|leases| leases.map_err(Status::from).boxed()))
     }
 

@@ -10,31 +10,34 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures::StreamExt;
-use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use warmpod_api::{Error, Reason, v1};
+use warmpod_api::{Reason, v1};
 
+use super::check::invalid;
 use super::extract::{self, Input, Span, Target};
-use super::{Api, Call};
+use super::http_error::Refusal;
+use super::service::{Api, Call};
 
 type Shared = State<Arc<Api>>;
 type Reply<T> = Result<Json<T>, Refusal>;
-
-pub struct Refusal(pub Error);
 
 pub fn routes(api: Arc<Api>) -> Router {
     let routes = [
         ("/pools", get(list_pools)),
         ("/pools/{pool}/leases", post(acquire).get(list_leases)),
+        ("/pools/{pool}/leases/batch", post(acquire_many)),
         ("/pools/{pool}/pods", get(list_pods)),
         ("/pools/{pool}/events", get(list_events)),
         ("/pods", get(list_pods)),
         ("/pods/{pod}/events", get(list_events)),
         ("/events", get(list_events)),
         ("/leases", get(list_leases)),
+        ("/leases/renew", post(renew_many)),
+        ("/leases/release", post(release_many)),
         ("/leases/{id}", get(show).delete(release)),
         ("/leases/{id}/renew", post(renew)),
         ("/leases/{id}/report", post(report)),
@@ -77,6 +80,24 @@ struct Acquire {
     payload_base64: Option<Value>,
     #[serde(alias = "wait_for_metadata")]
     wait_for_metadata: Option<bool>,
+    priority: Option<String>,
+    /// These two are a batch's.
+    count: Option<u32>,
+    min: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RenewMany {
+    ids: Vec<String>,
+    ttl: Option<Span>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ReleaseMany {
+    ids: Vec<String>,
+    discard: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -128,6 +149,9 @@ async fn acquire(
     headers: HeaderMap,
     Input(input): Input<Acquire>,
 ) -> Reply<v1::Lease> {
+    if input.count.or(input.min).is_some() {
+        return Err(invalid("count and min are for a batch: POST to /pools/POOL/leases/batch").into());
+    }
     let request = v1::AcquireRequest {
         namespace: at.namespace,
         pool: at.pool,
@@ -138,9 +162,57 @@ async fn acquire(
         annotations: input.annotations.unwrap_or_default(),
         payload: extract::payload(input.payload, input.payload_base64)?,
         wait_for_metadata: input.wait_for_metadata.unwrap_or_default(),
-        priority: v1::Priority::Normal.into(),
+        priority: extract::priority(input.priority)?,
     };
     Ok(Json(api.acquire(Call(headers), request).await?))
+}
+
+async fn acquire_many(
+    State(api): Shared,
+    at: Target,
+    headers: HeaderMap,
+    Input(input): Input<Acquire>,
+) -> Reply<v1::AcquireManyResponse> {
+    let request = v1::AcquireManyRequest {
+        namespace: at.namespace,
+        pool: at.pool,
+        key: input.key.unwrap_or_default(),
+        wait: input.wait.map(Into::into),
+        ttl: input.ttl.map(Into::into),
+        labels: input.labels.unwrap_or_default(),
+        annotations: input.annotations.unwrap_or_default(),
+        payload: extract::payload(input.payload, input.payload_base64)?,
+        wait_for_metadata: input.wait_for_metadata.unwrap_or_default(),
+        priority: extract::priority(input.priority)?,
+        count: input.count.unwrap_or_default(),
+        min: input.min,
+    };
+    Ok(Json(api.acquire_many(Call(headers), request).await?))
+}
+
+async fn renew_many(
+    State(api): Shared,
+    at: Target,
+    headers: HeaderMap,
+    Input(input): Input<RenewMany>,
+) -> Reply<v1::RenewManyResponse> {
+    let request =
+        v1::RenewManyRequest { namespace: at.namespace, ids: input.ids, ttl: input.ttl.map(Into::into) };
+    Ok(Json(api.renew_many(Call(headers), request).await?))
+}
+
+async fn release_many(
+    State(api): Shared,
+    at: Target,
+    headers: HeaderMap,
+    Input(input): Input<ReleaseMany>,
+) -> Reply<v1::ReleaseManyResponse> {
+    let request = v1::ReleaseManyRequest {
+        namespace: at.namespace,
+        ids: input.ids,
+        discard: input.discard.unwrap_or_default(),
+    };
+    Ok(Json(api.release_many(Call(headers), request).await?))
 }
 
 async fn renew(
@@ -243,25 +315,4 @@ async fn list_events(
     let request =
         v1::ListEventsRequest { namespace: at.namespace, pool: at.pool, pod: at.pod, page_size, page_token };
     Ok(Json(api.list_events(Call(headers), request).await?))
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Refusal {
-        Refusal(error)
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        let reason = self.0.reason;
-        let status = StatusCode::from_u16(reason.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let mut response = (status, Json(self.0.json())).into_response();
-        if let Some(delay) = reason.retry_after() {
-            response.headers_mut().insert(RETRY_AFTER, delay.as_secs().into());
-        }
-        if reason == Reason::Unauthenticated {
-            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-        }
-        response
-    }
 }

@@ -6,7 +6,9 @@ use warmpod_model::selector::Selector;
 use warmpod_model::{PodKey, clip, is_name};
 use warmpod_store::{LeaseFilter, Listing, Page, Position};
 
-use super::{Api, Call, check, pool_not_found, render, store_error};
+use super::service::{Api, Call};
+use super::{check, render};
+use crate::errors::{pool_not_found, store_error};
 
 /// In the token of a list of every pool, it follows the pool. No name has it, and a URL takes it as it is.
 const SEPARATOR: char = '_';
@@ -65,7 +67,7 @@ impl Api {
         let listing = listing(&request.namespace, "", false, request.page_size)?;
         self.auth.require(&caller, Verb::List, listing.namespace, None).await?;
         let after = check::page_token(&request.page_token)?;
-        let pools = self.ledger.lists.list_pools(listing.namespace, after, listing.size + 1);
+        let pools = self.state.lists.list_pools(listing.namespace, after, listing.size + 1);
         let page = Page::cut(pools.await.map_err(store_error)?, listing.size, |pool| pool.name.clone());
         let pools = page.items.into_iter().map(render::pool).collect();
         Ok(v1::ListPoolsResponse { pools, next_page_token: page.next.unwrap_or_default() })
@@ -81,7 +83,7 @@ impl Api {
         self.auth.require(&caller, Verb::List, listing.namespace, listing.pool).await?;
         self.require_pool(&listing).await?;
         let after = position(&listing, &request.page_token)?;
-        let page = self.ledger.lists.list_pods(&listing, &after).await.map_err(store_error)?;
+        let page = self.state.lists.list_pods(&listing, &after).await.map_err(store_error)?;
         let pods = page.items.into_iter().map(render::pod).collect();
         Ok(v1::ListPodsResponse { pods, next_page_token: token(&listing, page.next) })
     }
@@ -103,7 +105,7 @@ impl Api {
         if verb == Verb::Create && *filter.holder.get_or_insert(caller.name()) != caller.name() {
             return Ok(v1::ListLeasesResponse::default());
         }
-        let page = self.ledger.lists.list_leases(&listing, &filter, &after).await.map_err(store_error)?;
+        let page = self.state.lists.list_leases(&listing, &filter, &after).await.map_err(store_error)?;
         let leases = page.items.into_iter().map(render::lease).collect();
         Ok(v1::ListLeasesResponse { leases, next_page_token: token(&listing, page.next) })
     }
@@ -119,7 +121,7 @@ impl Api {
         let mut pod = None;
         if let Some(name) = name.filter(|name| is_name(name)) {
             let key = PodKey { namespace: listing.namespace.into(), name: name.into() };
-            pod = self.ledger.lists.pod(&key).await.map_err(store_error)?;
+            pod = self.state.lists.pod(&key).await.map_err(store_error)?;
         }
         let pool = listing.pool.or(pod.as_ref().map(|(pod, _)| pod.pool.as_str()));
         self.auth.require(&caller, Verb::List, listing.namespace, pool).await?;
@@ -134,7 +136,7 @@ impl Api {
         }
         let after = if request.page_token.is_empty() { Ok(0) } else { request.page_token.parse() };
         let after = after.map_err(|_| check::bad_page_token())?;
-        let page = self.ledger.lists.list_events(&listing, name, after).await.map_err(store_error)?;
+        let page = self.state.lists.list_events(&listing, name, after).await.map_err(store_error)?;
         let events = page.items.into_iter().map(render::event).collect();
         let next_page_token = page.next.map(|id| id.to_string()).unwrap_or_default();
         Ok(v1::ListEventsResponse { events, next_page_token })
@@ -144,7 +146,7 @@ impl Api {
     async fn require_pool(&self, listing: &Listing<'_>) -> Result<(), Error> {
         match listing.pool {
             Some(pool)
-                if !self.ledger.lists.knows_pool(listing.namespace, pool).await.map_err(store_error)? =>
+                if !self.state.lists.knows_pool(listing.namespace, pool).await.map_err(store_error)? =>
             {
                 Err(pool_not_found(listing.namespace, pool))
             }

@@ -1,7 +1,7 @@
 //! The model's types as the API's messages.
 
 use pbjson_types::Timestamp;
-use warmpod_api::v1;
+use warmpod_api::{Error, v1};
 use warmpod_model::{Change, Condition, Lease, LeaseState, Notice, Pod, PodState, Pool, Time};
 use warmpod_runtime::telemetry;
 
@@ -66,6 +66,17 @@ pub fn lease(lease: Lease) -> v1::Lease {
         shared: lease.shared,
         repeatable: place.repeatable,
     }
+}
+
+/// Each outcome beside the ID that it was asked for by.
+pub fn results(ids: Vec<String>, outcomes: Vec<Result<Lease, Error>>) -> Vec<v1::LeaseResult> {
+    use v1::lease_result::Outcome;
+    let result = |(id, outcome): (String, Result<Lease, Error>)| {
+        let outcome =
+            outcome.map_or_else(|error| Outcome::Error(error.into()), |it| Outcome::Lease(lease(it)));
+        v1::LeaseResult { id, outcome: Some(outcome) }
+    };
+    ids.into_iter().zip(outcomes).map(result).collect()
 }
 
 pub fn pool(pool: Pool) -> v1::Pool {

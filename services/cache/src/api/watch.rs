@@ -1,73 +1,50 @@
 //! The call that streams a lease's changes.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use futures::SinkExt;
-use futures::channel::mpsc;
+use futures::{Stream, StreamExt, stream};
+use tokio_util::sync::CancellationToken;
 use warmpod_api::{Error, Reason, v1};
-use warmpod_model::{Lease, LeaseState};
+use warmpod_model::Lease;
 
-use super::leases::Access;
-use super::{Api, Call, MOST_WATCHES, render};
+use super::access::Access;
+use super::render;
+use super::service::{Api, Call};
+use crate::watches::Watch;
 
-/// For what no event announces: a renewal, a shared lease's release, and whatever NATS lost.
-const WATCH_POLL: Duration = Duration::from_secs(2);
-/// A busy queue changes all the time, and each change has every watch on the pool read its lease.
-const BETWEEN_DEMANDS: Duration = Duration::from_millis(100);
+struct Following {
+    watch: Watch,
+    sent: Lease,
+    closing: CancellationToken,
+}
 
 impl Api {
     pub(super) async fn watch(
-        self: Arc<Self>,
+        &self,
         call: Call,
         request: v1::WatchRequest,
-    ) -> Result<mpsc::Receiver<Result<v1::Lease, Error>>, Error> {
+    ) -> Result<impl Stream<Item = Result<v1::Lease, Error>> + use<>, Error> {
         let (_, lease) = self.open(&call, &request.namespace, &request.id, Access::Read).await?;
-        let Ok(place) = self.watches.clone().try_acquire_owned() else {
-            return Err(Reason::QueueFull
-                .because(format!("{MOST_WATCHES} leases are already watched on this replica")));
-        };
-        let (mut sender, receiver) = mpsc::channel(0);
-        tokio::spawn(async move {
-            let followed = self.closing.run_until_cancelled(self.follow(lease, &mut sender)).await;
-            if let Err(error) =
-                followed.unwrap_or(Err(Reason::ShuttingDown.because("this replica is stopping; watch again")))
-            {
-                // The watcher may have left.
-                let _ = tokio::time::timeout(WATCH_POLL, sender.send(Err(error))).await;
-            }
-            drop(place);
+        let watch = self.state.watches.add(&lease)?;
+        let following = Following { watch, sent: lease.clone(), closing: self.closing.clone() };
+        let changes = stream::unfold(Some(following), async |following| {
+            let mut following = following.filter(|following| !following.sent.state.has_ended())?;
+            let change = following.next_change().await;
+            let goes_on = change.is_ok().then_some(following);
+            Some((change, goes_on))
         });
-        Ok(receiver)
+        Ok(stream::iter([Ok(lease)]).chain(changes).map(|lease| lease.map(render::lease)))
     }
+}
 
-    async fn follow(
-        &self,
-        lease: Lease,
-        sender: &mut mpsc::Sender<Result<v1::Lease, Error>>,
-    ) -> Result<(), Error> {
-        let mut changed = self.ledger.changed.listen(&lease.pod);
-        let mut demanded = self.ledger.demanded.listen(&lease.pool_uid);
-        let mut sent = None;
-        while !sender.is_closed() {
-            let current = self.find(&lease.namespace, &lease.id).await?;
-            if sent.as_ref() != Some(&current) {
-                let delivered = sender.send(Ok(render::lease(current.clone()))).await.is_ok();
-                if !delivered || current.state != LeaseState::Active {
-                    break;
-                }
-                sent = Some(current);
-            }
-            let wanted = async {
-                tokio::time::sleep(BETWEEN_DEMANDS).await;
-                demanded.raised().await
-            };
-            tokio::select! {
-                _ = changed.raised() => {}
-                _ = wanted, if lease.shared => {}
-                () = tokio::time::sleep(WATCH_POLL) => {}
+impl Following {
+    async fn next_change(&mut self) -> Result<Lease, Error> {
+        loop {
+            let lease = self.closing.run_until_cancelled(self.watch.next()).await;
+            let lease = lease
+                .ok_or_else(|| Reason::ShuttingDown.because("this replica is stopping; watch again"))??;
+            if lease != self.sent {
+                self.sent.clone_from(&lease);
+                return Ok(lease);
             }
         }
-        Ok(())
     }
 }

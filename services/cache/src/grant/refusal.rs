@@ -1,85 +1,91 @@
-//! Why a caller gets no pod.
+//! Why a caller gets no pod, in words.
 
 use std::time::{Duration, Instant};
 
 use warmpod_api::{Error, Reason};
 use warmpod_model::explain::{Shortage, shortage};
+use warmpod_model::request::Request;
+use warmpod_model::stock::Denial;
 use warmpod_model::{Pool, PoolSpec, show_duration};
-use warmpod_store::{Stock, Store};
+use warmpod_store::Store;
 
-use super::Wish;
-use crate::api::{pool_not_found, store_error};
+use crate::errors::{pool_not_found, store_error};
 
-/// An explanation reads the whole pool, so a flood of refusals shares one.
+/// An explanation reads as much as a plan does, so a flood of refusals shares one.
 const EXPLANATION_HOLDS: Duration = Duration::from_millis(50);
 
-/// The pool, if it may grant at all. No wait would change these refusals.
-pub fn admit<'a>(
-    stock: &'a Stock,
-    wish: &Wish<'_>,
-    max_staleness: Duration,
-) -> Result<(&'a Pool, &'a PoolSpec), Error> {
-    if !stock.trusted {
-        let message =
-            "Postgres has restarted or was restored, and is being checked for lost leases; try again";
-        return Err(Reason::StoreUnavailable.because(message));
-    }
-    match stock.view_age {
-        Some(age) if age <= max_staleness => {}
-        age => {
+pub fn denied(request: &Request, denial: Denial) -> Error {
+    let pool = &request.pool;
+    match denial {
+        Denial::Untrusted => Reason::StoreUnavailable.because(
+            "Postgres has restarted or was restored, and is being checked for lost leases; try again",
+        ),
+        Denial::ViewStale { age } => {
             let since = age.map_or("yet".into(), |age| {
                 format!("for {}", show_duration(Duration::from_secs(age.as_secs())))
             });
-            let message =
-                format!("no word from Kubernetes {since}; check the watcher, NATS and the API server");
-            return Err(Reason::ViewStale.because(message));
+            Reason::ViewStale.because(format!(
+                "no word from Kubernetes {since}; check the watcher, NATS and the API server"
+            ))
         }
-    }
-    let pool = stock.pool.as_ref().ok_or_else(|| pool_not_found(wish.namespace, wish.pool))?;
-    match &pool.spec {
-        _ if pool.deleting => Err(refuse(pool, Shortage::Deleting)),
-        None => Err(refuse(pool, Shortage::Invalid(pool.invalid.clone().unwrap_or_default()))),
-        Some(spec) => {
-            check_wish(wish, spec).map(|()| (pool, spec)).map_err(|why| Reason::InvalidArgument.because(why))
+        Denial::PoolNotFound => pool_not_found(&request.namespace, pool),
+        Denial::PoolDeleting => Reason::PoolDeleting.because(format!("pool {pool} is being deleted")),
+        Denial::PoolInvalid(problem) => {
+            Reason::PoolInvalid.because(format!("pool {pool} is not valid: {problem}"))
         }
+        Denial::Unsuitable(why) => Reason::InvalidArgument.because(why),
+        Denial::TooLarge { most } => Reason::PoolAtMax.because(format!(
+            "the call needs {}, and pool {pool} can never give more than {most} at priority {}",
+            request.size.min,
+            request.priority.as_str(),
+        )),
     }
 }
 
-fn check_wish(wish: &Wish<'_>, spec: &PoolSpec) -> Result<(), String> {
-    if !wish.payload.is_empty() && spec.hook.is_none() {
-        Err(format!("pool {} has no spec.onLease, so it takes no payload", wish.pool))
-    } else if !wish.metadata.is_empty() && spec.sharing.is_some() {
-        Err(format!("pool {} is shared, so a lease cannot label or annotate its pod", wish.pool))
-    } else {
-        spec.metadata.permit(wish.metadata)
-    }
+pub fn over_limit(request: &Request, spec: &PoolSpec) -> Error {
+    Reason::CallerAtMax.because(format!(
+        "{} may hold {} leases of pool {} (spec.lease.maxPerCaller), and {} more would be too many",
+        request.holder,
+        spec.max_per_caller.unwrap_or_default(),
+        request.pool,
+        request.size.min,
+    ))
 }
+
+type Explained = warmpod_store::Result<Option<Shortage>>;
 
 #[derive(Default)]
-pub struct Explanation(tokio::sync::Mutex<Option<(Instant, Error)>>);
+pub struct Explanation(tokio::sync::Mutex<Option<(Instant, Explained)>>);
 
 impl Explanation {
-    pub async fn of(&self, pool: &Pool, store: &Store) -> Error {
-        let mut latest = self.0.lock().await;
-        if let Some((_, error)) = latest.as_ref().filter(|(at, _)| at.elapsed() < EXPLANATION_HOLDS) {
-            return error.clone();
-        }
-        let error = match store.pool_state(&pool.uid).await {
-            Ok(Some(state)) => refuse(pool, shortage(&state)),
-            Ok(None) => pool_not_found(&pool.namespace, &pool.name),
-            Err(error) => store_error(error),
+    /// Why the pool has too few pods for a call.
+    pub async fn of(&self, request: &Request, pool: &Pool, spec: &PoolSpec, store: &Store) -> Error {
+        let what = match (request.size.min, request.priority.must_leave(spec)) {
+            (1, 0) => "no free pod".into(),
+            (1, reserve) => format!("no free pod beyond its reserve of {reserve}"),
+            (min, 0) => format!("fewer than {min} free pods"),
+            (min, reserve) => format!("fewer than {min} free pods beyond its reserve of {reserve}"),
         };
-        latest.insert((Instant::now(), error)).1.clone()
+        let (reason, why) = match self.shortage(pool, store).await {
+            Err(error) => return store_error(error),
+            Ok(None) => return denied(request, Denial::PoolNotFound),
+            Ok(Some(Shortage::Invalid(problem))) => return denied(request, Denial::PoolInvalid(problem)),
+            Ok(Some(Shortage::Deleting)) => return denied(request, Denial::PoolDeleting),
+            Ok(Some(Shortage::AtMax(why))) => (Reason::PoolAtMax, format!("{what}: {why}")),
+            Ok(Some(Shortage::Starting(why))) => (Reason::PoolStarting, format!("{what} yet: {why}")),
+            Ok(Some(Shortage::Unhealthy(cause))) => {
+                (Reason::PoolUnhealthy, format!("{}: {cause}", what.replacen("free", "healthy free", 1)))
+            }
+        };
+        reason.because(format!("pool {} has {why}", pool.name))
     }
-}
 
-fn refuse(pool: &Pool, shortage: Shortage) -> Error {
-    let (reason, why) = match shortage {
-        Shortage::Invalid(problem) => (Reason::PoolInvalid, format!("is not valid: {problem}")),
-        Shortage::Deleting => (Reason::PoolDeleting, "is being deleted".into()),
-        Shortage::AtMax(why) => (Reason::PoolAtMax, format!("has no free pod: {why}")),
-        Shortage::Unhealthy(cause) => (Reason::PoolUnhealthy, format!("has no healthy free pod: {cause}")),
-        Shortage::Starting(why) => (Reason::PoolStarting, format!("has no free pod yet: {why}")),
-    };
-    reason.because(format!("pool {} {why}", pool.name))
+    async fn shortage(&self, pool: &Pool, store: &Store) -> Explained {
+        let mut latest = self.0.lock().await;
+        if let Some((_, explained)) = latest.as_ref().filter(|(at, _)| at.elapsed() < EXPLANATION_HOLDS) {
+            return explained.clone();
+        }
+        let explained = store.pool_state(&pool.uid).await.map(|state| state.as_ref().map(shortage));
+        latest.insert((Instant::now(), explained)).1.clone()
+    }
 }

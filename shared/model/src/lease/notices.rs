@@ -22,13 +22,8 @@ impl PoolNotices {
     }
 
     /// Whether callers wait for the slot of such a lease.
-    fn is_wanted(&self, shared: bool) -> bool {
+    pub fn is_wanted(&self, shared: bool) -> bool {
         if shared { self.has_waiters } else { self.status.as_ref().is_some_and(PoolStatus::is_wanted) }
-    }
-
-    /// Whether such a lease has the same notices by both.
-    pub fn says_the_same(&self, other: &PoolNotices, shared: bool) -> bool {
-        self.is_wanted(shared) == other.is_wanted(shared) && self.drain_timeout() == other.drain_timeout()
     }
 }
 

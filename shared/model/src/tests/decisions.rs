@@ -1,7 +1,6 @@
-//! Verdicts, the guard, and the choice of a pod.
+//! Verdicts, the guard, and the probers' shares.
 
 use super::*;
-use crate::choice::{Standing, choose, is_turn_of};
 use crate::guard::Silence;
 use crate::verdict::{Evidence, judge};
 
@@ -83,44 +82,6 @@ fn the_guard_limits_evictions_when_most_pods_are_or_may_be_silent() {
         &rarely_probed,
         START + seconds(4)
     ));
-}
-
-#[test]
-fn the_choice_is_by_node_then_template_then_load_then_time_ready() {
-    let mut pods = vec![
-        ready("stalling", "slow", START),
-        ready("doubted", "shaky", START),
-        Pod { revision: "old".into(), ..ready("outdated", "a", START) },
-        suspect(ready("suspect", "a", START)),
-        Pod { slots: Some(1), ..ready("full", "a", START) },
-        Pod { slots: Some(2), ..ready("loaded", "a", START) },
-        ready("older", "a", START + seconds(1)),
-        ready("younger", "a", START + seconds(2)),
-    ];
-    let standing = |node: &str| match node {
-        "slow" => Standing::Stalling,
-        "shaky" => Standing::Doubted,
-        _ => Standing::Sound,
-    };
-    let mut order = Vec::new();
-    let load = |pod: &Pod| usize::from(pod.is_shared());
-    while let Some(name) =
-        choose(pods.iter().map(|pod| (pod.name.clone(), pod, load(pod))), &spec(1, 1), standing, None, START)
-    {
-        pods.retain(|pod| pod.name != name);
-        order.push(name);
-    }
-    assert_eq!(order, ["older", "younger", "loaded", "outdated", "doubted", "stalling"]);
-}
-
-#[test]
-fn a_caller_may_take_only_what_those_ahead_leave() {
-    let queue = [3, 5, 8];
-    assert_eq!(
-        [Some(3), Some(5), Some(8), None].map(|ticket| is_turn_of(ticket, &queue, 2)),
-        [true, true, false, false]
-    );
-    assert!(is_turn_of(None, &queue, 4));
 }
 
 #[test]

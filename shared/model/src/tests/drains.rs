@@ -47,7 +47,7 @@ fn a_free_pod_near_its_deadline_is_replaced_and_not_granted() {
     let mut model = Model::new(spec(1, 2), vec![after(&ready("a", "a", START), &[observed(seen)], START)]);
     model.pass(seconds(14));
     assert_eq!(model.plan(), (1, vec![]));
-    assert_eq!(model.pods[0].longest_lease(seconds(600), model.now), seconds(16));
+    assert_eq!(model.pods[0].deadline().unwrap().since(model.now), seconds(16));
     model.pass(seconds(1));
     assert_eq!(status::status(&model.state()).ready, 0);
     model.plan();

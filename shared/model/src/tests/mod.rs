@@ -1,10 +1,14 @@
+mod acquires;
 mod decisions;
 mod drains;
 mod formats;
 mod history;
+mod leases;
 mod metadata;
 mod plans;
 mod properties;
+mod queues;
+mod ranking;
 mod restores;
 mod rows;
 mod sharing;
@@ -130,4 +134,21 @@ fn granted(pod: &Pod) -> Pod {
 
 fn lease_ended(lease: &str, state: LeaseState) -> Fact {
     Fact::LeaseEnded { lease: lease.into(), state, discard: false }
+}
+
+/// An acquire of one pod, which waits for ten seconds.
+fn request(holder: &str) -> request::Request {
+    request::Request {
+        namespace: "ns".into(),
+        pool: "p".into(),
+        holder: holder.into(),
+        key: None,
+        batch: false,
+        size: request::Size::ONE,
+        priority: request::Priority::Normal,
+        wait: seconds(10),
+        ttl: None,
+        metadata: Metadata::default(),
+        payload: Default::default(),
+    }
 }

@@ -1,9 +1,14 @@
 //! The store against Postgres alone. Each test has a database of its own.
 
 mod bed;
+mod calls;
 mod continuity;
+mod grants;
 mod history;
+mod leases;
 mod lists;
 mod migrations;
 mod past;
 mod queries;
+mod stock;
+mod turns;

@@ -1,0 +1,31 @@
+//! The API's errors that more than one call gives.
+
+use warmpod_api::{Error, Reason};
+use warmpod_model::{Lease, clip};
+
+pub fn store_error(error: warmpod_store::Error) -> Error {
+    match error {
+        warmpod_store::Error::Unavailable(_) => Reason::StoreUnavailable.because(error.to_string()),
+        _ => {
+            tracing::error!(%error, "a call failed");
+            Reason::Internal.because("the database refused the call; the cache's log has the cause")
+        }
+    }
+}
+
+pub fn pool_not_found(namespace: &str, pool: &str) -> Error {
+    Reason::PoolNotFound.because(format!("there is no pool {:?} in namespace {namespace}", clip(pool, 80)))
+}
+
+pub fn lease_not_found(namespace: &str, id: &str) -> Error {
+    Reason::LeaseNotFound.because(format!("there is no lease {:?} in namespace {namespace}", clip(id, 80)))
+}
+
+pub fn lease_ended(lease: &Lease) -> Error {
+    Reason::LeaseEnded.because(format!(
+        "lease {} has ended as {}: {}",
+        lease.id,
+        lease.state.as_str(),
+        lease.cause
+    ))
+}
