@@ -89,7 +89,6 @@ impl Request {
             slot: Some(slot),
             holder: self.holder.clone(),
             key: self.key.clone(),
-            batch: self.batch,
             place: Place::of(pod, spec).filter(|_| spec.offers(pod, now))?,
             metadata: self.metadata.clone(),
             state: if reservation.is_some() { LeaseState::Reserved } else { LeaseState::Active },

@@ -60,7 +60,6 @@ impl LeaseRow {
             shared: self.shared,
             slot: self.slot.map(|slot| slot as usize),
             holder: self.holder,
-            batch: self.batch_key.is_some(),
             key: self.key.or(self.batch_key),
             place: self.place.0,
             metadata: self.metadata.unwrap_or_default().0,

@@ -21,6 +21,8 @@ impl Store {
         limit: usize,
     ) -> Result<Stock> {
         // A pod stays `grantable` from its grant until its label is reported, so the leases have the last word.
+        // The classes are read one after another, each in the order of the index. A limit that the planner cannot see
+        // keeps the filters away from it: if it took them to leave few pods, it would read them all and sort.
         let query = sqlx::query!(
             r#"WITH p AS MATERIALIZED (
                    SELECT uid, generation, spec, invalid, deleting, status, spec->>'revision' AS revision,
@@ -33,21 +35,19 @@ impl Store {
                           listed + coalesce((spec->>'reserve')::bigint, 0)
                           + (SELECT coalesce(sum(count), 0) FROM waiters WHERE pool_uid = uid AND alive_until > now()) AS counted
                    FROM p
-               ), on_offer AS NOT MATERIALIZED (
-                   SELECT pool_uid, revision, proved_at, node, version, doc, taken, slots - cardinality(taken) AS room
-                   FROM pods d, LATERAL (SELECT coalesce(array_agg(slot), '{}') AS taken FROM leases
-                                         WHERE namespace = $1 AND pod = d.name AND slot IS NOT NULL) AS held
-                   WHERE grantable AND cardinality(taken) < slots
                ), shortlist AS (
                    SELECT o.*, listed, row_number() OVER () AS place FROM bounds b, LATERAL (
-                       (SELECT * FROM on_offer WHERE pool_uid = b.uid AND revision = b.revision AND node <> ALL(b.avoided)
-                        ORDER BY proved_at LIMIT b.counted)
-                       UNION ALL
-                       (SELECT * FROM on_offer WHERE pool_uid = b.uid AND revision <> b.revision AND node <> ALL(b.avoided)
-                        ORDER BY revision, proved_at LIMIT b.counted)
-                       UNION ALL
-                       (SELECT * FROM on_offer WHERE pool_uid = b.uid AND node = ANY(b.avoided)
-                        ORDER BY revision, proved_at LIMIT b.counted)
+                       SELECT version, doc, taken, slots - cardinality(taken) AS room
+                       FROM (VALUES (false, false), (false, true), (true, false), (true, true)) AS class (avoided, outdated),
+                       LATERAL ((SELECT * FROM pods WHERE NOT class.outdated AND pool_uid = b.uid AND revision = b.revision
+                                     AND grantable ORDER BY proved_at LIMIT (SELECT NULL::bigint))
+                                UNION ALL
+                                (SELECT * FROM pods WHERE class.outdated AND pool_uid = b.uid AND grantable
+                                 ORDER BY revision, proved_at LIMIT (SELECT NULL::bigint))) AS d,
+                       LATERAL (SELECT coalesce(array_agg(slot), '{}') AS taken FROM leases
+                                WHERE namespace = $1 AND pod = d.name AND slot IS NOT NULL) AS held
+                       WHERE (NOT class.avoided OR b.avoided <> '{}') AND (d.node = ANY(b.avoided)) = class.avoided
+                         AND (d.revision <> b.revision) = class.outdated AND cardinality(taken) < slots
                        LIMIT b.counted
                    ) AS o
                )

@@ -26,9 +26,8 @@ pub struct Lease {
     /// Which of the pod's slots it holds, until it ends.
     pub slot: Option<usize>,
     pub holder: String,
+    /// Its own, or that of the batch that it came in.
     pub key: Option<String>,
-    /// It came in a batch, whose key `key` is.
-    pub batch: bool,
     pub place: Place,
     pub metadata: Metadata,
     pub state: LeaseState,

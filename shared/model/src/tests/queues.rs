@@ -112,7 +112,7 @@ fn a_waiting_batch_is_owed_a_pod_for_each_that_goes_past_it() {
         "b",
         "the first pod is not kept from a single caller"
     );
-    assert_eq!(rows.order(7, |rows| rows.keep_waiting("b")), "bbba");
+    assert_eq!(rows.order(6, |rows| rows.keep_waiting("b")), "bba");
 }
 
 #[test]

@@ -32,7 +32,9 @@ pub(super) enum QueueIs {
     Skipped,
 }
 
-/// The drafts are of one generation of one pool. One is left out if its pod has changed or is locked, or its slot or key
+/// The drafts are those of one batch, or of single acquires, in one generation of one pool.
+///
+/// One is left out if its pod has changed or is locked, or its slot or key
 /// is taken. All are if the pool has changed, the view is stale, or the database may have gone back in time.
 pub(super) async fn insert(
     db: &mut PgConnection,
@@ -84,7 +86,7 @@ pub(super) async fn insert(
         pool.shared,
         millis(first.max_staleness),
         queue == QueueIs::Consulted,
-        pool.key.as_deref().filter(|_| pool.batch),
+        pool.key.as_deref().filter(|_| first.request.batch),
         event.kind.as_str(),
         event.cause.reason,
         event.cause.message,
@@ -93,7 +95,7 @@ pub(super) async fn insert(
         Vec::from_iter(drafts.iter().map(|(_, draft)| draft.version)) as _,
         column!(|lease| lease.slot.unwrap_or_default() as i32) as _,
         column!(|lease| lease.holder.as_str()) as _,
-        column!(|lease| lease.key.as_deref().filter(|_| !lease.batch)) as _,
+        column!(|lease| lease.key.as_deref().filter(|_| !first.request.batch)) as _,
         column!(|lease| Json(&lease.place)) as _,
         column!(|lease| (!lease.metadata.is_empty()).then_some(Json(&lease.metadata))) as _,
         column!(|lease| lease.state.as_str()) as _,

@@ -32,6 +32,7 @@ pub(super) async fn inspect(
     let first = proposals[0];
     let drafts = || proposals.iter().flat_map(|proposal| &proposal.drafts);
     let requests = || proposals.iter().map(|proposal| &proposal.request);
+    // The free slots are counted as in `Store::stock`, which says why there is a limit of NULL.
     let query = sqlx::query!(
         r#"WITH p AS MATERIALIZED (SELECT spec FROM pools WHERE uid = $2 AND generation = $4 AND NOT deleting)
            SELECT (SELECT spec FROM p) AS "spec: Json<PoolSpec>",
@@ -40,9 +41,11 @@ pub(super) async fn inspect(
                   (SELECT callers FROM queues WHERE pool_uid = $2) AS "queue: Json<Queue>",
                   (SELECT coalesce(sum(room), 0)::bigint FROM (
                        SELECT slots - taken AS room
-                       FROM pods d, LATERAL (SELECT count(*) AS taken FROM leases
-                                             WHERE namespace = $1 AND pod = d.name AND slot IS NOT NULL) AS held
-                       WHERE pool_uid = $2 AND grantable AND taken < slots
+                       FROM (SELECT name, slots FROM pods WHERE pool_uid = $2 AND grantable
+                             ORDER BY revision, proved_at LIMIT (SELECT NULL::bigint)) AS d,
+                       LATERAL (SELECT count(*) AS taken FROM leases
+                                WHERE namespace = $1 AND pod = d.name AND slot IS NOT NULL) AS held
+                       WHERE taken < slots
                        LIMIT cardinality($6::text[]) + coalesce((SELECT (spec->>'reserve')::bigint FROM p), 0)
                              + (SELECT coalesce(sum(count), 0) FROM waiters WHERE pool_uid = $2 AND alive_until > now())
                    ) AS on_offer) AS "free!",

@@ -81,7 +81,7 @@ async fn serve(store: &Store, key: &str) {
 
 #[tokio::test]
 async fn an_acquire_and_a_renewal_read_nothing_of_the_pods_and_leases_that_they_do_not_touch() {
-    let (bed, pool) = filled(PoolSpec { max_per_caller: Some(5000), ..spec(20, 20) }).await;
+    let (bed, _) = filled(PoolSpec { max_per_caller: Some(5000), ..spec(20, 20) }).await;
     // Plans are kept, so they must hold whether or not the statistics have followed the growth.
     bed.sql("ALTER TABLE pods SET (autovacuum_enabled = off); ALTER TABLE leases SET (autovacuum_enabled = off); ANALYZE").await;
     bed.sql(
@@ -99,11 +99,7 @@ async fn an_acquire_and_a_renewal_read_nothing_of_the_pods_and_leases_that_they_
             let ((), rows) = bed
                 .rows_read(table, async |store| serve(store, &format!("{statistics} {table}")).await)
                 .await;
-            assert!(
-                rows < 200,
-                "{rows} rows of {table} were read, with {statistics} statistics of {}",
-                pool.name
-            );
+            assert!(rows < 200, "{rows} rows of {table} were read, with {statistics} statistics",);
         }
         bed.sql("ANALYZE").await;
     }
