@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use warmpod_client::v1::Pool;
+use tokio::task::JoinHandle;
 use warmpod_client::{Client, Error};
-use warmpod_tests::{PATIENCE, Stack};
+use warmpod_tests::Stack;
 
 use crate::samples::Samples;
 use crate::target;
@@ -13,6 +13,23 @@ use crate::target;
 /// Each has a connection of its own, and does not retry.
 pub fn connect(stack: &Stack, count: usize) -> Vec<Client> {
     (0..count).map(|_| stack.client_of(0, &stack.token)).collect()
+}
+
+/// Runs `count` callers on a thread of their own, so that a caller who is timed does not queue behind them.
+pub fn aside<T: Send + 'static>(
+    stack: &Stack,
+    token: &str,
+    count: usize,
+    work: impl AsyncFnOnce(Vec<Client>) -> T + Send + 'static,
+) -> JoinHandle<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.expect("a runtime can be made");
+    let clients = {
+        // A connection is served by the runtime in which its client was made.
+        let _inside = runtime.enter();
+        (0..count).map(|_| stack.client_of(0, token)).collect()
+    };
+    tokio::task::spawn_blocking(move || runtime.block_on(work(clients)))
 }
 
 #[derive(Default)]
@@ -43,25 +60,5 @@ impl Tally {
             println!("  the first error: {first}");
         }
         target("errors", errors.len().to_string(), "0", errors.is_empty())
-    }
-}
-
-/// Waits until the pools together have this many free and leased pods, for as long as they make progress.
-pub async fn wait_for_pods(stack: &Stack, free: usize, leased: usize) {
-    let (mut last, mut changed) = ((0, 0), Instant::now());
-    while last != (free, leased) {
-        assert!(
-            changed.elapsed() < PATIENCE,
-            "stuck at {last:?} free and leased pods, of {:?}",
-            (free, leased)
-        );
-        tokio::time::sleep(std::time::Duration::from_millis(500)).await;
-        // A list may time out while thousands of pods start.
-        let Ok(pools) = stack.client.pools().await else { continue };
-        let sum = |count: fn(&Pool) -> u32| pools.iter().map(count).sum::<u32>() as usize;
-        let counts = (sum(|pool| pool.ready), sum(|pool| pool.leased));
-        if counts != last {
-            (last, changed) = (counts, Instant::now());
-        }
     }
 }

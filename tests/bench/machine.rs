@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use tokio::time::sleep;
-use warmpod_tests::{PATIENCE, cluster, seconds};
+use warmpod_tests::{PATIENCE, SERVICES, Stack, cluster, seconds};
 
 use crate::size;
 
@@ -55,6 +55,19 @@ pub fn threads(pid: u32) -> impl Iterator<Item = PathBuf> {
 pub fn thread_time(folder: &Path) -> Duration {
     let text = std::fs::read_to_string(folder.join("schedstat")).unwrap_or_default();
     Duration::from_nanos(text.split(' ').next().and_then(|nanos| nanos.parse().ok()).unwrap_or_default())
+}
+
+/// Of the children that the process has seen end.
+pub fn ended_children_time(folder: &Path) -> Duration {
+    let stat = std::fs::read_to_string(folder.join("stat")).unwrap_or_default();
+    // `cutime` and `cstime`, counted from after the name, which may have spaces.
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(13).take(2);
+    TICK * fields.filter_map(|ticks| ticks.parse::<u32>().ok()).sum::<u32>()
+}
+
+/// The most that any one service has had resident, in MiB.
+pub fn highest_peak(stack: &Stack) -> f64 {
+    SERVICES.iter().map(|name| Memory::of(stack.service(name).id()).peak).fold(0.0, f64::max)
 }
 
 /// In MiB.

@@ -1,20 +1,29 @@
 //! `make bench`: measures a release build on the local cluster, and exits with 1 if a target is missed.
 //! Durability, authentication and the probe at grant time are all on.
 
+mod acquires;
 mod baseline;
 mod burst;
 mod callers;
 mod claims;
 mod cold;
 mod faults;
+mod flood;
+mod floor;
 mod gateway;
+mod held;
+mod history;
 mod idle;
 mod latency;
 mod machine;
+mod neighbours;
 mod plot;
+mod pools;
 mod profile;
+mod rest;
 mod samples;
 mod scale;
+mod series;
 mod shared;
 mod sustained;
 
@@ -45,7 +54,11 @@ const PARTS: &[(&str, Benchmark)] = &[
     ("claims", || SETUP.run(claims::measure)),
     ("notice", || SETUP.run(faults::silent_pods)),
     ("gateway", || SETUP.run(gateway::measure)),
+    ("flood", || SETUP.run(flood::measure)),
+    ("history", || Scenario { cache_flags: history::CACHE_FLAGS, ..SETUP }.run(history::measure)),
     ("burst", || SETUP.run(burst::measure)),
+    ("unschedulable", || SETUP.run(neighbours::unschedulable)),
+    ("silence", || SETUP.run(neighbours::silence)),
     ("scale", || SETUP.run(scale::measure)),
     ("node-loss", || SETUP.run(faults::node_loss)),
 ];

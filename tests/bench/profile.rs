@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use warmpod_tests::simulation::SERVER_THREAD;
+use warmpod_tests::simulation::{NODES_THREAD, SERVER_THREAD};
 use warmpod_tests::{SERVICES, Stack, seconds};
 
-use crate::machine::{Memory, busy_time, settle, thread_time, threads};
+use crate::machine::{Memory, busy_time, ended_children_time, settle, thread_time, threads};
 
-const POSTGRES: &str = "Postgres";
+pub const POSTGRES: &str = "Postgres";
 const NATS: &str = "NATS";
 const CALLERS: &str = "the callers";
 const PODS: &str = "the pods";
@@ -25,6 +25,7 @@ pub struct Phase<'a> {
     began: Instant,
 }
 
+#[derive(Default)]
 pub struct Profile {
     pub lasted: Duration,
     busy: Duration,
@@ -46,21 +47,34 @@ impl<'a> Phase<'a> {
 
     pub fn end(self) -> Profile {
         let (lasted, busy) = (self.began.elapsed(), busy_time().saturating_sub(self.busy));
-        let mut users = HashMap::new();
-        for (thread, (user, time)) in read(self.stack) {
-            let before = self.threads.get(&thread).map_or(Duration::ZERO, |(_, time)| *time);
-            *users.entry(user).or_default() += time.saturating_sub(before);
+        let (now, mut users) = (read(self.stack), HashMap::new());
+        for (thread, (user, time)) in &now {
+            let before = self.threads.get(thread).map_or(Duration::ZERO, |(_, time)| *time);
+            *users.entry(*user).or_default() += time.saturating_sub(before);
         }
+        // When a process of Postgres ends, as a vacuum's does, all its time passes to its parent's count.
+        let postgres = |reading: &Reading| -> Duration {
+            reading.values().filter(|(user, _)| *user == POSTGRES).map(|(_, time)| *time).sum()
+        };
+        users.insert(POSTGRES, postgres(&now).saturating_sub(postgres(&self.threads)));
         Profile { lasted, busy, users }
     }
 }
 
 impl Profile {
+    pub fn add(&mut self, other: Profile) {
+        self.lasted += other.lasted;
+        self.busy += other.busy;
+        for (user, time) in other.users {
+            *self.users.entry(user).or_default() += time;
+        }
+    }
+
     pub fn busy_cores(&self) -> f64 {
         self.busy.div_duration_f64(self.lasted)
     }
 
-    fn time_of(&self, user: &str) -> Duration {
+    pub fn time_of(&self, user: &str) -> Duration {
         self.users.get(user).copied().unwrap_or_default()
     }
 
@@ -68,21 +82,20 @@ impl Profile {
         100.0 * self.time_of(user).div_duration_f64(self.lasted)
     }
 
-    pub fn print_per_lease(&self, leases: usize) {
-        let others = SERVICES.iter().filter(|name| **name != "cache").chain(&[NATS]);
-        let mut rows =
-            ["cache", POSTGRES, CALLERS, PODS, API_SERVER].map(|user| (user, self.time_of(user))).to_vec();
-        rows.push(("other services and NATS", others.map(|user| self.time_of(user)).sum()));
+    /// Each user's time, in all and for each of `count` units of work.
+    pub fn print(&self, phase: &str, count: usize, unit: &str) {
+        let users = SERVICES.into_iter().chain([POSTGRES, NATS, CALLERS, PODS, API_SERVER]);
+        let mut rows = Vec::from_iter(users.map(|user| (user, self.time_of(user))));
         rows.push(("everything else", self.busy.saturating_sub(self.users.values().sum())));
         rows.push(("the whole machine", self.busy));
         println!(
-            "  CPU time in {:.2} s, with {:.2} cores busy:",
+            "  CPU time, {phase}: {:.2} s with {:.2} cores busy:",
             self.lasted.as_secs_f64(),
             self.busy_cores()
         );
         for (user, time) in rows {
             let time = time.as_secs_f64();
-            println!("    {user:<26}{time:>8.3} s {:>9.0} µs a lease", time * 1e6 / leases as f64);
+            println!("    {user:<26}{time:>8.3} s {:>9.0} µs a {unit}", time * 1e6 / count as f64);
         }
     }
 
@@ -101,7 +114,7 @@ impl Profile {
     }
 }
 
-/// A thread that ends during a phase is missed, so its time goes to "everything else".
+/// Outside Postgres, a thread that ends during a phase is missed, so its time goes to "everything else".
 fn read(stack: &Stack) -> Reading {
     let name_of = |folder: &Path| std::fs::read_to_string(folder.join("comm")).unwrap_or_default();
     let network_of = |folder: &Path| std::fs::read_link(folder.join("ns/net")).ok();
@@ -121,11 +134,17 @@ fn read(stack: &Stack) -> Reading {
             _ => {}
         }
     }
-    let me = std::process::id();
-    let servers = threads(me).filter(|thread| name_of(thread).trim_end() == SERVER_THREAD);
-    (processes.into_iter().flat_map(|(user, pid)| threads(pid).map(move |thread| (user, thread))))
-        .chain(servers.map(|thread| (PODS, thread)))
-        .chain([(CALLERS, format!("/proc/{me}/task/{me}").into())])
+    let postgres = processes.iter().filter(|(user, _)| *user == POSTGRES);
+    let ended = postgres.map(|(_, pid)| PathBuf::from(format!("/proc/{pid}")));
+    let ended = ended.map(|process| (process.clone(), (POSTGRES, ended_children_time(&process))));
+    let mine = threads(std::process::id()).filter_map(|thread| match name_of(&thread).trim_end() {
+        SERVER_THREAD => Some((PODS, thread)),
+        NODES_THREAD => None,
+        _ => Some((CALLERS, thread)),
+    });
+    (processes.iter().flat_map(|&(user, pid)| threads(pid).map(move |thread| (user, thread))))
+        .chain(mine)
         .map(|(user, thread)| (thread.clone(), (user, thread_time(&thread))))
+        .chain(ended)
         .collect()
 }

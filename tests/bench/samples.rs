@@ -30,13 +30,17 @@ impl Samples {
         self.sorted()[(self.count() * percent).div_ceil(100).max(1) - 1]
     }
 
+    pub fn median_over(&self, other: &Samples) -> f64 {
+        self.percentile(50).div_duration_f64(other.percentile(50))
+    }
+
     pub fn print(&self, what: &str) {
         if self.0.is_empty() {
-            return println!("  {what:<34} n 0");
+            return println!("  {what:<36} n 0");
         }
         let [median, p90, p99, slowest] = [50, 90, 99, 100].map(|percent| millis(self.percentile(percent)));
         println!(
-            "  {what:<34} n {:<6} median {median:>10}  p90 {p90:>10}  p99 {p99:>10}  max {slowest:>10}",
+            "  {what:<36} n {:<6} median {median:>10}  p90 {p90:>10}  p99 {p99:>10}  max {slowest:>10}",
             self.count()
         );
     }

@@ -1,120 +1,136 @@
-//! One installation at two sizes, on simulated nodes: its acquires, and what it costs at rest.
+//! One pool at two sizes, on simulated nodes: its acquires, what a new pod costs, and what it costs at rest.
+//! The large pool then serves [`held`], because filling it takes minutes.
 
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use sqlx::{AssertSqlSafe, PgConnection};
 use tokio::time::sleep;
-use warmpod_client::Acquire;
-use warmpod_tests::pools::manifest;
 use warmpod_tests::simulation::Simulation;
 use warmpod_tests::{SERVICES, Stack, seconds};
 
-use crate::callers::wait_for_pods;
-use crate::machine::{Memory, settle};
-use crate::profile::Phase;
-use crate::samples::Samples;
-use crate::{default_probe, figure, size, target};
+use crate::acquires::Acquires;
+use crate::machine::{highest_peak, settle};
+use crate::pools::{simulated, wait_for_pods};
+use crate::profile::{POSTGRES, Phase, Profile};
+use crate::rest::watch_at_rest;
+use crate::{figure, held, size, target};
 
-const SPACING: Duration = Duration::from_millis(20);
-/// Where a write for a probe would go. The other tables hold heartbeats and the pools' status.
-const POD_TABLES: [&str; 2] = ["pods", "events"];
+const GROWING: &str = "growing";
+const SMALL: &str = "small";
 
 pub async fn measure(stack: &Stack) -> bool {
-    let (few, many, per_pool, acquires) = size((10, 100, 100, 300), (2, 6, 10, 8));
-    // The longer rest includes one of the watcher's full reports, which come once a minute.
-    let rests = size([seconds(10), seconds(60)], [seconds(3); 2]);
+    let (few, many, nodes) = size((1000, 10_000, 100), (20, 60, 3));
+    let beside = Acquires::pods_needed();
     println!(
-        "{few} and then {many} pools of {per_pool} pods at their max, on {many} simulated nodes; {acquires} acquires \
-         {SPACING:?} apart go round all pools, after one on each that is not counted"
+        "One pool at its max of {few} and then {many} pods, beside one of {beside}, on {nodes} simulated nodes"
     );
-    let simulation = Simulation::start(stack, many).await;
-    let (mut leased, mut medians, mut met) = (0, Vec::new(), true);
-    for (added, rest) in [0..few, few..many].into_iter().zip(rests) {
-        let (pools, pods, began) = (added.end, added.end * per_pool, Instant::now());
-        for index in added {
-            let template = simulation.template(Some(index));
-            let spec = json!({"warm": per_pool, "max": per_pool, "probe": default_probe(), "template": template, "lease": {"ttl": "1h"}});
-            stack.kubernetes.create("warmpools", manifest(&pool(index), spec)).await;
-        }
-        wait_for_pods(stack, pods - leased, leased).await;
-        println!(
-            "{pods} pods in {pools} pools, ready after {} s; at rest for {rest:?}:",
-            began.elapsed().as_secs()
-        );
-        settle(seconds(10)).await;
-        met &= watch_at_rest(stack, rest).await;
-        let samples = acquire_in_turn(stack, pools, acquires).await;
-        samples.print("warm acquire");
-        medians.push(samples.percentile(50));
-        leased += pools + acquires;
-    }
-    let peak = SERVICES.map(|name| Memory::of(stack.service(name).id()).peak).into_iter().fold(0.0, f64::max);
-    let ratio = medians[1].div_duration_f64(medians[0]);
-    met &= target("median acquire, large over small", format!("{ratio:.2}"), "at most 1.5", ratio <= 1.5)
+    let simulation = Simulation::start(stack, nodes).await;
+    // First, so that what the services pay only once is not put down to the first pods.
+    stack.apply(SMALL, simulated(&simulation, beside, beside)).await;
+    wait_for_pods(stack, SMALL, beside, 0).await;
+    stack.apply(GROWING, simulated(&simulation, 0, few)).await;
+
+    let first = Growth::measure(stack, few, few).await;
+    let (small, calm_when_small) = rest_and_acquire(stack, few, seconds(10)).await;
+    let began = Instant::now();
+    grow(stack, many - few).await;
+    figure(&format!("from {few} to {} pods", many - few), format!("{} s", began.elapsed().as_secs()));
+    let last = Growth::measure(stack, many, few).await;
+    // It includes one of the watcher's full reports, which come once a minute.
+    let (large, calm_when_large) = rest_and_acquire(stack, many, seconds(60)).await;
+
+    let peak = highest_peak(stack);
+    let met = calm_when_small
+        & calm_when_large
+        & large.is_within(1.3, &small)
+        & last.is_within(1.5, &first)
         & target(
             "highest peak of a service's memory",
             format!("{peak:.1} MiB"),
             "under 150 MiB",
             peak < 150.0,
-        );
+        )
+        & held::measure(stack, GROWING, many, SMALL).await;
     simulation.end(stack).await;
     met
 }
 
-fn pool(index: usize) -> String {
-    format!("pool-{index}")
+async fn grow(stack: &Stack, pods: usize) {
+    stack.edit(GROWING, json!({"warm": pods, "max": pods})).await;
+    wait_for_pods(stack, GROWING, pods, 0).await;
 }
 
-async fn acquire_in_turn(stack: &Stack, pools: usize, count: usize) -> Samples {
-    let acquire = async |pool: String| {
-        stack.client.acquire(&pool, Acquire::default().wait(Duration::ZERO)).await.expect("the pool is warm")
-    };
-    for index in 0..pools {
-        acquire(pool(index)).await;
-    }
+/// With whether probes went without writes.
+async fn rest_and_acquire(stack: &Stack, pods: usize, rest: Duration) -> (Acquires, bool) {
+    let rest = size(rest, seconds(3));
+    println!("{pods} pods, at rest for {rest:?}:");
     settle(seconds(3)).await;
-    let mut samples = Samples::default();
-    for index in 0..count {
-        samples.time(acquire(pool(index % pools))).await;
-        sleep(SPACING).await;
-    }
-    samples
+    let calm = watch_at_rest(stack, rest).await;
+    let acquires = Acquires::time(stack, GROWING, format!("{pods} pods")).await;
+    acquires.give_back(stack, GROWING, 0).await;
+    (acquires, calm)
 }
 
-/// Prints what the services use and write, and returns whether probes went without writes.
-async fn watch_at_rest(stack: &Stack, span: Duration) -> bool {
-    let (prober, mut db) = (stack.service("prober"), stack.database().await);
-    let answered = async || prober.metric(r#"warmpod_probes_total{result="answered""#).await;
-    let next_transaction = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint";
-    let (first, probes_before) = (number(&mut db, next_transaction).await, answered().await);
-    let phase = Phase::begin(stack);
-    sleep(span).await;
-    let profile = phase.end();
-    let (last, probes) = (number(&mut db, next_transaction).await, answered().await - probes_before);
+/// The CPU time that adding pods took.
+struct Growth {
+    added: usize,
+    /// Just before, over one period of the probe.
+    at_rest: Profile,
+    growing: Profile,
+}
 
-    profile.print_services(stack);
-    let bytes = number(&mut db, "SELECT pg_database_size(current_database())").await;
-    figure("database size", format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)));
-    figure("successful probes", probes.to_string());
-    figure("transactions that wrote or locked a row", (last - first).to_string());
-    let tables =
-        sqlx::query_scalar("SELECT tablename::text FROM pg_tables WHERE schemaname = 'public' ORDER BY 1");
-    let tables: Vec<String> = tables.fetch_all(&mut db).await.expect("the query is valid");
-    let mut written = 0;
-    for table in tables {
-        // A row names the transaction that last wrote it. Postgres's own counters lag by up to 10 s.
-        let query = format!(r#"SELECT count(*) FROM "{table}" WHERE xmin::text::bigint >= {first}"#);
-        let (rows, is_about_pods) = (number(&mut db, &query).await, POD_TABLES.contains(&table.as_str()));
-        if rows > 0 || is_about_pods {
-            figure(&format!("rows written in {table}"), rows.to_string());
+impl Growth {
+    async fn measure(stack: &Stack, pods: usize, added: usize) -> Growth {
+        settle(seconds(3)).await;
+        let phase = Phase::begin(stack);
+        sleep(size(seconds(10), seconds(1))).await;
+        let (at_rest, phase) = (phase.end(), Phase::begin(stack));
+        grow(stack, pods).await;
+        let growing = phase.end();
+        figure(&format!("from {} to {pods} pods", pods - added), format!("{} s", growing.lasted.as_secs()));
+        Growth { added, at_rest, growing }
+    }
+
+    /// In microseconds for each pod added.
+    fn all_of(&self, user: &str) -> f64 {
+        self.growing.time_of(user).as_secs_f64() * 1e6 / self.added as f64
+    }
+
+    /// Less what the user would have taken at rest in as long.
+    fn beyond_rest(&self, user: &str) -> f64 {
+        let at_rest = self.at_rest.percent_of_a_core(user) / 100.0 * self.growing.lasted.as_secs_f64();
+        (self.all_of(user) - at_rest * 1e6 / self.added as f64).max(0.0)
+    }
+
+    /// Only the periodic probes are kept out, because they must grow with the pods. Sweeps and plans need not.
+    fn without_probes(&self, user: &str) -> f64 {
+        if user == "prober" { self.beyond_rest(user) } else { self.all_of(user) }
+    }
+
+    fn is_within(&self, limit: f64, first: &Growth) -> bool {
+        let users = || SERVICES.into_iter().chain([POSTGRES]);
+        println!(
+            "  CPU time for each pod added, in µs, less the periodic probes of the pods that were there:"
+        );
+        let row = |name: &str, [first, last]: [f64; 2]| {
+            println!("    {name:<34}{first:>8.0}{last:>8.0}{:>8.2}", last / first);
+            last / first
+        };
+        println!("    {:<34}{:>8}{:>8}{:>8}", format!("of {} pods", self.added), "first", "last", "ratio");
+        for user in users() {
+            row(user, [first, self].map(|it| it.without_probes(user)));
         }
-        written += if is_about_pods { rows } else { 0 };
+        let total =
+            |cost: fn(&Growth, &str) -> f64| [first, self].map(|it| users().map(|user| cost(it, user)).sum());
+        let ratio = row("together", total(Growth::without_probes));
+        row("together, with those probes", total(Growth::all_of));
+        row("together, less all work at rest", total(Growth::beyond_rest));
+        let (what, most) = ("CPU for each pod added, last over first", format!("at most {limit}"));
+        let met = target(what, format!("{ratio:.2}"), &most, ratio <= limit);
+        if !met {
+            first.growing.print("the first pods", first.added, "pod");
+            self.growing.print("the last pods", self.added, "pod");
+        }
+        met
     }
-    let share = 1000.0 * written as f64 / probes;
-    target("rows of pods and events for 1,000 probes", format!("{share:.2}"), "under 1", share < 1.0)
-}
-
-async fn number(db: &mut PgConnection, query: &str) -> i64 {
-    sqlx::query_scalar(AssertSqlSafe(query)).fetch_one(db).await.expect("the query is valid")
 }

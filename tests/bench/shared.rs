@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use serde_json::json;
-use sqlx::PgConnection;
+use sqlx::{Connection, Executor};
 use warmpod_client::{Acquire, Client, Error, Lease};
 use warmpod_tests::pods::{Pods, Seen};
 use warmpod_tests::{Stack, seconds};
@@ -18,6 +18,7 @@ use crate::{baseline, default_probe, figure, size, target};
 
 const SLOTS: usize = 4;
 const WINDOWS: usize = 6;
+const SNAPSHOT_WINDOWS: usize = 3;
 const BACKLOG: &str =
     "SELECT (SELECT count(*) FROM events WHERE NOT published), (SELECT count(*) FROM waiters),
                               (SELECT count(*) FROM leases WHERE ended_at IS NULL)";
@@ -39,29 +40,19 @@ pub async fn measure(stack: &Stack) -> bool {
     stack
         .fill("shared", json!({"warm": pods, "max": pods, "probe": default_probe(), "sharing": sharing}))
         .await;
-    let (clients, mut db) = (callers::connect(stack, caller_count), stack.database().await);
+    let clients = callers::connect(stack, caller_count);
     for first in join_all(clients.iter().map(cycle)).await {
         assert!(first.expect("the pool is warm").shared, "the pool is shared");
     }
 
-    let (tally, done) = (Tally::default(), Cell::new(false));
-    let call = async |client: &Client| {
-        while !done.get() {
-            tally.time(cycle(client)).await;
-        }
-    };
-    let observe = async {
-        let windows = observe(stack, &mut db, &tally, window).await;
-        done.set(true);
-        windows
-    };
-    let phase = Phase::announce(stack, "shared").await;
-    let (_, windows) = tokio::join!(join_all(clients.iter().map(call)), observe);
+    let (tally, phase) = (Tally::default(), Phase::announce(stack, "shared").await);
+    let windows = run(stack, &clients, &tally, WINDOWS, window).await;
     let profile = phase.end();
     let no_error = tally.report("acquire and release");
     let cycles = rate(tally.successes(), profile.lasted);
     figure("cycles a second", format!("{cycles:.0}"));
-    profile.print_per_lease(tally.successes());
+    profile.print("the cycles", tally.successes(), "lease");
+    let no_error = no_error & beside_a_snapshot(stack, &clients, window, cycles).await;
 
     let patches = patch_rate(stack, window).await;
     let ratio = cycles / (patches / 2.0);
@@ -86,21 +77,57 @@ pub async fn measure(stack: &Stack) -> bool {
         )
 }
 
+async fn run(
+    stack: &Stack,
+    clients: &[Client],
+    tally: &Tally,
+    count: usize,
+    window: Duration,
+) -> Vec<Window> {
+    let done = Cell::new(false);
+    let call = async |client: &Client| {
+        while !done.get() {
+            tally.time(cycle(client)).await;
+        }
+    };
+    let observe = async {
+        let windows = observe(stack, tally, count, window).await;
+        done.set(true);
+        windows
+    };
+    tokio::join!(join_all(clients.iter().map(call)), observe).1
+}
+
+/// While a snapshot is open, as it is throughout a `pg_dump`, Postgres must keep every row that is replaced.
+/// Returns whether there was no error.
+async fn beside_a_snapshot(stack: &Stack, clients: &[Client], window: Duration, usual_rate: f64) -> bool {
+    println!("The same, with a snapshot held open:");
+    let (mut dump, tally) = (stack.database().await, Tally::default());
+    let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SELECT FROM leases LIMIT 1";
+    dump.execute(begin).await.expect("a snapshot can be taken");
+    let windows = run(stack, clients, &tally, SNAPSHOT_WINDOWS, window).await;
+    dump.close().await.expect("the connection closes");
+    let last = windows[SNAPSHOT_WINDOWS - 1].rate;
+    figure("the last window's rate, over that with no snapshot", format!("{:.2}", last / usual_rate));
+    tally.report("acquire and release")
+}
+
 async fn cycle(client: &Client) -> Result<Lease, Error> {
     let lease = client.acquire("shared", Acquire::default()).await?;
     client.release(&lease.id).await
 }
 
 /// Prints each window's rate, and the backlog at its end.
-async fn observe(stack: &Stack, db: &mut PgConnection, tally: &Tally, window: Duration) -> Vec<Window> {
+async fn observe(stack: &Stack, tally: &Tally, count: usize, window: Duration) -> Vec<Window> {
+    let mut db = stack.database().await;
     let (began, mut windows) = (tokio::time::Instant::now(), Vec::new());
     let mut last = (0, Instant::now());
-    for end in (1..=WINDOWS as u32).map(|count| window * count) {
+    for end in (1..=count as u32).map(|passed| window * passed) {
         tokio::time::sleep_until(began + end).await;
         let (before, since) = std::mem::replace(&mut last, (tally.successes(), Instant::now()));
         let rate = rate(last.0 - before, since.elapsed());
         let (outbox, waiters, live): (i64, i64, i64) =
-            sqlx::query_as(BACKLOG).fetch_one(&mut *db).await.expect("the query is valid");
+            sqlx::query_as(BACKLOG).fetch_one(&mut db).await.expect("the query is valid");
         let pending =
             join_all(stack.services.iter().map(|service| service.metric("warmpod_bus_pending"))).await;
         let messages = pending.iter().sum::<f64>() as i64;

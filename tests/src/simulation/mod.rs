@@ -17,6 +17,7 @@ use crate::pools::template;
 use crate::{Process, Stack, free_port};
 
 pub const SERVER_THREAD: &str = "simulated-pods";
+pub const NODES_THREAD: &str = "simulated-nodes";
 /// Routed to the loopback device of the cluster's network namespace.
 const ADDRESSES: &str = "10.64.0.0/16";
 
@@ -38,7 +39,7 @@ impl Simulation {
         let (served, started) = (simulation.started.clone(), simulation.started.clone());
         simulation.workers = vec![
             Worker::start(SERVER_THREAD, async move || server::serve(port, served).await),
-            Worker::start("simulated-nodes", async move || nodes::run(namespace, node_count, started).await),
+            Worker::start(NODES_THREAD, async move || nodes::run(namespace, node_count, started).await),
         ];
         simulation
     }
