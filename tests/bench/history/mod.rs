@@ -19,7 +19,7 @@ use crate::series::Spacing;
 use crate::{figure, size, target};
 
 /// So that the cache purges none of the history.
-pub const CACHE_FLAGS: &[&str] = &["--retention", "48h"];
+pub const CACHE_FLAGS: &[&str] = &["--retention", "48h", "--history-size", "100Gi"];
 const POOL: &str = "measured";
 const LIMIT: f64 = 1.3;
 const BETWEEN_SERIES: Duration = Duration::from_millis(100);
