@@ -17,6 +17,7 @@ use warmpod_runtime::span;
 use warmpod_runtime::workers::Job;
 use warmpod_store::Store;
 
+/// For hearings, and as many again for removals.
 const API_CALLS_AT_ONCE: usize = 16;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_BETWEEN_HEARINGS: Duration = Duration::from_secs(2);
@@ -35,7 +36,9 @@ pub struct Evictor {
     store: Store,
     bus: Bus,
     client: Client,
-    calls: Semaphore,
+    /// Apart, so that a delete does not queue behind the hearings of thousands of suspects.
+    hearings: Semaphore,
+    removals: Semaphore,
 }
 
 /// How many rounds the pod has had in its present state.
@@ -88,13 +91,14 @@ impl Evictor {
     pub fn new(store: Store, bus: Bus, client: Client) -> Evictor {
         LazyLock::force(&VERDICTS);
         LazyLock::force(&DELETES);
-        Evictor { store, bus, client, calls: Semaphore::new(API_CALLS_AT_ONCE) }
+        let limit = || Semaphore::new(API_CALLS_AT_ONCE);
+        Evictor { store, bus, client, hearings: limit(), removals: limit() }
     }
 
     async fn hear(&self, pod: &Pod, read_at: Time) -> anyhow::Result<()> {
         let began = Instant::now();
         let spec = self.store.pool(&pod.pool_uid).await?.and_then(|pool| pool.spec);
-        let live = self.get(pod).await?;
+        let live = self.get(pod, &self.hearings).await?;
         let probe = match live.as_ref().filter(|live| needs_probe(pod, live)) {
             Some(live) => Some(
                 warmpod_probe::probe_pod_at(pod, live.ip, &live.uid, warmpod_probe::Urgency::Background)
@@ -123,7 +127,7 @@ impl Evictor {
     async fn remove(&self, pod: &Pod) -> anyhow::Result<()> {
         let mut seen = pod.seen.clone();
         if seen.as_ref().is_none_or(|seen| seen.deleting.is_some()) {
-            seen = self.get(pod).await?;
+            seen = self.get(pod, &self.removals).await?;
         }
         let fact = match seen.filter(|seen| pod.is(seen)) {
             Some(seen) if seen.deleting.is_some() => return Ok(()),
@@ -141,7 +145,7 @@ impl Evictor {
     async fn delete(&self, pod: &Pod, uid: String) -> anyhow::Result<Option<Observation>> {
         let params =
             DeleteParams::default().preconditions(Preconditions { uid: Some(uid), resource_version: None });
-        let _permit = self.calls.acquire().await?;
+        let _permit = self.removals.acquire().await?;
         match call(self.api(pod).delete(&pod.name, &params)).await {
             Ok(reply) => {
                 DELETES.inc("deleted");
@@ -160,8 +164,8 @@ impl Evictor {
         }
     }
 
-    async fn get(&self, pod: &Pod) -> anyhow::Result<Option<Observation>> {
-        let _permit = self.calls.acquire().await?;
+    async fn get(&self, pod: &Pod, calls: &Semaphore) -> anyhow::Result<Option<Observation>> {
+        let _permit = calls.acquire().await?;
         Ok(call(self.api(pod).get_opt(&pod.name)).await?.as_ref().map(warmpod_crd::observe))
     }
 

@@ -9,7 +9,7 @@ use kube::{Api, ResourceExt};
 use warmpod_crd::POOL_LABEL;
 use warmpod_model::{Cause, Fact, Observation, PodKey, Pool, PoolReport, Time, recount};
 use warmpod_runtime::kubernetes::{Error, call};
-use warmpod_store::{Planned, PodFact};
+use warmpod_store::{Correction, Planned, PodFact};
 
 use crate::pods::{PodWriter, REFUSALS, new_pod};
 use crate::resource;
@@ -24,7 +24,8 @@ impl PodWriter {
         let live = call(api.get_opt(&pool.name)).await?.as_ref().map(warmpod_crd::report);
         let live = live.filter(|live| live.uid == pool.uid);
         if live.as_ref().is_none_or(|live| live.deleting) && self.is_namespace_going(&pool.namespace).await? {
-            let facts = planned.state.pods.iter().map(|pod| (pod.name.clone(), Fact::NamespaceDeleted));
+            let pods = self.store.pods_of(&pool.uid, &pool.namespace, &[]).await?;
+            let facts = pods.into_iter().map(|pod| (pod.name, Fact::NamespaceDeleted));
             self.tell(pool, facts.collect()).await?;
             resource::set_finalizer(&self.client, pool, false).await?;
             self.store.forget_pool(&pool.uid).await?;
@@ -37,7 +38,7 @@ impl PodWriter {
                 resource::set_finalizer(&self.client, pool, true).await?;
             }
             let refusal = self.dry_run(planned, live).await?;
-            if !self.store.correct_pool(pool, live, refusal.as_ref()).await? {
+            if self.store.correct_pool(pool, live, refusal.as_ref()).await? == Correction::Overtaken {
                 return Ok(());
             }
         } else {
@@ -106,12 +107,12 @@ impl PodWriter {
     }
 
     async fn tell(&self, pool: &Pool, facts: Vec<(String, Fact)>) -> anyhow::Result<()> {
-        let pod_fact = |(name, fact)| PodFact {
+        let about = |(name, fact)| PodFact {
             pod: PodKey { namespace: pool.namespace.clone(), name },
             fact,
             trace: String::new(),
         };
-        for chunk in Vec::from_iter(facts.into_iter().map(pod_fact)).chunks(PAGE as usize) {
+        for chunk in Vec::from_iter(facts.into_iter().map(about)).chunks(PAGE as usize) {
             self.store.apply(chunk).await?;
         }
         Ok(())

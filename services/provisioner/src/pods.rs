@@ -39,7 +39,7 @@ impl PodWriter {
     }
 
     /// The row has the name, so repeating this cannot make a second pod.
-    pub async fn create(self, pod: Pod, template: Arc<Value>, avoid: Vec<String>) {
+    pub async fn create(self, pod: Pod, template: Arc<Value>, avoid: Arc<[String]>) {
         // Thousands may wait here, so the call's state is made only once it has its turn.
         let _permit = self.creates.acquire().await;
         Box::pin(self.create_now(&pod, &template, &avoid)).await;

@@ -195,13 +195,14 @@ impl Provisioner {
                 && !state.pool.gone
                 && (abandoned || planned.requested.contains(&pod.name))
         };
+        let avoid = Arc::<[String]>::from(backoff::nodes_to_avoid(state));
         for pod in state.pods.iter().filter(is_due) {
             if memory.written.contains_key(&Write::Create(pod.name.clone())) {
                 continue;
             }
             // Without one, the pool has moved on, and the next plan retires the row.
             let Some(template) = self.template(pod, memory).await? else { continue };
-            let create = || self.writer.clone().create(pod.clone(), template, backoff::nodes_to_avoid(state));
+            let create = || self.writer.clone().create(pod.clone(), template, avoid.clone());
             memory.start(Write::Create(pod.name.clone()), || create().map(|()| true));
         }
         Ok(())

@@ -71,6 +71,14 @@ fn only_the_template_and_the_probe_make_a_revision_and_no_release_changes_it() {
     assert_ne!(valid("/template/spec/containers/0/name", json!("z")).revision, "c5aeae609b");
 }
 
+#[test]
+fn a_reserve_and_a_limit_for_each_caller_leave_the_revision_as_it_is() {
+    let mut spec = spec_with("/warm", json!(1));
+    (spec["reserve"], spec["lease"]["maxPerCaller"]) = (json!(2), json!(3));
+    let (spec, _) = read(&spec).unwrap();
+    assert_eq!((spec.reserve, spec.max_per_caller, &*spec.revision), (2, Some(3), "c5aeae609b"));
+}
+
 fn manifest(template: Value) -> Value {
     let spec = valid("/warm", json!(1));
     let (uid, namespace, name, status) = ("uid".into(), "ns".into(), "p".into(), PoolStatus::default());

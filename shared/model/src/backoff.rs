@@ -71,7 +71,8 @@ pub fn nodes_to_avoid(state: &PoolState) -> Vec<String> {
         *silence.entry(pod.node().unwrap_or_default()).or_default() += vote;
     }
     let rejecting = rejections.into_iter().filter(|(_, count)| *count > 1).map(|(node, _)| node);
-    let silent = silence.into_iter().filter(|(_, votes)| *votes > 0).map(|(node, _)| node);
+    let counted = |node: &str| state.counted.by_node.get(node).map_or(0, |ready| *ready as isize);
+    let silent = silence.into_iter().filter(|(node, votes)| *votes > counted(node)).map(|(node, _)| node);
     let nodes: BTreeSet<&str> = rejecting.chain(silent).filter(|node| !node.is_empty()).collect();
     nodes.into_iter().take(MOST_AVOIDED_NODES).map(String::from).collect()
 }

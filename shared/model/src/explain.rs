@@ -1,6 +1,7 @@
 //! Why a pool has no pod to give, in words for its conditions and its refusals.
 
 use crate::cause::pods;
+use crate::plan::Unplaced;
 use crate::{Cause, Ending, Pod, PodState, PoolSpec, PoolState, backoff};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,8 +21,8 @@ pub fn shortage(state: &PoolState) -> Shortage {
     };
     let max = spec.max as usize;
     // A shared pod with a free slot is no reason to be short.
-    let held = state.count(|pod| pod.is_held(state.now) && !spec.offers(pod, state.now));
-    let occupied = state.count(|pod| pod.holds_capacity(state.now));
+    let held = state.counted.held + state.count(|pod| pod.is_held(state.now) && !spec.offers(pod, state.now));
+    let occupied = state.occupied();
     let at_max = || Shortage::AtMax(format!("it is at its cap of {}, with {held} leased", pods(max)));
     if held >= max {
         return at_max();
@@ -29,13 +30,13 @@ pub fn shortage(state: &PoolState) -> Shortage {
     if let Some(cause) = trouble(state, spec) {
         return Shortage::Unhealthy(cause);
     }
-    let coming = occupied - held - state.count(|pod| spec.offers(pod, state.now));
+    let coming = occupied - held - state.offered(spec);
     let slots = spec.sharing.map_or(1, |sharing| sharing.slots as usize);
     if occupied >= max && (coming == 0 || coming * slots < state.waiting) {
         return at_max();
     }
     let starting = state.count(|pod| pod.is_starting() && pod.revision == spec.revision);
-    let mut message = format!("{} starting", pods(starting));
+    let mut message = format!("{} starting{}", pods(starting), held_back(state, spec));
     if let Some(pod) = state.pods.iter().find(|pod| pod.is_starting() && pod.unanswered.is_some()) {
         message +=
             &format!("; {} does not answer yet: {}", pod.name, pod.unanswered.as_deref().unwrap_or_default());
@@ -95,8 +96,27 @@ fn stalled(state: &PoolState, spec: &PoolSpec) -> Option<Cause> {
         .filter_map(|pod| Some((pod, pod.seen.as_ref()?.problem.as_ref()?)))
         .collect();
     let (pod, problem) = stalled.iter().min_by_key(|(pod, _)| (pod.created_at, &pod.name))?;
-    let message = format!("{} cannot start; {}: {}", pods(stalled.len()), pod.name, problem.message);
+    let message = format!(
+        "{} cannot start{}; {}: {}",
+        pods(stalled.len()),
+        held_back(state, spec),
+        pod.name,
+        problem.message
+    );
     Some(Cause::new(&problem.reason, message))
+}
+
+/// A clause to add if the pool would ask for more pods, were it not for those that wait for a node.
+fn held_back(state: &PoolState, spec: &PoolSpec) -> String {
+    let unplaced = Unplaced::of(state);
+    let slots = spec.sharing.map_or(1, |sharing| sharing.slots as usize);
+    let expected = state.offered(spec) + state.count(Pod::is_starting);
+    let is_short = expected < spec.warm as usize || expected * slots < spec.warm as usize + state.waiting;
+    if unplaced.room() == 0 && is_short && state.occupied() < spec.max as usize {
+        format!(", and no more are made while {} wait for a node", unplaced.count)
+    } else {
+        String::new()
+    }
 }
 
 fn silent(state: &PoolState) -> Option<Cause> {

@@ -1,7 +1,7 @@
 //! The guard against mass eviction. When most of a pool is silent to us while Kubernetes calls it Ready,
 //! the fault may be our own network.
 
-use crate::{Pod, PodState, PoolSpec, Time};
+use crate::{Pod, PodState, PoolSpec, PoolState, Time};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Silence {
@@ -12,13 +12,11 @@ pub struct Silence {
 }
 
 impl Silence {
-    pub fn among(pods: &[Pod]) -> Silence {
+    pub fn of(state: &PoolState) -> Silence {
         Silence {
-            disputed: pods.iter().filter(|pod| pod.is_silent_to_us_only()).count(),
-            running: pods
-                .iter()
-                .filter(|pod| matches!(pod.state, PodState::Ready | PodState::Suspect))
-                .count(),
+            disputed: state.count(Pod::is_silent_to_us_only),
+            running: state.counted.pods()
+                + state.count(|pod| matches!(pod.state, PodState::Ready | PodState::Suspect)),
         }
     }
 
@@ -26,10 +24,15 @@ impl Silence {
         self.disputed * 2 > self.running
     }
 
+    /// Whether disputed pods go one at a time.
+    pub fn limits_evictions(self, spec: &PoolSpec) -> bool {
+        // With probes rarer than the grace, the first pods are condemned before most have been asked.
+        self.is_widespread() || spec.probe.period > spec.suspect_grace
+    }
+
     /// Whether one more disputed pod may be retired, the last such having gone at `previous`.
     pub fn permits_eviction(self, previous: Option<Time>, spec: &PoolSpec, now: Time) -> bool {
-        // With probes rarer than the grace, the first pods are condemned before most have been asked.
-        let limited = self.is_widespread() || spec.probe.period > spec.suspect_grace;
-        !limited || previous.is_none_or(|previous| now.since(previous) >= spec.suspect_grace)
+        !self.limits_evictions(spec)
+            || previous.is_none_or(|previous| now.since(previous) >= spec.suspect_grace)
     }
 }

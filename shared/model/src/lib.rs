@@ -34,6 +34,7 @@ mod service;
 pub mod shard;
 pub mod status;
 pub mod stock;
+pub mod tally;
 mod time;
 mod transition;
 pub mod verdict;

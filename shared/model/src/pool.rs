@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::tally::Tally;
 use crate::{Cause, Hook, MetadataPolicy, Pod, PoolStatus, Ports, Probe, ServiceKind, SpareService, Time};
 
 /// A valid WarmPool spec, less its template.
@@ -90,8 +91,10 @@ pub struct Fallback {
 #[derive(Clone, Debug)]
 pub struct PoolState {
     pub pool: Pool,
-    /// Those that are not gone.
+    /// Those that are not gone, but for the counted ones.
     pub pods: Vec<Pod>,
+    /// The quiet pods of a large pool that were not read.
+    pub counted: Tally,
     /// Those that failed within [`crate::backoff::MEMORY`], gone or not.
     pub failures: Vec<Pod>,
     /// When a pod of the current revision last proved to work.
@@ -126,11 +129,28 @@ impl PoolSpec {
             pod.deadline().map(|end| end.since(ready)).map(|life| life - self.ttl.min(life / 2));
         self.max_age.into_iter().chain(before_deadline).min().map(|age| ready + age)
     }
+
+    /// Replacements start ahead of that limit, or pods made together would all go together.
+    pub fn aging_from(&self, pod: &Pod) -> Option<Time> {
+        let (ready, end) = pod.ready_at.zip(self.offered_until(pod))?;
+        Some(ready + end.since(ready).mul_f64(0.9))
+    }
 }
 
 impl PoolState {
+    /// Among the pods that were read.
     pub fn count(&self, test: impl Fn(&Pod) -> bool) -> usize {
         self.pods.iter().filter(|pod| test(pod)).count()
+    }
+
+    /// How many of the pool's `max` places are taken.
+    pub fn occupied(&self) -> usize {
+        self.counted.pods() + self.count(|pod| pod.holds_capacity(self.now))
+    }
+
+    /// How many pods this spec lets the pool grant.
+    pub fn offered(&self, spec: &PoolSpec) -> usize {
+        self.counted.offered_by(spec) + self.count(|pod| spec.offers(pod, self.now))
     }
 
     /// The spec that the pool refills by: its own, but with the pods of the fallback while there is one.

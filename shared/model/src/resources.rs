@@ -35,6 +35,12 @@ impl Resources {
         self.merge(other, u64::saturating_add);
     }
 
+    /// A resource of which nothing is left is left out.
+    pub fn subtract(&mut self, other: &Resources) {
+        self.merge(other, u64::saturating_sub);
+        self.0.retain(|_, amount| *amount > 0);
+    }
+
     fn merge(&mut self, other: &Resources, combine: fn(u64, u64) -> u64) {
         for (name, amount) in &other.0 {
             let mine = self.0.entry(name.clone()).or_default();

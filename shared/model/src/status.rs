@@ -55,20 +55,19 @@ impl Condition {
 pub fn status(state: &PoolState) -> PoolStatus {
     let (spec, now) = (state.pool.spec.as_ref(), state.now);
     let count = |test: &dyn Fn(&Pod) -> bool| state.count(test) as u32;
+    let is_old = |revision: &str| spec.is_some_and(|spec| spec.revision != revision);
     let mut status = PoolStatus {
         generation: state.pool.generation,
-        ready: count(&|pod| spec.is_some_and(|spec| spec.offers(pod, now))),
+        ready: spec.map_or(0, |spec| state.offered(spec)) as u32,
         starting: count(&Pod::is_starting),
         suspect: count(&|pod| pod.state == PodState::Suspect),
-        leased: count(&|pod| pod.is_held(now)),
+        leased: count(&|pod| pod.is_held(now)) + state.counted.held as u32,
         terminating: count(&|pod| !pod.is_live() && pod.holds_capacity(now)),
-        outdated: count(&|pod| {
-            pod.is_live()
-                && (pod.is_shared() || !pod.used)
-                && spec.is_some_and(|spec| spec.revision != pod.revision)
-        }),
+        outdated: count(&|pod| pod.is_live() && (pod.is_shared() || !pod.used) && is_old(&pod.revision))
+            + state.counted.count_free(|group| is_old(&group.revision)) as u32,
         waiting: state.waiting as u32,
-        ..PoolStatus::default()
+        resources: state.counted.requests.clone(),
+        conditions: Vec::new(),
     };
     for seen in state.pods.iter().filter(|pod| pod.holds_capacity(now)).filter_map(|pod| pod.seen.as_ref()) {
         status.resources.add(&seen.requests);
@@ -151,7 +150,7 @@ fn up_to_date(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
 }
 
 fn eviction_limited(state: &PoolState) -> (bool, Cause) {
-    let silence = Silence::among(&state.pods);
+    let silence = Silence::of(state);
     match state.pool.spec.as_ref().filter(|_| silence.is_widespread() && silence.disputed > 1) {
         Some(spec) => {
             let message = format!(

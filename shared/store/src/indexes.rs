@@ -12,6 +12,19 @@ use crate::{Result, Store};
 /// keeps the planner from looking for one holder's leases among everybody's.
 const INDEXES: &[(&str, &str)] = &[
     ("pods_on_offer", "pods (pool_uid, revision, proved_at) WHERE grantable"),
+    (
+        "pods_uncounted",
+        "pods (pool_uid) WHERE counted_version IS DISTINCT FROM version AND (gone_at IS NULL OR counted IS NOT NULL)",
+    ),
+    (
+        "pods_counted_free",
+        "pods (pool_uid, (counted->'group'), ((counted->>'turn')::bigint)) WHERE counted->>'group' IS NOT NULL",
+    ),
+    (
+        "pods_counted_until",
+        "pods (pool_uid, ((counted->>'until')::bigint)) WHERE counted->>'until' IS NOT NULL",
+    ),
+    ("leases_uncounted", "leases (pool_uid) WHERE ended_at IS NULL AND NOT shared AND NOT counted"),
     ("leases_live", r#"leases (namespace, pool COLLATE "C", id) WHERE ended_at IS NULL"#),
     (
         "leases_by_holder",
@@ -66,7 +79,7 @@ impl Store {
     }
 }
 
-async fn missing(db: &mut sqlx::PgConnection) -> sqlx::Result<Vec<(&'static str, &'static str)>> {
+pub(crate) async fn missing(db: &mut sqlx::PgConnection) -> sqlx::Result<Vec<(&'static str, &'static str)>> {
     let names = Vec::from_iter(INDEXES.iter().map(|(name, _)| *name));
     let query = sqlx::query_scalar!(
         r#"SELECT name AS "name!" FROM unnest($1::text[]) AS name

@@ -20,6 +20,7 @@ mod leases;
 mod lists;
 mod planning;
 mod pods;
+mod pool_state;
 mod pools;
 mod queue;
 mod recover;
@@ -27,6 +28,7 @@ mod revisions;
 mod schema;
 mod services;
 mod stock;
+mod tallies;
 mod upkeep;
 
 pub use connection::{Store, StoreArgs};
@@ -39,9 +41,10 @@ pub use indexes::Indexes;
 pub use lease_writes::{Changed, NotChanged, Released, StillReserved};
 pub use lists::{LeaseFilter, Listing, Page, Position};
 pub use planning::Planned;
+pub use pools::Reported;
 pub use queue::{Joining, QueueFull};
 pub use recover::Recovery;
-pub use revisions::Confirmation;
+pub use revisions::{Confirmation, Correction};
 pub use services::FoundService;
 pub use upkeep::Vitals;
 

@@ -19,27 +19,6 @@ struct Record<'a> {
     failed_at: Option<Time>,
 }
 
-macro_rules! records {
-    () => {
-        "jsonb_to_recordset($1) AS r (doc jsonb, state text, slots int, node text, grantable bool, disputed bool, proved_at bigint, failed_at bigint)"
-    };
-}
-
-/// The leases that hold the pod `d`.
-macro_rules! holders {
-    () => {
-        "ARRAY(SELECT id FROM leases WHERE namespace = d.namespace AND pod = d.name AND slot IS NOT NULL)"
-    };
-}
-pub(crate) use holders;
-
-/// The two keys of a shared pod's gate. A pool has few gates, since Postgres has room for only so many locks.
-macro_rules! gate {
-    ($pool_uid:literal, $name:literal) => {
-        concat!("hashtext(", $pool_uid, "), hashtext(", $name, ") & 15")
-    };
-}
-
 fn records<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Json<Vec<Record<'a>>> {
     let record = |pod: &'a Pod| Record {
         doc: pod,
@@ -56,14 +35,14 @@ fn records<'a>(pods: impl IntoIterator<Item = &'a Pod>) -> Json<Vec<Record<'a>>>
 
 /// Returns the names that were new.
 pub(crate) async fn insert(db: &mut PgConnection, pods: &[Pod]) -> sqlx::Result<Vec<String>> {
-    let query = sqlx::query_scalar(concat!(
+    let query = sqlx::query_scalar!(
         "INSERT INTO pods (namespace, name, pool_uid, pool, revision, doc, state, slots, grantable, disputed)
          SELECT doc->>'namespace', doc->>'name', doc->>'pool_uid', doc->>'pool', doc->>'revision', doc, state, slots, grantable, disputed
-         FROM ",
-        records!(),
-        " ON CONFLICT DO NOTHING RETURNING name"
-    ));
-    query.bind(records(pods)).fetch_all(db).await
+         FROM jsonb_to_recordset($1) AS r (doc jsonb, state text, slots int, grantable bool, disputed bool)
+         ON CONFLICT DO NOTHING RETURNING name",
+        records(pods) as _,
+    );
+    query.fetch_all(db).await
 }
 
 /// The rows must be locked. Fields of `doc` that a later release added are kept.
@@ -71,15 +50,15 @@ pub(crate) async fn update<'a>(
     db: &mut PgConnection,
     pods: impl IntoIterator<Item = &'a Pod>,
 ) -> sqlx::Result<()> {
-    let query = sqlx::query(concat!(
+    let query = sqlx::query!(
         "UPDATE pods p SET version = version + 1, doc = p.doc || r.doc, state = r.state, node = r.node,
              grantable = r.grantable, disputed = r.disputed, proved_at = from_unix_ms(r.proved_at),
              failed_at = from_unix_ms(r.failed_at), gone_at = CASE WHEN r.state = 'Gone' THEN now() END
-         FROM ",
-        records!(),
-        " WHERE p.namespace = r.doc->>'namespace' AND p.name = r.doc->>'name'"
-    ));
-    query.bind(records(pods)).execute(db).await.map(drop)
+         FROM jsonb_to_recordset($1) AS r (doc jsonb, state text, node text, grantable bool, disputed bool, proved_at bigint, failed_at bigint)
+         WHERE p.namespace = r.doc->>'namespace' AND p.name = r.doc->>'name'",
+        records(pods) as _,
+    );
+    query.execute(db).await.map(drop)
 }
 
 fn columns<'a>(keys: &[&'a PodKey]) -> (Vec<&'a str>, Vec<&'a str>) {
@@ -91,30 +70,34 @@ fn columns<'a>(keys: &[&'a PodKey]) -> (Vec<&'a str>, Vec<&'a str>) {
 /// Those who share a row's lock overtake whoever waits for it, and a shared pod's grants never stop coming. So such
 /// a pod has a gate, an advisory lock, which a grant fails to pass as soon as somebody waits for it.
 pub(crate) async fn lock(db: &mut PgConnection, keys: &[&PodKey]) -> sqlx::Result<()> {
-    let query = sqlx::query(concat!(
+    let (namespaces, names) = columns(keys);
+    // A grant takes a gate by the same two keys. A pool has few gates, since Postgres has room for only so many locks.
+    let query = sqlx::query!(
         "WITH wanted AS (SELECT * FROM unnest($1::text[], $2::text[]))
          SELECT FROM pods WHERE (namespace, name) IN (TABLE wanted)
            AND (SELECT count(pg_advisory_xact_lock(pool, part)) FROM (
-                    SELECT DISTINCT ",
-        gate!("pool_uid", "name"),
-        " FROM pods WHERE (namespace, name) IN (TABLE wanted) AND doc->>'slots' IS NOT NULL ORDER BY 1, 2
+                    SELECT DISTINCT hashtext(pool_uid), hashtext(name) & 15 FROM pods
+                    WHERE (namespace, name) IN (TABLE wanted) AND doc->>'slots' IS NOT NULL ORDER BY 1, 2
                 ) AS gates (pool, part)) >= 0
-         ORDER BY namespace, name FOR NO KEY UPDATE"
-    ));
-    let (namespaces, names) = columns(keys);
-    query.bind(namespaces).bind(names).execute(db).await.map(drop)
+         ORDER BY namespace, name FOR NO KEY UPDATE",
+        namespaces as _,
+        names as _,
+    );
+    query.execute(db).await.map(drop)
 }
 
 /// Each pod comes with the time, as of when its row was read.
 pub(crate) async fn read(db: &mut PgConnection, keys: &[&PodKey]) -> sqlx::Result<Vec<(Pod, Time)>> {
-    let query = sqlx::query_as(concat!(
-        "SELECT doc, ",
-        holders!(),
-        ", unix_ms(clock_timestamp()) FROM pods d WHERE (namespace, name) IN (SELECT * FROM unnest($1::text[], $2::text[]))"
-    ));
     let (namespaces, names) = columns(keys);
-    let rows: Vec<(Json<Pod>, Vec<String>, i64)> = query.bind(namespaces).bind(names).fetch_all(db).await?;
-    Ok(rows.into_iter().map(|(pod, holders, now)| (pod.0.held_by(holders, None), Time(now))).collect())
+    let query = sqlx::query!(
+        r#"SELECT doc AS "doc: Json<Pod>", unix_ms(clock_timestamp()) AS "now!",
+                  ARRAY(SELECT id FROM leases WHERE namespace = d.namespace AND pod = d.name AND slot IS NOT NULL) AS "holders!"
+           FROM pods d WHERE (namespace, name) IN (SELECT * FROM unnest($1::text[], $2::text[]))"#,
+        namespaces as _,
+        names as _,
+    );
+    let rows = query.fetch_all(db).await?;
+    Ok(rows.into_iter().map(|row| (row.doc.0.held_by(row.holders, None), Time(row.now))).collect())
 }
 
 impl Store {
@@ -125,33 +108,39 @@ impl Store {
 
     /// Every pod in these states, with a number that changes whenever its row does.
     pub async fn pods_in(&self, states: &[PodState]) -> Result<Vec<(PodKey, i64)>> {
-        let states: Vec<_> = states.iter().map(|state| state.as_str()).collect();
-        let query = sqlx::query_as(
+        let query = sqlx::query!(
             "SELECT namespace, name, version FROM pods WHERE gone_at IS NULL AND state = ANY($1)",
+            Vec::from_iter(states.iter().map(|state| state.as_str())) as _,
         );
-        let rows: Vec<(String, String, i64)> = call!(self, |db| query.bind(states).fetch_all(db).await)?;
-        Ok(rows.into_iter().map(|(namespace, name, version)| (PodKey { namespace, name }, version)).collect())
+        let rows = call!(self, |db| query.fetch_all(db).await)?;
+        Ok(rows
+            .into_iter()
+            .map(|row| (PodKey { namespace: row.namespace, name: row.name }, row.version))
+            .collect())
     }
 
     /// The pool's pods that are neither retired nor among `names`.
     pub async fn pods_except(&self, pool_uid: &str, names: &[String]) -> Result<Vec<PodKey>> {
-        let query = sqlx::query_as(
+        let query = sqlx::query_as!(
+            PodKey,
             "SELECT namespace, name FROM pods WHERE pool_uid = $1 AND gone_at IS NULL AND state IN ('Starting', 'Ready')
              AND name NOT IN (SELECT unnest($2::text[]))",
+            pool_uid,
+            names,
         );
-        let rows: Vec<(String, String)> =
-            call!(self, |db| query.bind(pool_uid).bind(names).fetch_all(db).await)?;
-        Ok(rows.into_iter().map(|(namespace, name)| PodKey { namespace, name }).collect())
+        call!(self, |db| query.fetch_all(db).await)
     }
 
     /// The pool's pods that are not gone, and those among `names` that are.
     pub async fn pods_of(&self, pool_uid: &str, namespace: &str, names: &[String]) -> Result<Vec<Pod>> {
-        let query = sqlx::query_scalar(
-            "SELECT doc FROM pods WHERE pool_uid = $1 AND gone_at IS NULL UNION ALL
-             SELECT doc FROM pods WHERE namespace = $2 AND name = ANY($3) AND pool_uid = $1 AND gone_at IS NOT NULL",
+        let query = sqlx::query_scalar!(
+            r#"SELECT doc AS "doc!: Json<Pod>" FROM pods WHERE pool_uid = $1 AND gone_at IS NULL UNION ALL
+               SELECT doc FROM pods WHERE namespace = $2 AND name = ANY($3) AND pool_uid = $1 AND gone_at IS NOT NULL"#,
+            pool_uid,
+            namespace,
+            names,
         );
-        let rows: Vec<Json<Pod>> =
-            call!(self, |db| query.bind(pool_uid).bind(namespace).bind(names).fetch_all(db).await)?;
+        let rows = call!(self, |db| query.fetch_all(db).await)?;
         Ok(rows.into_iter().map(|pod| pod.0).collect())
     }
 }

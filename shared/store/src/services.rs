@@ -13,39 +13,32 @@ pub struct FoundService {
     pub pod: String,
 }
 
-/// The `SpareService`s of the pool `p`. A pod without a row may yet be reported, and found to be in use.
-macro_rules! spare_services {
-    () => {
-        "(SELECT coalesce(json_agg(spare), '[]') FROM (
-             SELECT s.name, s.headless, s.doomed, greatest(unix_ms(s.given_at), (d.doc->'end'->>'at')::bigint) AS since
-             FROM services s LEFT JOIN pods d ON d.namespace = p.namespace AND d.name = s.pod
-             WHERE s.pool_uid = p.uid AND (d.state IN ('Retired', 'Gone') OR d.name IS NULL AND s.given_at < now() - interval '1 minute')
-             ORDER BY since DESC) AS spare)"
-    };
-}
-pub(crate) use spare_services;
-
 /// Records the Services of new pods.
 pub(crate) async fn give(db: &mut PgConnection, pods: &[Pod]) -> sqlx::Result<()> {
     for (pod, service) in
         pods.iter().filter(|pod| pod.is_shared()).filter_map(|pod| Some((pod, pod.service.as_ref()?)))
     {
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "INSERT INTO services (pool_uid, name, headless, pod, given_at) VALUES ($1, $2, $3, $4, now())
              ON CONFLICT (pool_uid, name) DO UPDATE SET pod = $4, given_at = now()",
+            pod.pool_uid,
+            service.name,
+            service.kind == ServiceKind::Headless,
+            pod.name,
         );
-        let query = query.bind(&pod.pool_uid).bind(&service.name).bind(service.kind == ServiceKind::Headless);
-        query.bind(&pod.name).execute(&mut *db).await?;
+        query.execute(&mut *db).await?;
     }
     Ok(())
 }
 
 pub(crate) async fn doom(db: &mut PgConnection, pool_uid: &str, names: &[String]) -> sqlx::Result<()> {
     if !names.is_empty() {
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "UPDATE services SET doomed = true WHERE pool_uid = $1 AND name = ANY($2) AND NOT doomed",
+            pool_uid,
+            names,
         );
-        query.bind(pool_uid).bind(names).execute(db).await?;
+        query.execute(db).await?;
     }
     Ok(())
 }
@@ -53,20 +46,21 @@ pub(crate) async fn doom(db: &mut PgConnection, pool_uid: &str, names: &[String]
 impl Store {
     /// To be called once a doomed Service is deleted.
     pub async fn forget_service(&self, pool_uid: &str, name: &str) -> Result<()> {
-        let query = sqlx::query("DELETE FROM services WHERE pool_uid = $1 AND name = $2 AND doomed");
-        call!(self, |db| query.bind(pool_uid).bind(name).execute(db).await.map(drop))
+        let query =
+            sqlx::query!("DELETE FROM services WHERE pool_uid = $1 AND name = $2 AND doomed", pool_uid, name);
+        call!(self, |db| query.execute(db).await.map(drop))
     }
 
     /// Gives a row to each Service that has none, as after a loss of data.
     pub async fn adopt_services(&self, pool_uid: &str, found: &[FoundService]) -> Result<()> {
-        let query = sqlx::query(
+        let query = sqlx::query!(
             "INSERT INTO services (pool_uid, name, headless, pod, given_at)
              SELECT $1, *, now() FROM unnest($2::text[], $3::boolean[], $4::text[]) ON CONFLICT DO NOTHING",
-        )
-        .bind(pool_uid)
-        .bind(Vec::from_iter(found.iter().map(|service| service.name.as_str())))
-        .bind(Vec::from_iter(found.iter().map(|service| service.headless)))
-        .bind(Vec::from_iter(found.iter().map(|service| service.pod.as_str())));
+            pool_uid,
+            Vec::from_iter(found.iter().map(|service| service.name.as_str())) as _,
+            Vec::from_iter(found.iter().map(|service| service.headless)) as _,
+            Vec::from_iter(found.iter().map(|service| service.pod.as_str())) as _,
+        );
         call!(self, |db| query.execute(db).await.map(drop))
     }
 }

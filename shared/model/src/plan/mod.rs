@@ -1,15 +1,17 @@
 //! What a pool should create and give up. It counts rows, not watched pods, so it cannot overshoot.
 
+mod limits;
+mod line;
 mod set_aside;
 mod trial;
 
 use std::cmp::Reverse;
 use std::time::Duration;
 
+pub use self::limits::Unplaced;
+use self::line::Line;
 use crate::{Cause, Fact, Pod, PodState, PoolSpec, PoolState, ServiceKind, Time, backoff, show_duration};
 
-/// At most this many creates are outstanding, so that a quota's refusal is heard before the next lot.
-const CREATE_WINDOW: usize = 32;
 /// A suspect is not replaced before the evictor has had this long to clear it.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(2);
 /// A pod that has found no node for this long is taken to need the room that others hold.
@@ -47,7 +49,7 @@ pub fn plan(state: &PoolState) -> Plan {
 
 /// Whether a pool that is being deleted has nothing left to wait for.
 pub fn is_wound_down(state: &PoolState) -> bool {
-    state.pool.deleting && state.confirmed && state.count(|pod| pod.holds_capacity(state.now)) == 0
+    state.pool.deleting && state.confirmed && state.occupied() == 0
 }
 
 struct Planner<'a> {
@@ -59,11 +61,13 @@ struct Planner<'a> {
 #[derive(Default)]
 struct Supply<'a> {
     /// Up to date: ready, or expected to be.
-    current: Vec<&'a Pod>,
+    current: Line<'a>,
     /// Ready, and to be replaced.
-    old: Vec<&'a Pod>,
+    old: Line<'a>,
     /// It starts, and is of a revision that has not proved to work. The pool does not count on it.
     trial: Option<&'a Pod>,
+    /// Counted pods that do not stay. A later plan reads and dismisses them.
+    unwanted: usize,
 }
 
 /// How the supply compares with what the pool should have.
@@ -82,8 +86,8 @@ impl Supply<'_> {
     /// How many pods seat every holder and every waiter, and leave `warm` pods with a free slot.
     fn wanted(&self, spec: &PoolSpec, waiting: usize) -> usize {
         let (warm, slots) = (spec.warm as usize, spec.sharing.map_or(1, |sharing| sharing.slots as usize));
-        let held: usize = self.current.iter().chain(&self.old).map(|pod| pod.holders.len()).sum();
-        let full = self.current.iter().filter(|pod| pod.holders.len() >= slots).count();
+        let held: usize = self.current.pods.iter().chain(&self.old.pods).map(|pod| pod.holders.len()).sum();
+        let full = self.current.pods.iter().filter(|pod| pod.holders.len() >= slots).count();
         (held + waiting + warm).div_ceil(slots).max(full + warm)
     }
 }
@@ -112,23 +116,35 @@ impl<'a> Planner<'a> {
         let (state, now) = (self.state, self.state.now);
         let mut supply = self.sort_out(spec);
         let wanted = supply.wanted(spec, state.waiting);
-        let Supply { current, old, trial } = &mut supply;
+        let Supply { current, old, trial, unwanted } = &mut supply;
 
         // The last in each list go first: those not ready, then the least used, then the newest.
         let usage = |pod: &Pod| Reverse((pod.holders.len(), pod.used_at));
-        current.sort_by_key(|pod| (pod.state != PodState::Ready, usage(pod), pod.ready_at, pod.created_at));
-        old.sort_by_key(|pod| (usage(pod), Reverse(pod.ready_at)));
-        let ready = current.iter().filter(|pod| pod.state == PodState::Ready).count();
-        for pod in old.split_off(wanted.saturating_sub(ready).min(old.len())) {
+        current
+            .pods
+            .sort_by_key(|pod| (pod.state != PodState::Ready, usage(pod), pod.ready_at, pod.created_at));
+        old.pods.sort_by_key(|pod| (usage(pod), Reverse(pod.ready_at)));
+        let ready = current.counted + current.pods.iter().filter(|pod| pod.state == PodState::Ready).count();
+        let needed = wanted.saturating_sub(ready);
+        *unwanted += old.counted.saturating_sub(needed);
+        for pod in old.cut_to(needed) {
             self.dismiss(pod, outdated(pod, spec));
         }
 
         let is_dismissal = |fact: &Fact| matches!(fact, Fact::Dismissed { .. } | Fact::Drained { .. });
-        let dismissed = self.plan.facts.iter().filter(|(_, fact)| is_dismissal(fact)).count();
+        let dismissed = *unwanted + self.plan.facts.iter().filter(|(_, fact)| is_dismissal(fact)).count();
         let draining = state.count(|pod| pod.is_live() && pod.is_shared() && is_leaving(pod, now));
-        let staying = state.count(Pod::is_live) - dismissed - draining;
-        for _ in spec.max as usize..staying {
-            let Some(pod) = trial.take().or_else(|| old.pop()).or_else(|| current.pop()) else { break };
+        let live = state.counted.pods() + state.count(Pod::is_live);
+        let staying = live - dismissed - draining;
+        let mut excess = staying.saturating_sub(spec.max as usize);
+        let mut over_max = Vec::from_iter(trial.take_if(|_| excess > 0));
+        excess -= over_max.len();
+        for line in [&mut *old, &mut *current] {
+            let going = excess.min(line.len());
+            over_max.extend(line.cut_to(line.len() - going).into_iter().rev());
+            excess -= going;
+        }
+        for pod in over_max {
             self.dismiss(
                 pod,
                 Cause::new("OverMax", format!("the pool has more than its max of {}", spec.max)),
@@ -139,30 +155,29 @@ impl<'a> Planner<'a> {
             return;
         }
 
-        let occupied = state.count(|pod| pod.holds_capacity(now));
+        let occupied = state.occupied();
         let mut need = Need {
             wanted,
             missing: wanted.saturating_sub(current.len()),
             room: (spec.max as usize).saturating_sub(occupied),
-            unscheduled: current.iter().filter(|pod| self.finds_no_node(pod)).count()
+            unscheduled: current.pods.iter().filter(|pod| self.finds_no_node(pod)).count()
                 + usize::from(wanted > current.len() && self.is_over_quota(spec)),
             undisturbed: occupied == staying && staying <= spec.max as usize,
         };
-        let stopping = occupied - state.count(Pod::is_live);
+        let stopping = occupied - live;
         let short_of = need.missing.saturating_sub(need.room) + need.unscheduled;
         self.give_up_set_aside(spec, short_of.saturating_sub(stopping));
         let on_trial = state.pool.spec.as_ref().filter(|newest| newest.revision != spec.revision);
         on_trial.into_iter().for_each(|newest| self.try_out(newest, &mut supply, &mut need));
 
-        let outstanding = state.count(|pod| pod.state == PodState::Requested && pod.draining.is_none());
-        let allowed = CREATE_WINDOW.saturating_sub(outstanding).min(self.allowance(spec));
+        let allowed = limits::creates_allowed(state).min(self.allowance(spec));
         self.plan.create = need.missing.min(need.room).min(allowed);
 
         // With no room in the pool or the cluster, one old pod goes, and the next only once the new one works.
         let full = need.missing > 0 && need.room == 0 && allowed > 0 && ready == supply.current.len();
         let cramped = need.unscheduled > 0 && ready + supply.old.len() >= wanted;
         let may_replace = need.undisturbed && on_trial.is_none() && state.refusal.is_none();
-        if let Some(pod) = supply.old.pop().filter(|_| (full || cramped) && may_replace) {
+        if let Some(pod) = supply.old.pods.pop().filter(|_| (full || cramped) && may_replace) {
             self.dismiss(pod, outdated(pod, spec));
         }
     }
@@ -189,6 +204,13 @@ impl<'a> Planner<'a> {
         // A template that the API server would refuse costs no pod, even where none may be granted.
         let strict = spec.strict && state.confirmed && state.refusal.is_none();
         let mut supply = Supply::default();
+        for (group, count) in &state.counted.free {
+            match group.revision == spec.revision {
+                true if !group.aging => supply.current.counted += count,
+                false if strict => supply.unwanted += count,
+                _ => supply.old.counted += count,
+            }
+        }
         for pod in &state.pods {
             if let Some(end) = pod.seen.as_ref().and_then(|seen| seen.deleting) {
                 self.reached(end);
@@ -196,7 +218,6 @@ impl<'a> Planner<'a> {
             if !pod.is_live() || is_leaving(pod, state.now) || (pod.is_held(state.now) && !pod.is_shared()) {
                 continue;
             }
-            let age_limit = pod.ready_at.zip(spec.offered_until(pod));
             let old_template = pod.revision != spec.revision;
             let is_trial = old_template && pod.revision == newest.revision;
             if let Some(cause) = &pod.draining {
@@ -209,22 +230,19 @@ impl<'a> Planner<'a> {
                 self.time_start(pod, spec);
                 supply.trial = Some(pod);
             } else if (old_template && (strict || pod.ready_at.is_none()))
-                || age_limit.is_some_and(|(_, end)| self.reached(end))
+                || spec.offered_until(pod).is_some_and(|end| self.reached(end))
             {
                 self.dismiss(pod, outdated(pod, spec));
             } else if let Some(suspicion) = pod.suspicion.as_ref().filter(|_| pod.ready_at.is_some()) {
                 let doubted = suspicion.confirmed_at.is_some() || state.waiting > 0;
                 if !old_template && !doubted && !self.reached(suspicion.since + BENEFIT_OF_DOUBT) {
-                    supply.current.push(pod);
+                    supply.current.pods.push(pod);
                 }
-            // Replacements start ahead of the limit, or pods made together would all go together.
-            } else if old_template
-                || age_limit.is_some_and(|(ready, end)| self.reached(ready + end.since(ready).mul_f64(0.9)))
-            {
-                supply.old.push(pod);
+            } else if old_template || spec.aging_from(pod).is_some_and(|from| self.reached(from)) {
+                supply.old.pods.push(pod);
             } else if pod.node_health.is_none_or(|node| node.ready) {
                 self.time_start(pod, spec);
-                supply.current.push(pod);
+                supply.current.pods.push(pod);
             }
         }
         supply
@@ -238,11 +256,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn shed_idle(&mut self, current: &[&Pod], wanted: usize, spec: &PoolSpec) {
+    fn shed_idle(&mut self, current: &Line, wanted: usize, spec: &PoolSpec) {
         // Suspects are for the evictor to judge, and must not push out a pod that works.
-        let sound = current.iter().filter(|pod| pod.state != PodState::Suspect);
+        let sound = current.pods.iter().filter(|pod| pod.state != PodState::Suspect);
         // One that is starting on a node is let finish, or a caller who retries would never find it ready.
-        for pod in sound.skip(wanted).filter(|pod| pod.ready_at.is_some() || pod.scheduled_at.is_none()) {
+        let surplus = sound.skip(wanted.saturating_sub(current.counted));
+        for pod in surplus.filter(|pod| pod.ready_at.is_some() || pod.scheduled_at.is_none()) {
             let idle_since = pod.used_at.max(pod.ready_at).unwrap_or(pod.created_at);
             if pod.holders.is_empty() && self.reached(idle_since + spec.idle_timeout) {
                 let message =

@@ -27,7 +27,8 @@ impl<'a> Planner<'a> {
             Some(trial) => self.follow_trial(trial, newest, favoured, supply, need),
             None if self.allowance(newest) == 0 => {}
             None if favoured && need.room == 0 => {
-                let spare = need.undisturbed.then(|| supply.old.pop().or_else(|| supply.current.pop()));
+                let spare =
+                    need.undisturbed.then(|| supply.old.pods.pop().or_else(|| supply.current.pods.pop()));
                 spare.flatten().into_iter().for_each(|pod| self.dismiss(pod, superseded()));
             }
             None => {
@@ -79,8 +80,12 @@ impl<'a> Planner<'a> {
         if self.state.waiting == 0 && self.reached(begins) && !self.reached(begins + LOAN) {
             need.missing = need.missing.saturating_sub(1);
             let whole = need.undisturbed && supply.current.len() + supply.old.len() >= need.wanted;
-            let spare =
-                supply.old.last().or(supply.current.last()).filter(|pod| whole && pod.holders.is_empty());
+            let spare = supply
+                .old
+                .pods
+                .last()
+                .or(supply.current.pods.last())
+                .filter(|pod| whole && pod.holders.is_empty());
             spare.into_iter().for_each(|pod| self.dismiss(pod, superseded()));
         }
     }

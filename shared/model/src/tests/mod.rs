@@ -12,7 +12,9 @@ mod ranking;
 mod restores;
 mod rows;
 mod sharing;
+mod tallies;
 mod trials;
+mod unplaced;
 mod values;
 
 use std::time::Duration;

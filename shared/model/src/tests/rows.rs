@@ -32,6 +32,7 @@ impl Model {
         PoolState {
             pool: self.pool.clone(),
             pods: self.pods.iter().filter(|pod| pod.state != PodState::Gone).cloned().collect(),
+            counted: tally::Tally::default(),
             failures: self
                 .pods
                 .iter()
@@ -58,7 +59,10 @@ impl Model {
 
     /// Returns how many pods it created, and the names of those that it retired.
     pub fn plan(&mut self) -> (usize, Vec<String>) {
-        let state = self.state();
+        self.plan_by(self.state())
+    }
+
+    pub fn plan_by(&mut self, state: PoolState) -> (usize, Vec<String>) {
         if state.proved_at.is_some() {
             self.proven = self.pool.spec.clone();
         }

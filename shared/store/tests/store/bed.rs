@@ -123,7 +123,10 @@ impl Bed {
         };
         self.store().put_pool(&report).await.unwrap();
         let pool = self.store().pool(&uid).await.unwrap().unwrap();
-        assert!(self.store().correct_pool(&pool, &report, None).await.unwrap());
+        assert_eq!(
+            self.store().correct_pool(&pool, &report, None).await.unwrap(),
+            warmpod_store::Correction::Made
+        );
         self.store().mark_recounted(&uid, 1).await.unwrap();
         pool
     }
