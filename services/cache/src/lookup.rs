@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod as KubePod;
-use kube::api::ListParams;
+use kube::api::{ListParams, PartialObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 use warmpod_crd::{KIND, LEASE_LABEL};
 use warmpod_model::PodKey;
 use warmpod_model::address::LookUp;
 use warmpod_model::continuity::Labels;
-use warmpod_runtime::kubernetes::{self, call_within};
+use warmpod_runtime::kubernetes::{self, call_within, list_all};
 
 /// Callers wait for these answers.
 const DEADLINE: Duration = Duration::from_secs(2);
@@ -47,23 +47,19 @@ impl Lookup {
 
     /// The pods with a lease label, each with its pool's UID and that lease.
     pub async fn labelled_pods(&self, namespace: &str) -> Result<Vec<(PodKey, String, String)>, Labels> {
-        let api = self.pods(namespace).ok_or(Labels::Forbidden)?;
-        let (mut params, mut found) = (ListParams::default().labels(LEASE_LABEL).limit(500), Vec::new());
-        loop {
-            let page = call_within(DEADLINE * 2, api.list_metadata(&params)).await.map_err(|error| {
-                tracing::warn!(%error, "cannot list pods to check the database");
-                if error.code() == Some(403) { Labels::Forbidden } else { Labels::Unavailable }
-            })?;
-            found.extend(page.items.iter().filter_map(|pod| {
-                let pool = pod.owner_references().iter().find(|owner| owner.kind == KIND)?;
-                let key = PodKey { namespace: namespace.into(), name: pod.name_any() };
-                Some((key, pool.uid.clone(), pod.labels().get(LEASE_LABEL)?.clone()))
-            }));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(found);
-            }
-        }
+        let api = &self.pods(namespace).ok_or(Labels::Forbidden)?;
+        let fetch = |params| async move { api.list_metadata(&params).await };
+        let digest = |pod: PartialObjectMeta<KubePod>| {
+            let pool = pod.owner_references().iter().find(|owner| owner.kind == KIND)?;
+            let key = PodKey { namespace: namespace.into(), name: pod.name_any() };
+            Some((key, pool.uid.clone(), pod.labels().get(LEASE_LABEL)?.clone()))
+        };
+        let listed = list_all(ListParams::default().labels(LEASE_LABEL), DEADLINE * 2, fetch, digest).await;
+        let listed = listed.map_err(|error| {
+            tracing::warn!(%error, "cannot list pods to check the database");
+            if error.code() == Some(403) { Labels::Forbidden } else { Labels::Unavailable }
+        })?;
+        Ok(listed.items.into_iter().flatten().collect())
     }
 
     fn pods(&self, namespace: &str) -> Option<Api<KubePod>> {

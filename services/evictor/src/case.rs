@@ -9,8 +9,9 @@ use kube::{Api, Client};
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 use warmpod_bus::{Bus, Report};
-use warmpod_model::verdict::{Evidence, judge, needs_probe};
+use warmpod_model::verdict::{Evidence, Probed, judge, needs_probe};
 use warmpod_model::{Fact, Finding, Observation, Pod, PodKey, PodState, Time};
+use warmpod_probe::{Urgency, probe_pod_at};
 use warmpod_runtime::kubernetes::call;
 use warmpod_runtime::metrics::Counters;
 use warmpod_runtime::span;
@@ -100,16 +101,15 @@ impl Evictor {
         let spec = self.store.pool(&pod.pool_uid).await?.and_then(|pool| pool.spec);
         let live = self.get(pod, &self.hearings).await?;
         let probe = match live.as_ref().filter(|live| needs_probe(pod, live)) {
-            Some(live) => Some(
-                warmpod_probe::probe_pod_at(pod, live.ip, &live.uid, warmpod_probe::Urgency::Background)
-                    .await,
-            ),
-            None => None,
+            Some(live) => match probe_pod_at(pod, live.ip, &live.uid, Urgency::Background).await {
+                Ok(_) => Probed::Answered,
+                Err(silence) if silence.refused => Probed::Refused(silence.message),
+                Err(silence) => Probed::Failed(silence.message),
+            },
+            None => Probed::Skipped,
         };
-        let refused = matches!(&probe, Some(Err(silence)) if silence.refused);
-        let probe = probe.map(|result| result.map(drop).map_err(|silence| silence.message));
         let grace = spec.map_or(Duration::MAX, |spec| spec.suspect_grace);
-        let facts = judge(pod, &Evidence { live, probe, refused }, grace, read_at + began.elapsed());
+        let facts = judge(pod, &Evidence { live, probe }, grace, read_at + began.elapsed());
         if let Some(Fact::Verdict { finding, .. }) = facts.last() {
             let verdict = match finding {
                 Finding::Gone => "gone",

@@ -8,13 +8,13 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use warmpod_crd::POOL_LABEL;
 use warmpod_model::{Cause, Fact, Observation, PodKey, Pool, PoolReport, Time, recount};
-use warmpod_runtime::kubernetes::{Error, call};
+use warmpod_runtime::kubernetes::{DEADLINE, Error, call, list_all};
 use warmpod_store::{Correction, Planned, PodFact};
 
 use crate::pods::{PodWriter, REFUSALS, new_pod};
 use crate::resource;
 
-const PAGE: u32 = 250;
+const FACTS_AT_ONCE: usize = 250;
 
 impl PodWriter {
     /// If the pool's row changes meanwhile, it stays unconfirmed.
@@ -93,17 +93,12 @@ impl PodWriter {
     }
 
     async fn list(&self, pool: &Pool) -> Result<(BTreeMap<String, Observation>, u64), Error> {
-        let api: Api<KubePod> = Api::namespaced(self.client.clone(), &pool.namespace);
-        let mut params = ListParams::default().labels(&format!("{POOL_LABEL}={}", pool.name)).limit(PAGE);
-        let mut listed = BTreeMap::new();
-        loop {
-            let page = call(api.list(&params)).await?;
-            listed.extend(page.items.iter().map(|pod| (pod.name_any(), warmpod_crd::observe(pod))));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok((listed, warmpod_crd::version(page.metadata.resource_version.as_deref())));
-            }
-        }
+        let api = &Api::<KubePod>::namespaced(self.client.clone(), &pool.namespace);
+        let params = ListParams::default().labels(&format!("{POOL_LABEL}={}", pool.name));
+        let fetch = |params| async move { api.list(&params).await };
+        let listed =
+            list_all(params, DEADLINE, fetch, |pod| (pod.name_any(), warmpod_crd::observe(&pod))).await?;
+        Ok((listed.items.into_iter().collect(), warmpod_crd::version(listed.version.as_deref())))
     }
 
     async fn tell(&self, pool: &Pool, facts: Vec<(String, Fact)>) -> anyhow::Result<()> {
@@ -112,7 +107,7 @@ impl PodWriter {
             fact,
             trace: String::new(),
         };
-        for chunk in Vec::from_iter(facts.into_iter().map(about)).chunks(PAGE as usize) {
+        for chunk in Vec::from_iter(facts.into_iter().map(about)).chunks(FACTS_AT_ONCE) {
             self.store.apply(chunk).await?;
         }
         Ok(())

@@ -2,12 +2,12 @@
 //! its finalizer and its disruption budget.
 
 mod confirm;
-mod journal;
 mod marks;
 mod pods;
+mod pool_events;
+mod reconcile;
 mod resource;
 mod services;
-mod tend;
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use warmpod_runtime::workers::{Workers, every};
 use warmpod_runtime::{Service, kubernetes};
 use warmpod_store::{Store, StoreArgs};
 
-use crate::tend::Provisioner;
+use crate::reconcile::Provisioner;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
@@ -43,7 +43,7 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
             for delivery in batch.deliveries.drain(..) {
                 workers.wake(delivery.message.pool_uid().into());
                 if let News::Change(change) = delivery.message {
-                    workers.job.journal.note_change(*change);
+                    workers.job.events.note_change(*change);
                 }
             }
             batch.ack().await;

@@ -8,6 +8,8 @@ use warmpod_runtime::kubernetes::{Error, call};
 
 use crate::pods::MANAGER;
 
+/// kube's `finalizer` helper does not fit: it removes the finalizer only from a pool that is being deleted, after a
+/// cleanup of its own calling. Here the rows decide, and the finalizer also comes off as soon as the namespace is going.
 pub async fn set_finalizer(client: &Client, pool: &Pool, wanted: bool) -> Result<(), Error> {
     let api = warmpod_crd::pools(client.clone(), Some(&pool.namespace));
     let mut tries_left = 3;

@@ -1,5 +1,6 @@
 //! Lists and watches one kind of object. kube's own watcher hides bookmarks and takes minutes to notice
-//! a dead watch, and the view's age depends on both.
+//! a dead watch, and the view's age depends on both. Its reflector needs that watcher's events, and keeps whole
+//! objects, where a digest of each pod is a small part of the memory.
 
 use std::fmt::Debug;
 use std::pin::pin;
@@ -11,7 +12,7 @@ use futures::{SinkExt, Stream, TryStreamExt};
 use kube::api::{ListParams, WatchEvent, WatchParams};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
-use warmpod_runtime::kubernetes::{Error, call, call_within};
+use warmpod_runtime::kubernetes::{Error, call, call_within, list_all};
 use warmpod_runtime::metrics::Counters;
 
 /// The server ends each watch after this, which shows that a quiet one was alive. A grant trusts a view
@@ -97,22 +98,13 @@ where
 
 impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static, T> Mirror<K, T> {
     async fn list(&mut self) -> Result<(), Error> {
-        let mut params = ListParams {
-            label_selector: self.selector.map(String::from),
-            limit: Some(250),
-            ..ListParams::default()
-        };
-        let mut items = Vec::new();
-        loop {
-            let page = call_within(LIST_DEADLINE, self.api.list(&params)).await?;
-            items.extend(page.items.into_iter().map(self.digest));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                self.heard_at = Instant::now();
-                self.send(page.metadata.resource_version, Change::Listed(items)).await;
-                return Ok(());
-            }
-        }
+        let params = ListParams { label_selector: self.selector.map(String::from), ..ListParams::default() };
+        let api = &self.api;
+        let fetch = |params| async move { api.list(&params).await };
+        let listed = list_all(params, LIST_DEADLINE, fetch, self.digest).await?;
+        self.heard_at = Instant::now();
+        self.send(listed.version, Change::Listed(listed.items)).await;
+        Ok(())
     }
 
     async fn watch(&mut self, from: &str) -> Result<(), Error> {

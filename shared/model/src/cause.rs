@@ -1,16 +1,51 @@
 use serde::{Deserialize, Serialize};
 
-/// Why something happened. The set of reasons is open: it explains, and never decides.
+/// Why something happened. The set of reasons is open, and only those of [`CauseKind`] decide anything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cause {
     pub reason: String,
     pub message: String,
 }
 
+/// The reasons that a rule asks for. They are stored and shown by these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CauseKind {
+    AtMax,
+    /// The API server's own reason when it, or a webhook, has failed.
+    InternalError,
+    NodeCordoned,
+    NodeNotReady,
+    RevisionFailing,
+    StartTimeout,
+    Used,
+}
+
+impl CauseKind {
+    fn as_str(self) -> &'static str {
+        match self {
+            CauseKind::AtMax => "AtMax",
+            CauseKind::InternalError => "InternalError",
+            CauseKind::NodeCordoned => "NodeCordoned",
+            CauseKind::NodeNotReady => "NodeNotReady",
+            CauseKind::RevisionFailing => "RevisionFailing",
+            CauseKind::StartTimeout => "StartTimeout",
+            CauseKind::Used => "Used",
+        }
+    }
+}
+
 impl Cause {
     /// Both parts may quote a pod or a caller, so they are clipped.
     pub fn new(reason: &str, message: impl AsRef<str>) -> Cause {
         Cause { reason: clip(reason, 64), message: clip(message.as_ref(), 1024) }
+    }
+
+    pub fn of(kind: CauseKind, message: impl AsRef<str>) -> Cause {
+        Cause::new(kind.as_str(), message)
+    }
+
+    pub fn is(&self, kind: CauseKind) -> bool {
+        self.reason == kind.as_str()
     }
 
     /// The API server gives a quota's refusal the same status as any other that it forbids.

@@ -42,7 +42,7 @@ pub mod verdict;
 #[cfg(test)]
 mod tests;
 
-pub use cause::{Cause, clip};
+pub use cause::{Cause, CauseKind, clip};
 pub use fact::{Change, Event, EventKind, Fact, Finding};
 pub use lease::{Lease, LeaseChange, LeaseState, Notice, Place, PoolNotices, time_of_lease};
 pub use metadata::{Metadata, MetadataPolicy};
@@ -53,6 +53,6 @@ pub use pool::{Fallback, Pool, PoolReport, PoolSpec, PoolState, Sharing};
 pub use probe::{Check, DeclaredPort, Hook, HookKey, Ports, Probe};
 pub use resources::Resources;
 pub use service::{PodService, ServiceKind, SpareService};
-pub use status::{Condition, PoolStatus};
+pub use status::{Condition, ConditionKind, PoolStatus};
 pub use time::{Time, between, parse_duration, show_duration};
 pub use transition::transition;

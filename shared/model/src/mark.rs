@@ -2,14 +2,12 @@
 
 use std::time::Duration;
 
-use crate::{Cause, Pod, Time, time_of_lease};
+use crate::{Cause, CauseKind, Pod, Time, time_of_lease};
 
 /// A shared pod's leases come and go too fast to follow, so it keeps its label for this long after the last.
 const LINGER: Duration = Duration::from_secs(30);
 /// The label also witnesses that the database had this lease, so a busy pod's moves on to a later one.
 const RELABEL_AFTER: Duration = Duration::from_secs(60);
-/// The API server's reason when it, or a webhook, has failed.
-const PASSING_REFUSAL: &str = "InternalError";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mark {
@@ -42,5 +40,5 @@ pub fn due(pod: &Pod, now: Time) -> Option<Mark> {
 
 /// Whether the same labels and annotations may be taken on another try.
 pub fn may_pass(refusal: &Cause) -> bool {
-    refusal.reason == PASSING_REFUSAL
+    refusal.is(CauseKind::InternalError)
 }

@@ -2,7 +2,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Resources, Time};
+use crate::{Cause, CauseKind, Resources, Time};
 
 /// What Kubernetes said of a pod at one resourceVersion.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,7 +99,7 @@ impl Observation {
     pub fn objection(&self, node: Option<NodeHealth>) -> Option<Cause> {
         if node.is_some_and(|node| !node.ready) {
             let name = self.node.as_deref().unwrap_or_default();
-            Some(Cause::new("NodeNotReady", format!("node {name} is not Ready, or was removed")))
+            Some(Cause::of(CauseKind::NodeNotReady, format!("node {name} is not Ready, or was removed")))
         } else if self.disruption.is_some() {
             self.disruption.clone()
         } else if self.unlabelled {

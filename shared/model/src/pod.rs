@@ -319,7 +319,12 @@ impl Pod {
     }
 
     pub fn probe_address(&self) -> Option<SocketAddr> {
-        self.address(self.probe.port)
+        self.probe_address_at(self.ip()?)
+    }
+
+    /// Where the probe goes if the pod has `own` address.
+    pub fn probe_address_at(&self, own: IpAddr) -> Option<SocketAddr> {
+        Some(SocketAddr::new(self.host(own)?, self.probe.port))
     }
 
     pub fn incarnation(&self) -> String {

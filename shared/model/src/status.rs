@@ -5,9 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::cause::pods;
 use crate::explain::{self, Shortage};
 use crate::guard::Silence;
-use crate::{Cause, Pod, PodState, PoolState, Resources, Time, show_duration};
-
-const REVISION_FAILING: &str = "RevisionFailing";
+use crate::{Cause, CauseKind, Pod, PodState, PoolState, Resources, Time, show_duration};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -26,20 +24,50 @@ pub struct PoolStatus {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Condition {
+    /// A [`ConditionKind`] by name: a later release may have written one that this one lacks.
     pub kind: String,
     pub holds: bool,
     pub cause: Cause,
     pub since: Time,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ConditionKind {
+    Ready,
+    Valid,
+    Degraded,
+    UpToDate,
+    EvictionLimited,
+}
+
+impl ConditionKind {
+    fn as_str(self) -> &'static str {
+        match self {
+            ConditionKind::Ready => "Ready",
+            ConditionKind::Valid => "Valid",
+            ConditionKind::Degraded => "Degraded",
+            ConditionKind::UpToDate => "UpToDate",
+            ConditionKind::EvictionLimited => "EvictionLimited",
+        }
+    }
+}
+
 impl PoolStatus {
+    pub fn condition(&self, kind: ConditionKind) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.is(kind))
+    }
+
     /// Callers wait, and only a release can make room for them.
     pub fn is_wanted(&self) -> bool {
-        self.waiting > 0 && self.conditions.iter().any(|condition| condition.cause.reason == "AtMax")
+        self.waiting > 0 && self.conditions.iter().any(|condition| condition.cause.is(CauseKind::AtMax))
     }
 }
 
 impl Condition {
+    fn is(&self, kind: ConditionKind) -> bool {
+        self.kind == kind.as_str()
+    }
+
     /// As Kubernetes spells it.
     pub fn status(&self) -> &'static str {
         if self.holds { "True" } else { "False" }
@@ -47,8 +75,11 @@ impl Condition {
 
     /// Whether it calls for a warning.
     pub fn is_alarming(&self) -> bool {
-        matches!((self.kind.as_str(), self.holds), ("Valid", false) | ("Degraded" | "EvictionLimited", true))
-            || self.cause.reason == REVISION_FAILING
+        let is_bad = match self.holds {
+            true => self.is(ConditionKind::Degraded) || self.is(ConditionKind::EvictionLimited),
+            false => self.is(ConditionKind::Valid),
+        };
+        is_bad || self.cause.is(CauseKind::RevisionFailing)
     }
 }
 
@@ -73,16 +104,16 @@ pub fn status(state: &PoolState) -> PoolStatus {
         status.resources.add(&seen.requests);
     }
     let conditions = [
-        ("Ready", ready(state, &status)),
-        ("Valid", valid(state)),
-        ("Degraded", degraded(state)),
-        ("UpToDate", up_to_date(state, &status)),
-        ("EvictionLimited", eviction_limited(state)),
+        (ConditionKind::Ready, ready(state, &status)),
+        (ConditionKind::Valid, valid(state)),
+        (ConditionKind::Degraded, degraded(state)),
+        (ConditionKind::UpToDate, up_to_date(state, &status)),
+        (ConditionKind::EvictionLimited, eviction_limited(state)),
     ];
     for (kind, (holds, cause)) in conditions {
-        let before = state.pool.status.conditions.iter().find(|old| old.kind == kind && old.holds == holds);
+        let before = state.pool.status.condition(kind).filter(|old| old.holds == holds);
         status.conditions.push(Condition {
-            kind: kind.into(),
+            kind: kind.as_str().into(),
             holds,
             cause,
             since: before.map_or(now, |old| old.since),
@@ -104,7 +135,7 @@ fn ready(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
         Shortage::Deleting => {
             Cause::new("Deleting", format!("waiting for {} under a lease", pods(status.leased as usize)))
         }
-        Shortage::AtMax(message) => Cause::new("AtMax", message),
+        Shortage::AtMax(message) => Cause::of(CauseKind::AtMax, message),
         Shortage::Unhealthy(cause) => cause,
         Shortage::Starting(message) => Cause::new("Filling", message),
     };
@@ -131,7 +162,7 @@ fn degraded(state: &PoolState) -> (bool, Cause) {
 
 fn up_to_date(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
     if let Some(cause) = explain::failing_revision(state) {
-        return (false, Cause::new(REVISION_FAILING, cause.to_string()));
+        return (false, Cause::of(CauseKind::RevisionFailing, cause.to_string()));
     }
     let untried = state.pool.spec.as_ref().filter(|spec| !spec.strict).zip(state.fallback.as_ref());
     if let Some((newest, fallback)) = untried {

@@ -80,13 +80,13 @@ pub async fn probe_pod_at(
     uid: &str,
     urgency: Urgency,
 ) -> Result<Answer, NoAnswer> {
-    let Some(host) = ip.and_then(|ip| pod.host(ip)) else {
+    let Some(address) = ip.and_then(|ip| pod.probe_address_at(ip)) else {
         return Err(NoAnswer {
             message: "it has no address, or its Service has not been made".into(),
             refused: false,
         });
     };
-    run(&pod.probe, SocketAddr::new(host, pod.probe.port), uid, pod.names_itself, urgency).await
+    run(&pod.probe, address, uid, pod.names_itself, urgency).await
 }
 
 pub async fn probe(probe: &Probe, address: SocketAddr, uid: &str) -> Result<(), String> {

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use kube::api::{ListParams, ObjectList};
 use kube::config::KubeConfigOptions;
 
-const DEADLINE: Duration = Duration::from_secs(10);
+pub const DEADLINE: Duration = Duration::from_secs(10);
+const PAGE: u32 = 250;
 
 #[derive(Debug)]
 pub enum Error {
@@ -75,6 +77,31 @@ pub async fn connect(service: &crate::Service) -> anyhow::Result<kube::Client> {
     let client = client().await?;
     service.wait_for("the Kubernetes API server", || call(client.apiserver_version())).await;
     Ok(client)
+}
+
+/// A whole list, and the resourceVersion that it is of.
+pub struct Listed<T> {
+    pub items: Vec<T>,
+    pub version: Option<String>,
+}
+
+/// Lists page by page, each within `deadline`. `digest` keeps what is needed of each object, so that only one page is
+/// in memory whole.
+pub async fn list_all<K: Clone, T, Page: Future<Output = kube::Result<ObjectList<K>>>>(
+    params: ListParams,
+    deadline: Duration,
+    fetch: impl Fn(ListParams) -> Page,
+    digest: impl Fn(K) -> T,
+) -> Result<Listed<T>, Error> {
+    let (mut params, mut items) = (params.limit(PAGE), Vec::new());
+    loop {
+        let page = call_within(deadline, fetch(params.clone())).await?;
+        items.extend(page.items.into_iter().map(&digest));
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(Listed { items, version: page.metadata.resource_version });
+        }
+    }
 }
 
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {

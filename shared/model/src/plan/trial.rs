@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Need, Planner, SCHEDULING, Supply, superseded};
-use crate::{Ending, Fact, Pod, PoolSpec, Time, backoff};
+use crate::{ConditionKind, Ending, Fact, Pod, PoolSpec, Time, backoff};
 
 /// How long a pod that Kubernetes cannot start may keep a working one out.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -17,7 +17,7 @@ impl<'a> Planner<'a> {
     pub(super) fn try_out(&mut self, newest: &PoolSpec, supply: &mut Supply<'a>, need: &mut Need) {
         let favoured = self.state.refusal.is_none() && !self.failed_lately(newest);
         // Each refused pod is gone at once, so the loan is timed from the start of the rollout.
-        let rollout = self.state.pool.status.conditions.iter().find(|it| it.kind == "UpToDate" && !it.holds);
+        let rollout = self.state.pool.status.condition(ConditionKind::UpToDate).filter(|it| !it.holds);
         if let Some(rollout) = rollout.filter(|_| {
             favoured && supply.trial.is_none_or(|pod| pod.seen.is_none()) && self.is_over_quota(newest)
         }) {

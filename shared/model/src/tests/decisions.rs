@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::guard::Silence;
-use crate::verdict::{Evidence, judge};
+use crate::verdict::{Evidence, Probed, judge};
 
 const GRACE: Duration = seconds(30);
 
@@ -12,7 +12,9 @@ fn suspect(pod: Pod) -> Pod {
 
 fn heard(pod: &Pod, live: Option<Observation>, probe: Option<Result<(), String>>, later: u64) -> Pod {
     let now = START + seconds(later);
-    after(pod, &judge(pod, &Evidence { live, probe, refused: false }, GRACE, now), now)
+    let probe =
+        probe.map_or(Probed::Skipped, |result| result.map_or_else(Probed::Failed, |()| Probed::Answered));
+    after(pod, &judge(pod, &Evidence { live, probe }, GRACE, now), now)
 }
 
 fn heard_silent(pod: &Pod, later: u64) -> Pod {

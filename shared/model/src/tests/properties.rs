@@ -219,7 +219,7 @@ fn whatever_was_lost_before_the_latest_report_repairs_it() {
             Fact::Answered { incarnation: last.incarnation(), named: false },
         ]);
         let mut pod = after(&requested("a", START), &facts, START);
-        let evidence = verdict::Evidence { live: Some(last.clone()), probe: Some(Ok(())), refused: false };
+        let evidence = verdict::Evidence { live: Some(last.clone()), probe: verdict::Probed::Answered };
         pod = after(&pod, &verdict::judge(&pod, &evidence, seconds(30), START), START);
 
         assert_eq!(pod.seen.as_ref(), Some(last));

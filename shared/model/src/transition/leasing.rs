@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Step;
-use crate::{Cause, Ending, Event, EventKind, LeaseState};
+use crate::{Cause, CauseKind, Ending, Event, EventKind, LeaseState};
 
 impl Step {
     pub(super) fn end_lease(&mut self, lease: &str, state: LeaseState, discard: bool) {
@@ -12,7 +12,7 @@ impl Step {
         self.events.push(Event { kind, cause: state.cause(), lease: Some(lease.into()) });
         self.pod.holders.retain(|holder| holder != lease);
         match self.pod.slots {
-            None => self.retire(Ending::Routine, Cause::new("Used", "a pod serves one lease only")),
+            None => self.retire(Ending::Routine, Cause::of(CauseKind::Used, "a pod serves one lease only")),
             Some(_) if discard => self.drain(Cause::new("Discarded", "a holder asked for it to be replaced")),
             // Its holder may still be at work, and the next expects the pod to itself.
             Some(1) if expired => self.drain(Cause::new("Abandoned", "the lease on its only slot expired")),

@@ -7,7 +7,8 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use crate::{
-    Cause, End, Ending, Event, EventKind, Fact, Finding, Pod, PodState, Suspicion, Time, show_duration,
+    Cause, CauseKind, End, Ending, Event, EventKind, Fact, Finding, Pod, PodState, Suspicion, Time,
+    show_duration,
 };
 
 /// Older evidence of silence or health is void: the pod may have changed while the verdict was queued.
@@ -56,8 +57,8 @@ impl Step {
             }
             Fact::Overdue { limit } if pod.is_starting() => {
                 let why = pod.cause().map(|cause| format!(" ({cause})")).unwrap_or_default();
-                self.suspect(Cause::new(
-                    "StartTimeout",
+                self.suspect(Cause::of(
+                    CauseKind::StartTimeout,
                     format!("not ready within {}{why}", show_duration(*limit)),
                 ));
             }

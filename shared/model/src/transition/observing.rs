@@ -1,9 +1,7 @@
 //! What follows from Kubernetes' word on a pod.
 
 use super::Step;
-use crate::{Cause, Ending, EventKind, NodeHealth, Observation, PodState};
-
-const CORDONED: &str = "NodeCordoned";
+use crate::{Cause, CauseKind, Ending, EventKind, NodeHealth, Observation, PodState};
 
 impl Step {
     pub(super) fn observe(&mut self, seen: &Observation, node: Option<NodeHealth>) {
@@ -119,7 +117,8 @@ impl Step {
         let node = self.pod.node_health;
         if node.is_some_and(|node| node.cordoned) {
             let name = seen.node.as_deref().unwrap_or_default();
-            let cause = Cause::new(CORDONED, format!("node {name} is cordoned, or marked for removal"));
+            let cause =
+                Cause::of(CauseKind::NodeCordoned, format!("node {name} is cordoned, or marked for removal"));
             // A template that pins its pods to a cordoned node must back off like any that fails.
             if first_word_of_node && self.pod.is_starting() {
                 return self.retire(Ending::Fault, cause);
@@ -128,10 +127,10 @@ impl Step {
             self.drain(cause);
         } else if self.pod.cordoned_at.take().is_some() && self.pod.sole_holder().is_some() {
             // It takes no other lease anyway, and its holder no longer has to leave.
-            self.pod.draining.take_if(|cause| cause.reason == CORDONED);
+            self.pod.draining.take_if(|cause| cause.is(CauseKind::NodeCordoned));
         }
         let blamed_on_node =
-            self.pod.suspicion.as_ref().is_some_and(|suspicion| suspicion.cause.reason == "NodeNotReady");
+            self.pod.suspicion.as_ref().is_some_and(|suspicion| suspicion.cause.is(CauseKind::NodeNotReady));
         if blamed_on_node && self.pod.ready_at.is_none() && node.is_some_and(|node| node.ready) {
             (self.pod.state, self.pod.suspicion) = (PodState::Starting, None);
             self.emit(

@@ -8,13 +8,14 @@ use futures::FutureExt;
 use kube::Client;
 use serde_json::Value;
 use tokio::task::JoinSet;
+use warmpod_model::mark::Mark;
 use warmpod_model::{Pod, PodState, PoolState, backoff, mark, plan};
 use warmpod_runtime::workers::Job;
 use warmpod_runtime::{kubernetes, span, telemetry};
 use warmpod_store::{Planned, Store};
 
-use crate::journal::Journal;
 use crate::pods::{PodWriter, new_pod};
+use crate::pool_events::PoolEvents;
 use crate::resource;
 
 const REPLAN_EVERY: Duration = Duration::from_secs(5);
@@ -32,7 +33,7 @@ pub struct Provisioner {
     store: Store,
     client: Client,
     writer: PodWriter,
-    pub journal: Journal,
+    pub events: PoolEvents,
 }
 
 #[derive(Default)]
@@ -55,8 +56,10 @@ pub struct Memory {
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Write {
     Create(String),
-    /// With whether its node is going, and whether the label is to come off.
-    Mark(String, bool, bool),
+    Label(String),
+    /// Its node is going, so this does not wait for a `Label` that is queued.
+    LabelAtOnce(String),
+    Unlabel(String),
     Service(String),
     Collect(String),
 }
@@ -66,8 +69,8 @@ impl Job for Provisioner {
     type Memory = Memory;
 
     async fn step(&self, uid: &String, memory: &mut Memory, _: bool) -> Option<Duration> {
-        self.tend(uid, memory).await.unwrap_or_else(|error| {
-            tracing::warn!(pool_uid = uid, %error, "cannot tend a pool; will try again");
+        self.reconcile(uid, memory).await.unwrap_or_else(|error| {
+            tracing::warn!(pool_uid = uid, %error, "cannot reconcile a pool; will try again");
             Some(AFTER_FAILURE)
         })
     }
@@ -75,12 +78,12 @@ impl Job for Provisioner {
 
 impl Provisioner {
     pub fn new(store: Store, client: Client) -> Provisioner {
-        let (writer, journal) =
-            (PodWriter::new(store.clone(), client.clone()), Journal::start(store.clone(), client.clone()));
-        Provisioner { store, client, writer, journal }
+        let (writer, events) =
+            (PodWriter::new(store.clone(), client.clone()), PoolEvents::start(store.clone(), client.clone()));
+        Provisioner { store, client, writer, events }
     }
 
-    async fn tend(&self, uid: &str, memory: &mut Memory) -> anyhow::Result<Option<Duration>> {
+    async fn reconcile(&self, uid: &str, memory: &mut Memory) -> anyhow::Result<Option<Duration>> {
         while let Some(ended) = memory.writes.try_join_next() {
             match ended? {
                 (write, true) => memory.written.insert(write, Some(Instant::now())),
@@ -106,7 +109,7 @@ impl Provisioner {
         self.mark_pods(state, memory);
         self.create_pods(&planned, memory).await?;
         if !pool.gone {
-            self.journal.note_conditions(pool, &planned.previous);
+            self.events.note_conditions(pool, &planned.previous);
         }
         if self.confirm(&planned, memory).await {
             return Ok(Some(Duration::ZERO));
@@ -182,7 +185,7 @@ impl Provisioner {
         memory.budget = Some((pool.generation, Instant::now() + pause));
         if let Err(error) = outcome {
             tracing::warn!(pool = pool.name, %error, "cannot write a disruption budget; will try again");
-            self.journal.warn(pool, "BudgetRefused", format!("drains may not wait for its leases: {error}"));
+            self.events.warn(pool, "BudgetRefused", format!("drains may not wait for its leases: {error}"));
         }
     }
 
@@ -212,7 +215,11 @@ impl Provisioner {
         let guarded = state.pool.spec.as_ref().is_none_or(|spec| !spec.drain_timeout.is_zero());
         for pod in &state.pods {
             let Some(mark) = mark::due(pod, state.now) else { continue };
-            let write = Write::Mark(pod.name.clone(), pod.cordoned_at.is_some(), mark == mark::Mark::Free);
+            let write = match mark {
+                Mark::Free => Write::Unlabel(pod.name.clone()),
+                _ if pod.cordoned_at.is_some() => Write::LabelAtOnce(pod.name.clone()),
+                _ => Write::Label(pod.name.clone()),
+            };
             memory.start(write, || self.writer.clone().mark(pod.clone(), mark, guarded));
         }
     }

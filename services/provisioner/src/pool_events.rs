@@ -1,4 +1,7 @@
 //! Kubernetes Events on the pool, for `kubectl describe`. They are a courtesy: the history has it all.
+//!
+//! kube's `Recorder` does not fit. It calls the API server for every repeat, of which a failing pool has thousands, and
+//! it folds a repeat into the first Event of its reason, which drops the later pod's name and cause.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant, SystemTime};
@@ -9,14 +12,14 @@ use kube::{Api, Client};
 use serde_json::json;
 use tokio::sync::mpsc;
 use warmpod_crd::{API_VERSION, KIND};
-use warmpod_model::{Cause, Change, Ending, EventKind, Pool, PoolStatus};
+use warmpod_model::{Cause, CauseKind, Change, Ending, EventKind, Pool, PoolStatus};
 use warmpod_runtime::kubernetes::call;
 use warmpod_store::Store;
 
 /// A pool gets one Event of a kind in this time, so that a failing pool does not flood etcd.
 const BETWEEN_REPEATS: Duration = Duration::from_secs(10);
 
-pub struct Journal(mpsc::Sender<Entry>);
+pub struct PoolEvents(mpsc::Sender<Entry>);
 
 struct Entry {
     namespace: String,
@@ -31,8 +34,8 @@ enum Subject {
     Retirement { pod: String },
 }
 
-impl Journal {
-    pub fn start(store: Store, client: Client) -> Journal {
+impl PoolEvents {
+    pub fn start(store: Store, client: Client) -> PoolEvents {
         let (sender, mut entries) = mpsc::channel::<Entry>(256);
         tokio::spawn(async move {
             let mut recent = HashMap::<(String, String, bool), Instant>::new();
@@ -52,7 +55,7 @@ impl Journal {
                 }
             }
         });
-        Journal(sender)
+        PoolEvents(sender)
     }
 
     /// Records the conditions that have become alarming, or have ceased to be.
@@ -89,7 +92,7 @@ impl Journal {
 
     /// Records a retirement, unless it is that of a pod which has served its lease.
     pub fn note_change(&self, change: Change) {
-        if change.kind == EventKind::Retired.as_str() && change.cause.reason != "Used" {
+        if EventKind::parse(&change.kind) == Some(EventKind::Retired) && !change.cause.is(CauseKind::Used) {
             let Change { pod, pool, pool_uid, cause, .. } = change;
             self.send(Entry {
                 namespace: pod.namespace,
