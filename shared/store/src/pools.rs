@@ -1,33 +1,10 @@
 //! Pools' rows, as the watchers report them.
 
-use sqlx::Row;
-use sqlx::postgres::PgRow;
+use sqlx::PgConnection;
 use sqlx::types::Json;
 use warmpod_model::{Pool, PoolReport, PoolSpec, PoolStatus, Time};
 
 use crate::{Result, Store};
-
-/// Of the table `pools p`.
-macro_rules! pool_columns {
-    () => {
-        "p.uid, p.namespace, p.name, p.generation, p.spec, p.invalid, p.deleting, p.gone_at IS NOT NULL AS gone, p.status"
-    };
-}
-pub(crate) use pool_columns;
-
-pub(crate) fn read_pool(row: &PgRow) -> sqlx::Result<Pool> {
-    Ok(Pool {
-        uid: row.try_get("uid")?,
-        namespace: row.try_get("namespace")?,
-        name: row.try_get("name")?,
-        generation: row.try_get("generation")?,
-        spec: row.try_get::<Option<Json<_>>, _>("spec")?.map(|spec| spec.0),
-        invalid: row.try_get("invalid")?,
-        deleting: row.try_get("deleting")?,
-        gone: row.try_get("gone")?,
-        status: row.try_get::<Json<_>, _>("status")?.0,
-    })
-}
 
 /// For `query_as!`, or from a JSON object of these columns.
 #[derive(Debug, serde::Deserialize)]
@@ -61,6 +38,11 @@ macro_rules! select_pools {
             $(, $argument)*
         )
     };
+}
+
+/// Those that are not gone.
+pub(crate) async fn present(db: &mut PgConnection) -> sqlx::Result<Vec<Pool>> {
+    Ok(select_pools!("WHERE gone_at IS NULL").fetch_all(db).await?.into_iter().map(Pool::from).collect())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,8 +5,7 @@ use std::time::Duration;
 use sqlx::{query, query_scalar};
 use warmpod_model::{Pool, Time};
 
-use crate::pools::{pool_columns, read_pool};
-use crate::{Result, Store, millis};
+use crate::{Result, Store, millis, pools};
 
 pub struct Vitals {
     pub pools: Vec<Pool>,
@@ -47,9 +46,7 @@ impl Store {
 
     pub async fn vitals(&self) -> Result<Vitals> {
         call!(self, |db| {
-            let query =
-                sqlx::query(concat!("SELECT ", pool_columns!(), " FROM pools p WHERE gone_at IS NULL"));
-            let pools = query.try_map(|row| read_pool(&row)).fetch_all(&mut *db).await?;
+            let pools = pools::present(db).await?;
             let query = query!(
                 r#"SELECT unix_ms(now()) AS "now!", count(*) AS "pending!", unix_ms(coalesce(min(at), now())) AS "oldest!",
                           unix_ms(coalesce(
