@@ -138,7 +138,11 @@ async fn assert_opens_whole(stack: &Stack, recording: &Recording) {
     for (list, query) in [("leases", "&all=true"), ("pods", "&all=true"), ("events", "")] {
         let reply = stack.http(Method::GET, &format!("/{list}?pageSize=1000{query}")).send().await.unwrap();
         let reply: Value = reply.json().await.unwrap();
-        let (then, now) = (recording.list(list), reply[list].as_array().unwrap());
+        let (mut then, now) = (recording.list(list), reply[list].as_array().unwrap());
+        if list != "events" {
+            // A namespace's leases and pods come pool by pool.
+            then.sort_by_key(|item| text(&item["pool"]).to_owned());
+        }
         assert_eq!(now.len(), then.len(), "{list}: {reply}");
         for (then, now) in then.iter().zip(now) {
             assert!(recording.agrees(then, now), "{then} has become {now}");
