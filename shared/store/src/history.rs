@@ -196,6 +196,9 @@ async fn delete(db: &mut PgConnection, kind: Kind, cutoff: Time, oldest: Time) -
              WHERE at < from_unix_ms($1)",
             oldest.0
         ),
-        Kind::Pods => delete_from!("pods", "SELECT ctid FROM pods WHERE gone_at < from_unix_ms($1) ORDER BY gone_at LIMIT $2"),
+        // A row that is still in its pool's tally waits for the next plan, or the whole pool would be counted anew.
+        Kind::Pods => delete_from!("pods", "SELECT ctid FROM pods WHERE gone_at < from_unix_ms($1)
+               AND (counted IS NULL OR NOT EXISTS (SELECT FROM pools WHERE uid = pool_uid AND pools.gone_at IS NULL))
+             ORDER BY gone_at LIMIT $2"),
     }
 }

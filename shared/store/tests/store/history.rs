@@ -87,6 +87,18 @@ async fn live_data_stays_however_small_the_size() {
 }
 
 #[tokio::test]
+async fn a_gone_pod_stays_while_the_tally_of_a_pool_that_exists_counts_it() {
+    let bed = Bed::new().await;
+    bed.add_gone_pods(&bed.apply("p", spec(0, 1)).await, "p-", 2, "2 days").await;
+    bed.sql("UPDATE pods SET counted = '{}' WHERE name = 'p-1'").await;
+    bed.store().purge(DAY).await.unwrap();
+    assert_eq!([bed.count("pods").await, bed.count("pods WHERE name = 'p-1'").await], [1, 1]);
+    bed.sql("UPDATE pools SET gone_at = now()").await;
+    bed.store().purge(DAY).await.unwrap();
+    assert_eq!(bed.count("pods").await, 0);
+}
+
+#[tokio::test]
 async fn nothing_goes_from_a_database_that_is_in_doubt() {
     let bed = Bed::new().await;
     bed.add_leases(ENDED).await;
