@@ -85,16 +85,23 @@ async fn a_plan_of_2000_pods_reads_about_what_one_of_200_does() {
             plan(&bed.store(), &pool).await;
         }
         grant(&bed, &free[..5]).await;
-        let (_, of_state) =
-            bed.rows_read("pods", async |store| store.pool_state(&pool.uid).await.unwrap()).await;
-        let (planned, of_pods) = bed.rows_read("pods", async |store| plan(store, &pool).await).await;
-        let (_, of_leases) = bed.rows_read("leases", async |store| plan(store, &pool).await).await;
-        let status = planned.state.pool.status;
-        assert_eq!((status.ready, status.leased), (size / 2 - 5, size / 2 + 5));
-        costs.push([of_state, of_pods, of_leases]);
+        // Without statistics, and with them.
+        let mut cost = Vec::new();
+        for statement in ["SELECT", "ANALYZE"] {
+            bed.sql(statement).await;
+            let (_, of_state) =
+                bed.rows_read("pods", async |store| store.pool_state(&pool.uid).await.unwrap()).await;
+            let (planned, of_pods) = bed.rows_read("pods", async |store| plan(store, &pool).await).await;
+            let (_, of_leases) = bed.rows_read("leases", async |store| plan(store, &pool).await).await;
+            let status = planned.state.pool.status;
+            assert_eq!((status.ready, status.leased), (size / 2 - 5, size / 2 + 5));
+            cost.extend([of_state, of_pods, of_leases]);
+        }
+        costs.push(cost);
     }
+    println!("rows read: {costs:?}");
     let slack = tally::MOST_UNCOUNTED as i64;
-    assert!((0..3).all(|index| costs[1][index] <= costs[0][index] + slack), "{costs:?}");
+    assert!(costs[0].iter().zip(&costs[1]).all(|(small, large)| *large <= small + slack));
 }
 
 #[tokio::test]
