@@ -24,7 +24,11 @@ const INDEXES: &[(&str, &str)] = &[
         "pods_counted_until",
         "pods (pool_uid, ((counted->>'until')::bigint)) WHERE counted->>'until' IS NOT NULL",
     ),
-    ("leases_uncounted", "leases (pool_uid) WHERE ended_at IS NULL AND NOT shared AND NOT counted"),
+    // By `state`, so that no index of all live leases can stand in for it.
+    (
+        "leases_uncounted",
+        "leases (pool_uid) WHERE state IN ('ACTIVE', 'RESERVED') AND NOT shared AND NOT counted",
+    ),
     ("leases_live", r#"leases (namespace, pool COLLATE "C", id) WHERE ended_at IS NULL"#),
     (
         "leases_by_holder",

@@ -65,7 +65,8 @@ pub(crate) async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Optio
                    AND counted_version IS DISTINCT FROM version AND (gone_at IS NULL OR counted IS NOT NULL)
                UNION ALL -- Those that were granted since, which leaves a pod's row alone.
                SELECT (SELECT ctid FROM pods WHERE namespace = l.namespace AND name = l.pod) FROM leases l
-                   WHERE (SELECT NOT whole FROM p) AND pool_uid = $1 AND ended_at IS NULL AND NOT shared AND NOT counted
+                   WHERE (SELECT NOT whole FROM p) AND pool_uid = $1 AND NOT shared AND NOT counted
+                     AND state IN ('ACTIVE', 'RESERVED')
                UNION ALL -- Those that have aged since.
                SELECT ctid FROM pods WHERE (SELECT NOT whole FROM p) AND pool_uid = $1
                    AND counted->>'until' IS NOT NULL AND (counted->>'until')::bigint <= (SELECT now FROM p)

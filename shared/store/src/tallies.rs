@@ -111,7 +111,7 @@ impl Counting {
     }
 }
 
-/// Returns the names of the pods whose rows were not locked. It leaves `version` alone, so no grant loses by it.
+/// Returns the names of the pods whose rows were neither locked nor changed meanwhile. It leaves `version` alone, so no grant loses by it.
 async fn write_entries(
     db: &mut PgConnection,
     namespace: &str,
@@ -119,15 +119,15 @@ async fn write_entries(
 ) -> sqlx::Result<BTreeSet<String>> {
     let query = sqlx::query_scalar!(
         r#"WITH locked AS MATERIALIZED (
-               SELECT r.* FROM jsonb_to_recordset($2) AS r (name text, version bigint, entry jsonb, lease text)
-               WHERE EXISTS (SELECT FROM pods WHERE namespace = $1 AND name = r.name FOR NO KEY UPDATE SKIP LOCKED)
+               SELECT r.*, tid FROM jsonb_to_recordset($2) AS r (name text, version bigint, entry jsonb, lease text),
+               LATERAL (SELECT ctid AS tid FROM pods WHERE namespace = $1 AND name = r.name FOR NO KEY UPDATE SKIP LOCKED) AS pod
            ), noted AS (
                UPDATE leases SET counted = true WHERE id = ANY(ARRAY(
                    SELECT id FROM leases WHERE id = ANY(ARRAY(SELECT lease FROM locked WHERE lease IS NOT NULL))
                    AND NOT counted FOR NO KEY UPDATE SKIP LOCKED))
            )
            UPDATE pods p SET counted = r.entry, counted_version = CASE WHEN r.entry IS NOT NULL THEN r.version END
-           FROM locked r WHERE p.namespace = $1 AND p.name = ANY(ARRAY[r.name]) RETURNING p.name AS "name!""#,
+           FROM locked r WHERE p.ctid = r.tid RETURNING p.name AS "name!""#,
         namespace,
         Json(rewrites) as _,
     );
