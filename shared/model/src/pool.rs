@@ -107,6 +107,7 @@ pub struct PoolState {
     /// Why the API server refused a dry run of the current revision, which has not proved to work since.
     pub refusal: Option<Cause>,
     pub spare_services: Vec<SpareService>,
+    /// How many slots the queue needs beyond the warm ones.
     pub waiting: usize,
     pub now: Time,
 }

@@ -4,6 +4,7 @@
 use serde::Deserialize;
 use sqlx::types::Json;
 use sqlx::{Connection, PgConnection};
+use warmpod_model::queue::Queue;
 use warmpod_model::tally::{self, Entry, Tally};
 use warmpod_model::{Cause, Fallback, Pod, PodState, Pool, PoolSpec, PoolState, SpareService, Time, backoff};
 
@@ -100,7 +101,7 @@ pub(crate) async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Optio
                to_json(ARRAY(SELECT doc FROM pods WHERE pool_uid = $1 AND failed_at > now() - $2::bigint * interval '1 millisecond'
                              ORDER BY failed_at DESC LIMIT 64)) AS "failures!: Json<Vec<Pod>>",
                (SELECT unix_ms(max(proved_at)) FROM pods WHERE pool_uid = $1 AND revision = p.spec->>'revision') AS "proved_at?",
-               (SELECT count(*) FROM waiters WHERE pool_uid = $1 AND alive_until > now()) AS "waiting!",
+               (SELECT callers FROM queues WHERE pool_uid = $1) AS "queue!: Json<Queue>",
                ARRAY(SELECT trace FROM waiters WHERE pool_uid = $1 AND alive_until > now() ORDER BY ticket DESC LIMIT 32) AS "traces!",
                EXISTS (SELECT FROM views WHERE scope IN ('', p.namespace) AND seen_at > now() - interval '15 seconds') AS "view_is_fresh!",
                newest.proven AS "proven?", newest.refusal AS "refusal?: Json<Cause>", proven.spec AS "fallback?: Json<PoolSpec>",
@@ -135,6 +136,7 @@ pub(crate) async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Optio
         pod
     };
     let pods = row.pods.0.into_iter().map(read).filter(|pod| pod.state != PodState::Gone).collect();
+    let waiting = pool.spec.as_ref().map_or(0, |spec| row.queue.demand(spec));
     let state = PoolState {
         pool,
         pods,
@@ -146,7 +148,7 @@ pub(crate) async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Optio
         view_is_fresh: row.view_is_fresh,
         confirmed: row.confirmed && confirmation.recount.is_none(),
         refusal: row.refusal.map(|cause| cause.0).filter(|_| !confirmation.proven),
-        waiting: row.waiting as usize,
+        waiting,
         now,
     };
     Ok(Some(Loaded {
