@@ -38,16 +38,41 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     get:
       operationId: listPoolLeases
-      summary: List a pool's leases
+      summary: List a pool's leases, oldest first
       description: >-
         A caller who may acquire but not list sees only its own.
       parameters:
         - $ref: "#/components/parameters/pageSize"
         - $ref: "#/components/parameters/pageToken"
         - $ref: "#/components/parameters/all"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/holder"
+        - $ref: "#/components/parameters/labelSelector"
       responses:
         "200": {$ref: "#/components/responses/Leases"}
         "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/pools/{pool}/leases/batch:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/pool"
+    post:
+      operationId: acquireMany
+      summary: Lease at least `min` and up to `count` pods at one instant, or none
+      description: >-
+        It returns as soon as `min` pods can be had, with as many up to `count` as are free. A batch that the pool
+        could never serve is refused at once.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/AcquireManyRequest"}
+      responses:
+        "200": {$ref: "#/components/responses/Batch"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "429": {$ref: "#/components/responses/Exhausted"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/namespaces/{namespace}/leases:
@@ -55,15 +80,52 @@ paths:
       - $ref: "#/components/parameters/namespace"
     get:
       operationId: listLeases
-      summary: List the namespace's leases
+      summary: List the namespace's leases, pool by pool and oldest first within a pool
       description: >-
         A caller who may acquire but not list sees only its own.
       parameters:
         - $ref: "#/components/parameters/pageSize"
         - $ref: "#/components/parameters/pageToken"
         - $ref: "#/components/parameters/all"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/holder"
+        - $ref: "#/components/parameters/labelSelector"
       responses:
         "200": {$ref: "#/components/responses/Leases"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/leases/renew:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+    post:
+      operationId: renewMany
+      summary: Renew many leases
+      description: >-
+        One lease that fails does not fail the others. An outage or a bad token fails the whole call.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/RenewManyRequest"}
+      responses:
+        "200": {$ref: "#/components/responses/Results"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/leases/release:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+    post:
+      operationId: releaseMany
+      summary: Release many leases
+      description: >-
+        One lease that fails does not fail the others. An outage or a bad token fails the whole call.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/ReleaseManyRequest"}
+      responses:
+        "200": {$ref: "#/components/responses/Results"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/namespaces/{namespace}/leases/{id}:
@@ -267,6 +329,21 @@ components:
       in: query
       description: Also list the leases that have ended, or the pods that are gone.
       schema: {type: boolean, default: false}
+    key:
+      name: key
+      in: query
+      description: Only the leases that were acquired with this key, alone or as a batch.
+      schema: {type: string}
+    holder:
+      name: holder
+      in: query
+      description: Only the leases of this Kubernetes username.
+      schema: {type: string}
+    labelSelector:
+      name: labelSelector
+      in: query
+      description: Only the leases whose own labels match, in Kubernetes' syntax.
+      schema: {type: string, examples: ["example.com/job=7,example.com/stage in (train,eval)"]}
     discard:
       name: discard
       in: query
@@ -284,6 +361,16 @@ components:
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Lease"}
+    Batch:
+      description: The batch's leases.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/AcquireManyResponse"}
+    Results:
+      description: One result for each ID, in their order.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/LeaseResults"}
     LeaseStream:
       description: >-
         One JSON object a line, each of this schema: the lease now, and whenever it changes. The stream finishes when
@@ -295,7 +382,7 @@ components:
               - $ref: "#/components/schemas/Lease"
               - $ref: "#/components/schemas/Error"
     Leases:
-      description: A page of leases.
+      description: A page of leases. It may be short or empty, and still have a `nextPageToken`.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/ListLeasesResponse"}
@@ -325,7 +412,7 @@ components:
         application/json:
           schema: {$ref: "#/components/schemas/Error"}
     Exhausted:
-      description: The pool is at its cap, or too many callers wait or watch.
+      description: The pool or the caller is at its cap, or too many callers wait or watch.
       headers:
         Retry-After: {$ref: "#/components/headers/RetryAfter"}
       content:
@@ -378,8 +465,60 @@ components:
           type: string
           contentEncoding: base64
           description: The payload as bytes, instead of `payload`.
+        priority: {$ref: "#/components/schemas/Priority"}
       examples:
         - {key: session-7, wait: 2m, ttl: 5m}
+    AcquireManyRequest:
+      type: object
+      description: >-
+        At most 256 KiB. The fields of a single acquire hold for every lease of the batch. `count` times the bytes of
+        the labels and annotations is at most 2 MiB.
+      additionalProperties: false
+      required: [count]
+      properties:
+        count: {type: integer, minimum: 1, maximum: 1000, description: The most leases to take.}
+        min: {type: integer, minimum: 1, maximum: 1000, description: The fewest to take. `count` when absent.}
+        key:
+          type: string
+          maxLength: 256
+          description: >-
+            Names one batch per caller and pool, apart from the keys of single acquires: a repeat returns those of its
+            leases that are still live.
+        wait: {$ref: "#/components/schemas/Span", description: How long to wait for `min` pods., default: 30s}
+        ttl: {$ref: "#/components/schemas/Span"}
+        labels: {$ref: "#/components/schemas/Strings", maxProperties: 32}
+        annotations: {$ref: "#/components/schemas/Strings", maxProperties: 32}
+        waitForMetadata: {type: boolean, default: false}
+        payload: {description: "Any JSON value, posted to the `onLease` hook of each pod."}
+        payloadBase64: {type: string, contentEncoding: base64}
+        priority: {$ref: "#/components/schemas/Priority"}
+      examples:
+        - {key: job-7, count: 200, min: 50, wait: 10m, priority: LOW}
+    Priority:
+      type: string
+      enum: [NORMAL, LOW]
+      default: NORMAL
+      description: A LOW call waits behind every NORMAL one, and leaves the pool's `reserve` alone. Any case will do.
+    RenewManyRequest:
+      type: object
+      additionalProperties: false
+      required: [ids]
+      properties:
+        ids: {$ref: "#/components/schemas/LeaseIds"}
+        ttl:
+          $ref: "#/components/schemas/Span"
+          description: Replaces each lease's ttl.
+    ReleaseManyRequest:
+      type: object
+      additionalProperties: false
+      required: [ids]
+      properties:
+        ids: {$ref: "#/components/schemas/LeaseIds"}
+        discard:
+          type: boolean
+          default: false
+          description: Their shared pods take no new lease, and are replaced when their other leases have ended.
+    LeaseIds: {type: array, items: {type: string}, maxItems: 1000, description: Of any pools of the namespace.}
     RenewRequest:
       type: object
       additionalProperties: false
@@ -454,7 +593,7 @@ components:
       type: object
       required:
         [namespace, name, warm, max, ready, starting, suspect, leased, terminating, outdated, waiting, resources,
-         conditions, slots]
+         conditions, slots, reserve, maxPerCaller]
       properties:
         namespace: {type: string}
         name: {type: string}
@@ -466,10 +605,12 @@ components:
         leased: {type: integer, description: Pods under a lease.}
         terminating: {type: integer, description: Retired pods that still count toward max.}
         outdated: {type: integer, description: Pods of an older revision.}
-        waiting: {type: integer, description: Callers in the queue.}
+        waiting: {type: integer, description: Pods that callers wait for. A batch counts its `min`.}
         resources: {$ref: "#/components/schemas/Strings", description: The sum of its pods' requests.}
         conditions: {type: array, items: {$ref: "#/components/schemas/Condition"}}
         slots: {type: integer, description: "How many leases a pod takes at once. 0: the pool is single-use."}
+        reserve: {type: integer, description: Free pods that a LOW acquire may not take.}
+        maxPerCaller: {type: integer, description: "The most live leases of one identity. 0: there is no limit."}
     Condition:
       type: object
       required: [type, status, reason, message, lastTransitionTime]
@@ -519,6 +660,27 @@ components:
         lease: {type: string}
         traceId: {type: string}
 
+    AcquireManyResponse:
+      type: object
+      required: [leases]
+      properties:
+        leases: {type: array, items: {$ref: "#/components/schemas/Lease"}}
+    LeaseResults:
+      type: object
+      required: [results]
+      properties:
+        results: {type: array, items: {$ref: "#/components/schemas/LeaseResult"}}
+    LeaseResult:
+      type: object
+      description: What the call on this lease alone would have given, which is either `lease` or `error`.
+      required: [id]
+      oneOf:
+        - required: [lease]
+        - required: [error]
+      properties:
+        id: {type: string, description: As it was asked for.}
+        lease: {$ref: "#/components/schemas/Lease"}
+        error: {$ref: "#/components/schemas/ErrorDetail"}
     ListLeasesResponse:
       type: object
       required: [leases, nextPageToken]
@@ -548,13 +710,14 @@ components:
       type: object
       required: [error]
       properties:
-        error:
-          type: object
-          required: [code, reason, message]
-          properties:
-            code: {type: string, description: "The gRPC code, such as NOT_FOUND."}
-            reason: {$ref: "#/components/schemas/Reason"}
-            message: {type: string, description: A sentence that names the cause.}
+        error: {$ref: "#/components/schemas/ErrorDetail"}
+    ErrorDetail:
+      type: object
+      required: [code, reason, message]
+      properties:
+        code: {type: string, description: "The gRPC code, such as NOT_FOUND."}
+        reason: {$ref: "#/components/schemas/Reason"}
+        message: {type: string, description: A sentence that names the cause.}
     Reason:
       type: string
       description: |
@@ -575,7 +738,8 @@ components:
         | LEASE_ENDED | 409 | The message says how. |
         | HOOK_FAILED | 409 | The pool's `onLease` hook failed on three pods. |
         | REQUEST_TOO_LARGE | 413 | The message gives the limit. |
-        | POOL_AT_MAX | 429 | The wait ended, and the pool cannot grow. |
+        | POOL_AT_MAX | 429 | The wait ended, and the pool cannot grow. At once for a batch that can never fit. |
+        | CALLER_AT_MAX | 429 | At once: the caller would hold more than the pool's `lease.maxPerCaller`. |
         | QUEUE_FULL | 429 | Too many callers wait, or watch. |
         | INTERNAL | 500 | A bug. The cache's log has the cause. |
         | POOL_STARTING | 503 | The wait ended before a pod was ready. |
@@ -588,8 +752,8 @@ components:
       x-extensible-enum:
         [INVALID_ARGUMENT, UNAUTHENTICATED, FORBIDDEN, POOL_NOT_FOUND, POD_NOT_FOUND, LEASE_NOT_FOUND, ROUTE_NOT_FOUND,
          METHOD_NOT_ALLOWED, POOL_INVALID, POOL_DELETING, LEASE_ENDED, HOOK_FAILED, REQUEST_TOO_LARGE, POOL_AT_MAX,
-         QUEUE_FULL, INTERNAL, POOL_STARTING, POOL_UNHEALTHY, METADATA_PENDING, VIEW_STALE, STORE_UNAVAILABLE,
-         AUTH_UNAVAILABLE, SHUTTING_DOWN]
+         CALLER_AT_MAX, QUEUE_FULL, INTERNAL, POOL_STARTING, POOL_UNHEALTHY, METADATA_PENDING, VIEW_STALE,
+         STORE_UNAVAILABLE, AUTH_UNAVAILABLE, SHUTTING_DOWN]
 
     Span:
       description: A duration such as `90s` or `1h30m`, or a number of seconds.

@@ -24,6 +24,7 @@ def pools(example_pool):
     """Most tests take `shared`, whose leases cost no pod."""
     wanted = [
         pool("shared", warm=1, max=3, sharing={"slots": 100}),
+        pool("fair", warm=1, max=1, sharing={"slots": 4}, reserve=3, lease={"maxPerCaller": 2}),
         pool("single", warm=1),
         pool("full", warm=0, max=0),
     ]
@@ -38,8 +39,7 @@ def client(pools):
     with warmpod.Client(retry_for=PATIENCE) as client:
         yield client
         left = list(client.leases())
-        for lease in left:
-            client.release(lease.id)
+        client.release_many(lease.id for lease in left)
         assert left == [], "the test left leases behind"
 
 

@@ -1,6 +1,7 @@
 """Stands between a client and the real server, to lose, hold up or edit what passes."""
 
 import http.client
+import json
 import ssl
 import threading
 from contextlib import closing, suppress
@@ -21,7 +22,11 @@ class Call:
 
     @property
     def is_acquire(self):
-        return self.method == "POST" and self.path.endswith("/leases")
+        return self.method == "POST" and self.path.endswith(("/leases", "/leases/batch"))
+
+    @property
+    def renewed_ids(self):
+        return json.loads(self.body)["ids"] if self.path.endswith("/leases/renew") else []
 
 
 class Cut(Exception):

@@ -29,6 +29,7 @@ def test_the_installed_wheel_is_tested_and_is_typed():
         ("shared", {"wait": "soon"}, warmpod.InvalidArgument, "wait"),
         ("shared", {"ttl": -1}, warmpod.InvalidArgument, "ttl"),
         ("shared", {"ttl": float("nan")}, warmpod.InvalidArgument, "ttl"),
+        ("shared", {"priority": "urgent"}, warmpod.InvalidArgument, "priority"),
         ("shared", {"key": "a\nb"}, warmpod.InvalidArgument, "key"),
         ("shared", {"key": b"a"}, warmpod.InvalidArgument, "bytes"),
         ("shared", {"key": "k" * 10_000_000}, warmpod.RequestTooLarge, "limit"),
@@ -96,6 +97,7 @@ def test_a_newer_servers_fields_values_and_reasons_are_tolerated(relay, relayed)
             del body["repeatable"]
         return json.dumps(body).encode() + b"\n"
 
+    relay.on_request = lambda call: 503 if call.renewed_ids else None
     relay.on_reply = from_the_future
     with relayed.lease("shared") as pod:
         assert pod.notices == (warmpod.Notice.WANTED, "MOVING")

@@ -44,12 +44,37 @@ def test_an_older_lease_that_a_retry_found_is_left(client, relay, relayed):
     client.release(older.id)
 
 
-def test_an_acquire_that_gives_up_takes_back_what_it_may_have_made(client, relay):
+@pytest.mark.parametrize("count", [None, 3])
+def test_an_acquire_that_gives_up_looks_its_key_up_and_takes_back_what_it_made(client, relay, count):
+    def with_an_empty_page_first(call, line):
+        if call.is_acquire:
+            raise Cut
+        return b'{"leases": [], "nextPageToken": "next"}' if call is relay.calls[1] else line
+
+    relay.on_request = lambda call: setattr(call, "path", call.path.replace("pageToken=next", "pageToken="))
+    relay.on_reply = with_an_empty_page_first
+    with warmpod.Client(relay.url, retry_for=0) as hasty, pytest.raises(warmpod.Unreachable):
+        hasty.acquire_many("shared", count) if count else hasty.acquire("shared")
+    key = json.loads(relay.calls[0].body)["key"]
+    assert [lease.state for lease in client.leases(key=key, all=True)] == ["RELEASED"] * (count or 1)
+    assert [call.is_acquire for call in relay.calls].count(True) == 1
+    assert f"key={key}" in relay.calls[2].path and "pageToken=" in relay.calls[2].path
+
+
+def test_an_acquire_that_gives_up_leaves_the_lease_of_a_key_that_the_caller_named(client, relay):
     relay.on_first_grant(lambda: None)
     with warmpod.Client(relay.url, retry_for=0) as hasty, pytest.raises(warmpod.Unreachable):
-        hasty.acquire("shared")
-    key = json.loads(relay.calls[0].body)["key"]
-    assert [lease.state for lease in client.leases(all=True) if lease.key == key] == ["RELEASED"]
+        hasty.acquire("shared", key="named")
+    (lease,) = client.leases(key="named")
+    client.release(lease.id)
+
+
+def test_a_batch_that_never_arrived_makes_nothing(client, relay, caplog):
+    relay.on_request = lambda call: 504 if call is relay.calls[0] else None
+    with warmpod.Client(relay.url, retry_for=0) as hasty, pytest.raises(warmpod.Unreachable):
+        hasty.acquire_many("shared", 3)
+    assert list(client.leases(key=json.loads(relay.calls[0].body)["key"], all=True)) == []
+    assert "may have left" not in caplog.text
 
 
 @pytest.mark.parametrize("older", [False, True])
@@ -211,7 +236,7 @@ def test_a_request_under_way_ends_with_the_lease(client):
 INTERRUPTED = """
 import signal, sys, time, warmpod
 signal.signal(signal.SIGINT, signal.default_int_handler)
-with warmpod.Client(sys.argv[1]) as client, client.lease("shared", key=sys.argv[2]):
+with warmpod.Client(sys.argv[1]) as client, client.lease("shared"):
     print("holding", flush=True)
     while True:
         time.sleep(0.1)
@@ -222,9 +247,8 @@ with warmpod.Client(sys.argv[1]) as client, client.lease("shared", key=sys.argv[
 def test_ctrl_c_leaves_no_lease(client, relay, moment):
     granted, ended = threading.Event(), threading.Event()
     if moment == "acquiring":
-        relay.on_request = lambda call: time.sleep(APART) if call is relay.calls[0] else None
         relay.on_first_grant(lambda: (granted.set(), ended.wait(PATIENCE)))
-    command = [sys.executable, "-c", INTERRUPTED, relay.url, moment]
+    command = [sys.executable, "-c", INTERRUPTED, relay.url]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
         try:
             assert granted.wait(PATIENCE) if moment == "acquiring" else child.stdout.readline() == "holding\n"
@@ -234,4 +258,5 @@ def test_ctrl_c_leaves_no_lease(client, relay, moment):
             child.kill()
             ended.set()
     assert stderr.endswith("KeyboardInterrupt\n")
-    assert [lease.state for lease in client.leases(all=True) if lease.key == moment] == ["RELEASED"]
+    key = json.loads(relay.calls[0].body)["key"]
+    assert [lease.state for lease in client.leases(key=key, all=True)] == ["RELEASED"]

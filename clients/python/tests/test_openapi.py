@@ -117,7 +117,9 @@ def test_the_client_has_every_field(name):
 
 def test_it_and_the_client_have_the_protocols_enum_values():
     source = (ROOT / "shared/api/proto/warmpod/v1/leases.proto").read_text()
-    enums = [re.findall(r"(\w+) = [1-9]", body) for body in re.findall(r"enum \w+ \{(.*?)\}", source, re.S)]
+    values = [re.findall(r"(\w+) = \d", body) for body in re.findall(r"enum \w+ \{(.*?)\}", source, re.S)]
+    priorities, *enums = ([name for name in names if not name.endswith("_UNSPECIFIED")] for names in values)
+    assert SCHEMAS["Priority"]["enum"] == list(warmpod.Priority) == priorities
     lease, pod = SCHEMAS["Lease"]["properties"], SCHEMAS["Pod"]["properties"]
     assert [item["x-extensible-enum"] for item in (lease["state"], lease["notices"]["items"], pod["state"])] == enums
     assert [list(kind) for kind in (warmpod.LeaseState, warmpod.Notice, warmpod.PodState)] == enums
@@ -134,11 +136,21 @@ def test_every_operation_answers_as_described(call, example_pool):
     assert call("renew", body={"ttl": 90.5}, **names)["ttl"] == "90.500s"
     call("report", body={"message": "slow"}, **names)
     call("getLease", **names)
+    batch = call("acquireMany", body={"count": 2, "min": 1, "key": "a", "priority": "LOW", "wait": 9}, pool="shared")
+    ids = [lease["id"] for lease in batch["leases"]]
+    for name, fields in (("renewMany", {"ttl": "5m"}), ("releaseMany", {"discard": False})):
+        results = call(name, body={"ids": [*ids, "nothing"], **fields})["results"]
+        assert [result["id"] for result in results if "lease" in result] == ids
+        assert results[-1]["error"]["reason"] == "LEASE_NOT_FOUND"
     for name, (_, path, operation) in OPERATIONS.items():
         if name.startswith("list"):
             values = {"pageSize": 1, "pageToken": "", "all": True}
+            values |= {"key": "described", "holder": lease["holder"], "labelSelector": "sandbox.example.com/a=b"}
             query = {parameter["name"]: values[parameter["name"]] for parameter in strict(operation["parameters"])}
-            assert len(call(name, query=query, **names)[path.rpartition("/")[2]]) == 1
+            while not (items := (page := call(name, query=query, **names))[path.rpartition("/")[2]]):
+                query["pageToken"] = page["nextPageToken"]
+                assert query["pageToken"]
+            assert len(items) == 1
             assert call(name, **names)
     assert "endedAt" in call("release", query={"discard": True}, **names)
     assert call("watch", **names)["state"] == "RELEASED"
@@ -151,17 +163,24 @@ def test_every_operation_answers_as_described(call, example_pool):
 def test_every_operation_refuses_as_described(call, example_pool):
     stranger, names = token_of("default"), {"id": "nothing", "pool": "nothing", "pod": "nothing"}
     for name, (_, path, operation) in OPERATIONS.items():
+        body = {"acquireMany": {"count": 1}, "renewMany": {"ids": ["a"]}, "releaseMany": {"ids": ["a"]}}.get(name)
         call(name, "METHOD_NOT_ALLOWED", verb="PUT", **names)
         if operation.get("security") != []:
-            call(name, "UNAUTHENTICATED", token="", **names)
+            call(name, "UNAUTHENTICATED", body=body, token="", **names)
         for part, reason in {"{id}": "LEASE_NOT_FOUND", "{pool}": "POOL_NOT_FOUND", "{pod}": "POD_NOT_FOUND"}.items():
             if part in path:
-                call(name, reason, **names)
+                call(name, reason, body=body, **names)
         if "requestBody" in operation:
             error = call(name, "INVALID_ARGUMENT", body={"colour": 1}, **names)["error"]
             described = strict(operation)["requestBody"]["content"]["application/json"]["schema"]["properties"]
-            assert set(re.findall(r"`([a-zA-Z0-9]+)`", error["message"])) == {"colour", *described}
+            # The server reads both kinds of acquire alike, and then refuses a batch's fields in a single one.
+            refused = {"colour", "count", "min"} if name == "acquire" else {"colour"}
+            assert set(re.findall(r"`([a-zA-Z0-9]+)`", error["message"])) == {*refused, *described}
+            for field in refused:
+                call(name, "INVALID_ARGUMENT", body={field: 1}, **names)
     call("listPools", "FORBIDDEN", token=stranger)
     call("acquire", "POOL_AT_MAX", body={"wait": 0}, pool="full")
+    call("acquireMany", "POOL_AT_MAX", body={"count": 1}, pool="full")
+    call("acquireMany", "CALLER_AT_MAX", body={"count": 3}, pool="fair")
     call("acquire", "REQUEST_TOO_LARGE", body={"key": "k" * 256 * 1024}, pool="full")
     call("acquire", "HOOK_FAILED", body={"wait": PATIENCE, "payload": "no token"}, pool=example_pool)

@@ -11,6 +11,7 @@ from ._hold import AsyncHold
 from ._options import AcquireOptions, Duration
 from .errors import (
     AuthUnavailable,
+    CallerAtMax,
     Forbidden,
     HookFailed,
     Internal,
@@ -40,13 +41,14 @@ from .errors import (
     ViewStale,
     WarmpodError,
 )
-from .models import Condition, Event, Lease, LeasedPod, LeaseState, Notice, Pod, PodState, Pool
+from .models import Condition, Event, Lease, LeasedPod, LeaseState, Notice, Pod, PodState, Pool, Priority
 
 __all__ = [
     "AcquireOptions",
     "AsyncClient",
     "AsyncHold",
     "AuthUnavailable",
+    "CallerAtMax",
     "Client",
     "ClientOptions",
     "Condition",
@@ -78,6 +80,7 @@ __all__ = [
     "PoolNotFound",
     "PoolStarting",
     "PoolUnhealthy",
+    "Priority",
     "QueueFull",
     "RequestTooLarge",
     "RouteNotFound",

@@ -1,22 +1,26 @@
-"""One acquire: its retries, whether the lease is its own, and taking it back."""
+"""One acquire, of a lease or a batch: its retries, whether the leases are its own, and taking them back."""
 
 from __future__ import annotations
 
 import logging
 import time
 import uuid
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timezone
+from typing import Any
 
 import anyio
 
-from ._api import Api, Patience, lease_path, pool_path, read_lease
+from ._api import PAGE_SIZE, Api, Patience, lease_path, pool_path, read_lease
 from ._options import AcquireOptions, acquire_fields, seconds
 from .errors import (
+    CallerAtMax,
     Internal,
     InvalidArgument,
     LeaseEnded,
     MetadataPending,
+    PoolAtMax,
     ShuttingDown,
     StoreUnavailable,
     Unreachable,
@@ -50,19 +54,22 @@ def age_at_renewal(renewed: Lease) -> float:
 
 
 class Acquisition:
-    def __init__(self, api: Api, pool: str, options: AcquireOptions) -> None:
+    def __init__(self, api: Api, pool: str, options: AcquireOptions, batch: Mapping[str, object] | None = None) -> None:
+        """`batch` has a batch's own fields."""
+        self.is_batch = batch is not None
         self._api = api
         self._path = f"{pool_path(pool)}/leases"
-        self._fields = acquire_fields(options)
+        self._acquire_path = f"{self._path}/batch" if self.is_batch else self._path
+        self._fields = {**acquire_fields(options), **(batch or {})}
         self._named = bool(options.get("key"))
         self._key = options.get("key") or str(uuid.uuid4())
         wait = options.get("wait")
         self._wait = DEFAULT_WAIT if wait is None else seconds("wait", wait)
         self._began = 0.0
         self._in_doubt = False
-        self._lease: Lease | None = None
+        self._leases: list[Lease] = []
 
-    async def run(self) -> Lease:
+    async def run(self) -> list[Lease]:
         self._began, left = time.monotonic(), self._wait
         patience = Patience(self._api.config.retry_for)
         while True:
@@ -70,9 +77,8 @@ class Acquisition:
             # It stays so if this attempt is cancelled.
             self._in_doubt = True
             try:
-                lease = await self._api.attempt(
-                    read_lease, "POST", self._path, {**self._fields, "key": self._key, "wait": left}, left + SLACK
-                )
+                fields = {**self._fields, "key": self._key, "wait": left}
+                leases = await self._api.attempt(self._read, "POST", self._acquire_path, fields, left + SLACK)
             except WarmpodError as error:
                 self._in_doubt = doubted or may_have_granted(error)
                 # A call that stood in the queue before its replica stopped was not failing all that time.
@@ -81,42 +87,46 @@ class Acquisition:
                 await patience.bear(error)
                 left = max(0.0, self._wait - (time.monotonic() - self._began))
             else:
-                own = lease.created or not self._named or (doubted and await self._is_new(lease))
-                self._lease = replace(lease, created=own)
+                own = leases[0].created or not self._named or (doubted and await self._is_new(leases[0]))
+                self._leases = [replace(lease, created=own) for lease in leases]
                 self._fields = {}
-                return self._lease
+                return self._leases
 
     async def undo(self) -> None:
-        """Releases the lease that this made or may have made, for a caller who will never see it."""
+        """Releases the leases that this made or may have made, for a caller who will never see them."""
         self._fields = {}
         why = "no reply in time"
         with anyio.move_on_after(UNDO_DEADLINE):
             try:
-                lease = self._lease or (await self._search() if self._in_doubt else None)
-                if lease and lease.created:
-                    await self._api.release(lease.id, discard=False)
+                leases = [lease for lease in self._leases if lease.created] or await self._search()
+                for result in await self._api.release_each(leases):
+                    if isinstance(result, WarmpodError):
+                        raise result
                 return
             except WarmpodError as error:
                 why = str(error)
         log.warning("an unfinished acquire may have left a lease, which will expire: %s", why)
 
-    async def _search(self) -> Lease | None:
-        lease = await self._look_up()
-        if self._named:
-            # There is no second look, which might find the lease of the caller's next try.
-            return lease and replace(lease, created=await self._is_new(lease))
-        if lease is None:
-            await anyio.sleep(LATE_COMMIT)
-            lease = await self._look_up()
-        return lease and replace(lease, created=True)
+    def _read(self, body: Any) -> list[Lease]:
+        first, *others = body["leases"] if self.is_batch else [body]
+        return [read_lease(lease) for lease in (first, *others)]
 
-    async def _look_up(self) -> Lease | None:
-        """The key's lease. Unlike a list, this waits for one whose hook is still running."""
-        fields = {"key": self._key, "wait": 0, "labels": NEVER_GRANTED}
+    async def _search(self) -> list[Lease]:
+        """A key that the caller named is not looked up: its lease may be another call's, and the caller can find it."""
+        if self._named or not self._in_doubt:
+            return []
+        if leases := [lease async for lease in self._api.items(Lease, self._path, key=self._key, pageSize=PAGE_SIZE)]:
+            return leases
+        await anyio.sleep(LATE_COMMIT)
+        return await self._await_hooks()
+
+    async def _await_hooks(self) -> list[Lease]:
+        """The key's leases. A list leaves out those whose hook is still running, and only an acquire waits for them."""
+        fields = {"key": self._key, "wait": 0, "labels": NEVER_GRANTED, **({"count": 1} if self.is_batch else {})}
         try:
-            return await self._api.attempt(read_lease, "POST", self._path, fields)
-        except InvalidArgument:
-            return None
+            return await self._api.attempt(self._read, "POST", self._acquire_path, fields)
+        except (InvalidArgument, PoolAtMax, CallerAtMax):
+            return []
 
     async def _is_new(self, lease: Lease) -> bool:
         """Whether a lease that the key found is younger than this acquire, so that a lost attempt made it."""

@@ -6,8 +6,9 @@ import json
 import socket
 import ssl
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
@@ -15,12 +16,16 @@ import httpx
 
 from . import errors
 from ._config import Config
-from ._options import segment
+from ._options import id_list, segment
 from .errors import InvalidArgument, RequestTooLarge, Unreachable, WarmpodError
 from .models import Lease, decode
 
 T = TypeVar("T")
+Result = Lease | WarmpodError
+"""What a call on many leases gives for one of them."""
 
+BATCH_LIMIT = 1000
+PAGE_SIZE = 1000
 DEADLINE = 15.0
 # How long a connection is kept for the next call.
 IDLE_LIMIT = 5.0
@@ -106,16 +111,24 @@ class Api:
         # Raised out here, so that it does not carry the request along as its context.
         raise failure
 
-    async def hedged(self, method: str, path: str, deadline: float, every: float) -> Lease:
+    async def hedged(
+        self,
+        read: Callable[[Any], T],
+        method: str,
+        path: str,
+        fields: Mapping[str, object],
+        deadline: float,
+        every: float,
+    ) -> T:
         """One try, and while that has no reply another on a new connection `every` so many seconds.
 
         The first one stays until its deadline, so that a server that is only slow is still heard.
         """
-        outcomes: list[Lease | WarmpodError] = []
+        outcomes: list[T | WarmpodError] = []
 
         async def attempt(is_first: bool) -> None:
             try:
-                outcomes.append(await self.attempt(read_lease, method, path, {}, deadline if is_first else every))
+                outcomes.append(await self.attempt(read, method, path, fields, deadline if is_first else every))
             except WarmpodError as error:
                 if not is_first and isinstance(error, PASSING):
                     return
@@ -153,6 +166,24 @@ class Api:
 
     async def release(self, lease_id: str, discard: bool) -> Lease:
         return await self.on_lease("DELETE", lease_id, **({"discard": "true"} if discard else {}))
+
+    async def on_leases(self, action: str, lease_ids: Iterable[str], **fields: object) -> list[Result]:
+        """One result for each ID, in their order."""
+        ids, results = id_list(lease_ids), list[Result]()
+        for start in range(0, len(ids), BATCH_LIMIT):
+            part = ids[start : start + BATCH_LIMIT]
+            read = partial(read_results, len(part))
+            results += await self.call(read, "POST", f"/leases/{action}", {"ids": part, **fields})
+        return results
+
+    async def release_each(self, leases: Sequence[Lease]) -> list[Result]:
+        """Tidies up, so an error of the whole call is not raised, but is every lease's result."""
+        try:
+            if len(leases) == 1:
+                return [await self.release(leases[0].id, discard=False)]
+            return await self.on_leases("release", [lease.id for lease in leases])
+        except WarmpodError as error:
+            return [error] * len(leases)
 
     async def items(self, kind: type[T], path: str, **fields: object) -> AsyncGenerator[T, None]:
         """Follows a list to its last page. The path ends with the name of the reply's field."""
@@ -237,6 +268,12 @@ class Api:
 
 def read_lease(body: object) -> Lease:
     return decode(Lease, body)
+
+
+def read_results(count: int, body: Any) -> list[Result]:
+    if len(body["results"]) != count:
+        raise ValueError("not one result for each ID")
+    return [errors.from_json(result) or read_lease(result["lease"]) for result in body["results"]]
 
 
 def lease_path(lease_id: str) -> str:

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from ._acquisition import Acquisition
-from ._api import Api, pool_path
+from ._api import PAGE_SIZE, Api, pool_path
 from ._config import ClientOptions, resolve
-from ._hold import AsyncHold, Tenure, see_through
-from ._options import AcquireOptions, Duration, seconds, segment
-from .errors import InvalidArgument
+from ._hold import AsyncHold, Block, see_through
+from ._keeper import Keeper
+from ._options import AcquireOptions, Duration, batch_fields, seconds, segment
+from .errors import InvalidArgument, WarmpodError
 from .models import Event, Lease, Pod, Pool
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
-
-PAGE_SIZE = 1000
 
 
 class AsyncClient:
@@ -25,6 +24,7 @@ class AsyncClient:
 
     def __init__(self, url: str | None = None, **options: Unpack[ClientOptions]) -> None:
         self._api = Api(resolve(url, options))
+        self._keeper = Keeper(self._api)
 
     @property
     def url(self) -> str:
@@ -37,28 +37,30 @@ class AsyncClient:
     @asynccontextmanager
     async def lease(self, pool: str, **options: Unpack[AcquireOptions]) -> AsyncIterator[AsyncHold]:
         """Leases a pod and renews the lease during the block. Then releases it, if this call created it."""
-        tenure = Tenure(self._api, pool, options)
-        try:
-            await tenure.open()
-            yield AsyncHold(tenure)
-        except BaseException as error:
-            await tenure.close(error)
-            raise
-        await tenure.close(None)
+        async with self._holding(Acquisition(self._api, pool, options)) as (hold,):
+            yield hold
+
+    @asynccontextmanager
+    async def lease_many(
+        self, pool: str, count: int, *, min: int | None = None, **options: Unpack[AcquireOptions]
+    ) -> AsyncIterator[list[AsyncHold]]:
+        """Leases pods as `acquire_many` does, and holds each as `lease` does."""
+        async with self._holding(Acquisition(self._api, pool, options, batch_fields(count, min))) as holds:
+            yield holds
 
     async def acquire(self, pool: str, **options: Unpack[AcquireOptions]) -> Lease:
         """Leases a pod that has just answered. Renewing and releasing are left to the caller."""
-        acquisition = Acquisition(self._api, pool, options)
-        try:
-            return await acquisition.run()
-        except BaseException:
-            await see_through(acquisition.undo())
-            raise
+        return (await _acquire(Acquisition(self._api, pool, options)))[0]
+
+    async def acquire_many(
+        self, pool: str, count: int, *, min: int | None = None, **options: Unpack[AcquireOptions]
+    ) -> list[Lease]:
+        """Leases at least `min` pods or none, and as many more up to `count` as are free. A key names the batch."""
+        return await _acquire(Acquisition(self._api, pool, options, batch_fields(count, min)))
 
     async def renew(self, lease_id: str, ttl: Duration | None = None) -> Lease:
         """Moves the expiry to now plus the ttl. A given `ttl` replaces the lease's."""
-        fields = {} if ttl is None else {"ttl": seconds("ttl", ttl)}
-        return await self._api.on_lease("POST", lease_id, "/renew", **fields)
+        return await self._api.on_lease("POST", lease_id, "/renew", **_ttl_field(ttl))
 
     async def release(self, lease_id: str) -> Lease:
         """Ends the lease, and with it a single-use pod. Repeating it changes nothing."""
@@ -67,6 +69,18 @@ class AsyncClient:
     async def discard(self, lease_id: str) -> Lease:
         """Releases the lease, and has a shared pod replaced."""
         return await self._api.release(lease_id, discard=True)
+
+    async def renew_many(self, lease_ids: Iterable[str], ttl: Duration | None = None) -> list[Lease | WarmpodError]:
+        """Gives for each ID, in their order, the lease or the error that `renew` would raise."""
+        return await self._api.on_leases("renew", lease_ids, **_ttl_field(ttl))
+
+    async def release_many(self, lease_ids: Iterable[str]) -> list[Lease | WarmpodError]:
+        """Gives for each ID, in their order, the lease or the error that `release` would raise."""
+        return await self._api.on_leases("release", lease_ids)
+
+    async def discard_many(self, lease_ids: Iterable[str]) -> list[Lease | WarmpodError]:
+        """Releases the leases, and has their shared pods replaced."""
+        return await self._api.on_leases("release", lease_ids, discard=True)
 
     async def report(self, lease_id: str, message: str = "") -> Lease:
         """Says that the lease's pod did not answer."""
@@ -89,10 +103,22 @@ class AsyncClient:
         return self._api.items(Pod, f"{_within(pool)}/pods", all=bool(all), pageSize=page_size)
 
     def leases(
-        self, pool: str | None = None, *, all: bool = False, page_size: int = PAGE_SIZE
+        self,
+        pool: str | None = None,
+        *,
+        key: str | None = None,
+        holder: str | None = None,
+        label_selector: str | None = None,
+        all: bool = False,
+        page_size: int = PAGE_SIZE,
     ) -> AsyncGenerator[Lease, None]:
-        """`all` includes the leases that have ended."""
-        return self._api.items(Lease, f"{_within(pool)}/leases", all=bool(all), pageSize=page_size)
+        """Those that pass every filter that is given. `all` includes the leases that have ended."""
+        # To the server an empty filter is none, and whoever releases what a key finds must not get every lease.
+        if "" in (key, holder):
+            raise InvalidArgument("a key or a holder to look for cannot be empty")
+        filters = {"key": key, "holder": holder, "labelSelector": label_selector}
+        given = {name: value for name, value in filters.items() if value is not None}
+        return self._api.items(Lease, f"{_within(pool)}/leases", all=bool(all), pageSize=page_size, **given)
 
     def events(
         self, pool: str | None = None, *, pod: str | None = None, after: int = 0, page_size: int = PAGE_SIZE
@@ -115,6 +141,28 @@ class AsyncClient:
 
     def __repr__(self) -> str:
         return f"AsyncClient({self.url!r}, namespace={self.namespace!r})"
+
+    @asynccontextmanager
+    async def _holding(self, acquisition: Acquisition) -> AsyncIterator[list[AsyncHold]]:
+        block = Block(self._keeper, acquisition)
+        try:
+            yield [AsyncHold(tenure) for tenure in await block.open()]
+        except BaseException as error:
+            await block.close(error)
+            raise
+        await block.close(None)
+
+
+async def _acquire(acquisition: Acquisition) -> list[Lease]:
+    try:
+        return await acquisition.run()
+    except BaseException:
+        await see_through(acquisition.undo())
+        raise
+
+
+def _ttl_field(ttl: Duration | None) -> dict[str, float]:
+    return {} if ttl is None else {"ttl": seconds("ttl", ttl)}
 
 
 def _within(pool: str | None) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -12,13 +12,15 @@ from typing import TYPE_CHECKING
 import httpx
 
 from ._acquisition import Acquisition
-from ._api import Api
-from ._async_client import PAGE_SIZE, AsyncClient
+from ._api import PAGE_SIZE, Api
+from ._async_client import AsyncClient
 from ._background import BlockingTransport, iterate, run, tidy
 from ._config import ClientOptions
-from ._hold import BaseHold, Tenure, see_through
-from ._options import AcquireOptions, Duration
+from ._hold import BaseHold, Block, see_through
+from ._keeper import Keeper
+from ._options import AcquireOptions, Duration, batch_fields, id_list
 from ._pod_transport import TIMEOUT
+from .errors import WarmpodError
 from .models import Event, Lease, Pod, Pool
 
 if TYPE_CHECKING:
@@ -26,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class Hold(BaseHold):
-    """A pod whose lease is being renewed. `Client.lease` makes it."""
+    """A pod whose lease is being renewed. `Client.lease` and `lease_many` make it."""
 
     @cached_property
     def http(self) -> httpx.Client:
@@ -57,10 +59,11 @@ class Client:
 
     @property
     def _inner(self) -> AsyncClient:
-        """A forked child must not use its parent's connections."""
+        """A forked child must not use its parent's connections, nor renew its leases."""
         if os.getpid() not in self._by_process:
             inner = copy.copy(self._first)
             inner._api = Api(self._first._api.config)
+            inner._keeper = Keeper(inner._api)
             self._by_process.setdefault(os.getpid(), inner)
         return self._by_process[os.getpid()]
 
@@ -75,27 +78,26 @@ class Client:
     @contextmanager
     def lease(self, pool: str, **options: Unpack[AcquireOptions]) -> Iterator[Hold]:
         """Leases a pod and renews the lease during the block. Then releases it, if this call created it."""
-        tenure, process = Tenure(self._inner._api, pool, options), os.getpid()
-        ending = None
-        try:
-            run(tenure.open())
-            yield Hold(tenure)
-        except BaseException as error:
-            ending = error
-            raise
-        finally:
-            # A child that was forked inside the block leaves the lease to its parent.
-            if os.getpid() == process:
-                tidy(tenure.close(ending))
+        with self._holding(Acquisition(self._inner._api, pool, options)) as (hold,):
+            yield hold
+
+    @contextmanager
+    def lease_many(
+        self, pool: str, count: int, *, min: int | None = None, **options: Unpack[AcquireOptions]
+    ) -> Iterator[list[Hold]]:
+        """Leases pods as `acquire_many` does, and holds each as `lease` does."""
+        with self._holding(Acquisition(self._inner._api, pool, options, batch_fields(count, min))) as holds:
+            yield holds
 
     def acquire(self, pool: str, **options: Unpack[AcquireOptions]) -> Lease:
         """Leases a pod that has just answered. Renewing and releasing are left to the caller."""
-        acquisition = Acquisition(self._inner._api, pool, options)
-        try:
-            return run(acquisition.run())
-        except BaseException:
-            run(see_through(acquisition.undo()))
-            raise
+        return _acquire(Acquisition(self._inner._api, pool, options))[0]
+
+    def acquire_many(
+        self, pool: str, count: int, *, min: int | None = None, **options: Unpack[AcquireOptions]
+    ) -> list[Lease]:
+        """Leases at least `min` pods or none, and as many more up to `count` as are free. A key names the batch."""
+        return _acquire(Acquisition(self._inner._api, pool, options, batch_fields(count, min)))
 
     def renew(self, lease_id: str, ttl: Duration | None = None) -> Lease:
         """Moves the expiry to now plus the ttl. A given `ttl` replaces the lease's."""
@@ -108,6 +110,18 @@ class Client:
     def discard(self, lease_id: str) -> Lease:
         """Releases the lease, and has a shared pod replaced."""
         return run(self._inner.discard(lease_id))
+
+    def renew_many(self, lease_ids: Iterable[str], ttl: Duration | None = None) -> list[Lease | WarmpodError]:
+        """Gives for each ID, in their order, the lease or the error that `renew` would raise."""
+        return run(self._inner.renew_many(id_list(lease_ids), ttl))
+
+    def release_many(self, lease_ids: Iterable[str]) -> list[Lease | WarmpodError]:
+        """Gives for each ID, in their order, the lease or the error that `release` would raise."""
+        return run(self._inner.release_many(id_list(lease_ids)))
+
+    def discard_many(self, lease_ids: Iterable[str]) -> list[Lease | WarmpodError]:
+        """Releases the leases, and has their shared pods replaced."""
+        return run(self._inner.discard_many(id_list(lease_ids)))
 
     def report(self, lease_id: str, message: str = "") -> Lease:
         """Says that the lease's pod did not answer."""
@@ -127,9 +141,22 @@ class Client:
         """`all` includes the pods that are gone."""
         return iterate(self._inner.pods(pool, all=all, page_size=page_size))
 
-    def leases(self, pool: str | None = None, *, all: bool = False, page_size: int = PAGE_SIZE) -> Iterator[Lease]:
-        """`all` includes the leases that have ended."""
-        return iterate(self._inner.leases(pool, all=all, page_size=page_size))
+    def leases(
+        self,
+        pool: str | None = None,
+        *,
+        key: str | None = None,
+        holder: str | None = None,
+        label_selector: str | None = None,
+        all: bool = False,
+        page_size: int = PAGE_SIZE,
+    ) -> Iterator[Lease]:
+        """Those that pass every filter that is given. `all` includes the leases that have ended."""
+        return iterate(
+            self._inner.leases(
+                pool, key=key, holder=holder, label_selector=label_selector, all=all, page_size=page_size
+            )
+        )
 
     def events(
         self, pool: str | None = None, *, pod: str | None = None, after: int = 0, page_size: int = PAGE_SIZE
@@ -149,3 +176,25 @@ class Client:
 
     def __repr__(self) -> str:
         return f"Client({self.url!r}, namespace={self.namespace!r})"
+
+    @contextmanager
+    def _holding(self, acquisition: Acquisition) -> Iterator[list[Hold]]:
+        block, process = Block(self._inner._keeper, acquisition), os.getpid()
+        ending = None
+        try:
+            yield [Hold(tenure) for tenure in run(block.open())]
+        except BaseException as error:
+            ending = error
+            raise
+        finally:
+            # A child that was forked inside the block leaves the leases to its parent.
+            if os.getpid() == process:
+                tidy(block.close(ending))
+
+
+def _acquire(acquisition: Acquisition) -> list[Lease]:
+    try:
+        return run(acquisition.run())
+    except BaseException:
+        run(see_through(acquisition.undo()))
+        raise

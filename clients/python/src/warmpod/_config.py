@@ -10,6 +10,7 @@ import re
 import ssl
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path
@@ -59,16 +60,25 @@ class Config:
             headers["traceparent"] = trace
         return headers
 
-    def imminent_token_expiry(self) -> datetime | None:
+
+class TokenAge:
+    """Follows a token that a file may replace, and parses each one once."""
+
+    def __init__(self, config: Config) -> None:
+        self._source = config.token
+        self._token = ""
+        self._last_tenth: tuple[float, datetime] | None = None
+
+    def imminent_expiry(self) -> datetime | None:
         """When the token expires, if it is in the last tenth of its life and no kubelet is about to replace it."""
-        try:
-            claims = _claims(self.token)
-            is_rotated = isinstance(self.token, Path) and "pod" in claims.get("kubernetes.io", {})
-            if not is_rotated and claims["exp"] - time.time() < (claims["exp"] - claims["iat"]) / 10:
-                return datetime.fromtimestamp(claims["exp"], timezone.utc)
-        except (AttributeError, InvalidArgument, LookupError, TypeError, ValueError):
-            pass
-        return None
+        with suppress(AttributeError, InvalidArgument, LookupError, OverflowError, TypeError, ValueError):
+            if (token := _read_token(self._source or "")) != self._token:
+                self._token, self._last_tenth = token, None
+                claims = _claims(token)
+                if not (isinstance(self._source, Path) and "pod" in claims.get("kubernetes.io", {})):
+                    start = claims["exp"] - (claims["exp"] - claims["iat"]) / 10
+                    self._last_tenth = (start, datetime.fromtimestamp(claims["exp"], timezone.utc))
+        return self._last_tenth[1] if self._last_tenth and time.time() > self._last_tenth[0] else None
 
 
 def resolve(url: str | None, options: ClientOptions, environment: Mapping[str, str] = os.environ) -> Config:

@@ -6,6 +6,7 @@ refuses is no outage: the lease will expire, and the same refusal keeps the hold
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -50,17 +51,23 @@ class Expiry:
         if isinstance(error, REFUSALS) or not was_refused:
             self._failure = error
 
-    def on_this_clock(self, moment: datetime) -> float:
+    def lost_at(self, lease: Lease) -> float:
+        """When the lease is over unless a renewal succeeds first. It is infinite while the renewals succeed."""
         here, there = self._clocks
-        return here + (moment - there).total_seconds()
+        return math.inf if self._failure is None else here + (self._end(lease) - there).total_seconds()
 
     def loss(self, lease: Lease, now: float) -> Lease | None:
         """The lease as lost, if it must be over by now."""
+        if now < self.lost_at(lease):
+            return None
         if isinstance(self._failure, REFUSALS):
-            end = min(max(lease.expires_at, self._put_off_until), lease.max_expires_at)
             reason, what = "RenewalRefused", "its renewals were refused until it expired"
         else:
-            end, reason, what = lease.max_expires_at, "MaxDuration", "it reached its maxDuration while renewals failed"
-        if self._failure is None or now < self.on_this_clock(end):
-            return None
-        return replace(lease, state=LeaseState.LOST, reason=reason, message=f"{what}: {self._failure}", ended_at=end)
+            reason, what = "MaxDuration", "it reached its maxDuration while renewals failed"
+        message = f"{what}: {self._failure}"
+        return replace(lease, state=LeaseState.LOST, reason=reason, message=message, ended_at=self._end(lease))
+
+    def _end(self, lease: Lease) -> datetime:
+        if isinstance(self._failure, REFUSALS):
+            return min(max(lease.expires_at, self._put_off_until), lease.max_expires_at)
+        return lease.max_expires_at

@@ -1,4 +1,4 @@
-"""A lease for the length of a `with` block."""
+"""Leases for the length of a `with` block."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ import anyio
 import httpx
 
 from ._acquisition import Acquisition
-from ._api import Api
+from ._held_lease import HeldLease
 from ._keeper import Keeper
-from ._options import AcquireOptions
 from ._pod_transport import TIMEOUT, PodTransport
+from ._renewal import name_leases
 from .errors import PodLost, WarmpodError
 from .models import Lease, LeaseState, Notice
 
@@ -37,51 +37,64 @@ async def see_through(work: Coroutine[None, None, None]) -> None:
 
 
 class Tenure:
-    """A hold from its acquire to its release, for both kinds of client."""
+    """One lease of a block, for both kinds of client."""
 
-    keeper: Keeper
-    transport: PodTransport
-
-    def __init__(self, api: Api, pool: str, options: AcquireOptions) -> None:
+    def __init__(self, keeper: Keeper, held: HeldLease) -> None:
+        self.held = held
+        self.transport = PodTransport(held)
         self.detached = False
-        self._api = api
-        self._acquisition = Acquisition(api, pool, options)
-        self._opened = False
-
-    async def open(self) -> None:
-        self.keeper = Keeper(self._api, await self._acquisition.run())
-        self.transport = PodTransport(self.keeper)
-        self._opened = True
-
-    async def close(self, error: BaseException | None) -> None:
-        """`error` is what ended the block. It passes unchanged, unless the pod's loss explains it."""
-        if not self._opened:
-            return await see_through(self._acquisition.undo())
-        keeper = self.keeper
-        held = not keeper.let_go
-        await see_through(self._let_go())
-        lost = held and keeper.lease.state not in (LeaseState.ACTIVE, LeaseState.RELEASED)
-        if lost and (isinstance(error, ConnectionError | httpx.TransportError) or not (error or keeper.loss_raised)):
-            raise PodLost(keeper.lease) from error
+        self._keeper = keeper
 
     async def release(self, discard: bool) -> Lease:
-        await self.keeper.stop()
-        return self.keeper.learn(await self._api.release(self.keeper.lease.id, discard))
+        await self._keeper.drop([self.held])
+        return self.held.learn(await self.held.api.release(self.held.lease.id, discard))
 
     async def report(self, message: str) -> Lease:
-        self.keeper.check()
-        return self.keeper.learn(await self._api.on_lease("POST", self.keeper.lease.id, "/report", message=message))
+        self.held.check()
+        return self.held.learn(await self.held.api.on_lease("POST", self.held.lease.id, "/report", message=message))
+
+
+class Block:
+    """A lease or a batch, from its acquire to its release."""
+
+    def __init__(self, keeper: Keeper, acquisition: Acquisition) -> None:
+        self._keeper = keeper
+        self._acquisition = acquisition
+        self._tenures: list[Tenure] = []
+
+    async def open(self) -> list[Tenure]:
+        kept = self._keeper.keep(await self._acquisition.run(), watch=not self._acquisition.is_batch)
+        self._tenures = [Tenure(self._keeper, held) for held in kept]
+        return self._tenures
+
+    async def close(self, error: BaseException | None) -> None:
+        """`error` is what ended the block. It passes unchanged, unless a pod's loss explains it."""
+        if not self._tenures:
+            return await see_through(self._acquisition.undo())
+        kept = [tenure.held for tenure in self._tenures if not tenure.held.is_let_go]
+        await see_through(self._let_go())
+        is_broken_connection = isinstance(error, ConnectionError | httpx.TransportError)
+        for held in kept:
+            lost = held.lease.state not in (LeaseState.ACTIVE, LeaseState.RELEASED)
+            if lost and (is_broken_connection or not (error or held.loss_raised)):
+                raise PodLost(held.lease) from error
 
     async def _let_go(self) -> None:
-        await self.keeper.stop()
-        await self.transport.aclose()
-        lease = self.keeper.lease
-        if lease.active and lease.created and not self.detached:
-            try:
-                await self.release(discard=False)
-            except WarmpodError as error:
-                # The block's work is done, and an error now would hide its outcome.
-                log.warning("cannot release lease %s, which will expire: %s", lease.id, error)
+        await self._keeper.drop([tenure.held for tenure in self._tenures])
+        for tenure in self._tenures:
+            await tenure.transport.aclose()
+        attached = (tenure.held for tenure in self._tenures if not tenure.detached)
+        own = [held for held in attached if held.lease.active and held.lease.created]
+        failures: list[tuple[Lease, WarmpodError]] = []
+        for held, result in zip(own, await self._keeper.api.release_each([held.lease for held in own]), strict=True):
+            if isinstance(result, WarmpodError):
+                failures.append((held.lease, result))
+            else:
+                held.learn(result)
+        if failures:
+            # The block's work is done, and an error now would hide its outcome.
+            names = name_leases([lease for lease, _ in failures])
+            log.warning("cannot release %s, which will expire: %s", names, failures[0][1])
 
 
 class BaseHold:
@@ -93,7 +106,7 @@ class BaseHold:
     @property
     def lease(self) -> Lease:
         """The latest that is known of the lease."""
-        return self._tenure.keeper.lease
+        return self._tenure.held.lease
 
     @property
     def name(self) -> str:
@@ -119,11 +132,11 @@ class BaseHold:
     @property
     def renewal_error(self) -> WarmpodError | None:
         """Why the last renewal failed, if it did. It is being tried again."""
-        return self._tenure.keeper.renewal_error
+        return self._tenure.held.renewal_error
 
     def check(self) -> None:
         """Raises PodLost if the lease has ended, and LeaseEnded after `release` or the block."""
-        self._tenure.keeper.check()
+        self._tenure.held.check()
 
     def detach(self) -> Lease:
         """Keeps the lease when the block ends. It then lasts for its ttl, unless somebody renews it."""
@@ -136,7 +149,7 @@ class BaseHold:
 
 
 class AsyncHold(BaseHold):
-    """A pod whose lease is being renewed. `AsyncClient.lease` makes it."""
+    """A pod whose lease is being renewed. `AsyncClient.lease` and `lease_many` make it."""
 
     @cached_property
     def http(self) -> httpx.AsyncClient:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import base64
 import json
+import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import TypedDict
 from urllib.parse import quote
 
 from .errors import InvalidArgument, RequestTooLarge
+from .models import Priority
 
 Duration = float | timedelta | str
 """Seconds, a timedelta, or text such as "90s" or "1h30m"."""
@@ -27,6 +29,8 @@ class AcquireOptions(TypedDict, total=False):
     """How long to wait for a pod; 30 s unless set. 0 fails fast."""
     ttl: Duration | None
     """How long the lease lasts without a renewal; the pool's unless set."""
+    priority: Priority | str | None
+    """A "low" acquire waits behind every "normal" one, and leaves the pool's reserve alone."""
     labels: Mapping[str, str] | None
     """For the pod. The pool's `lease.metadataPrefixes` must allow each key."""
     annotations: Mapping[str, str] | None
@@ -56,6 +60,13 @@ def segment(what: str, name: str) -> str:
     return quote(name, safe="", errors="replace")
 
 
+def id_list(lease_ids: Iterable[str]) -> list[str]:
+    """The synchronous client calls this on the caller's thread, since the iterable may itself call that client."""
+    if isinstance(lease_ids, str | bytes):
+        raise InvalidArgument("give a list of lease IDs, not one ID")
+    return list(lease_ids)
+
+
 def acquire_fields(options: AcquireOptions) -> dict[str, object]:
     """The fields that every attempt of an acquire shares, but for the key."""
     if unknown := sorted(options.keys() - AcquireOptions.__optional_keys__):
@@ -63,6 +74,8 @@ def acquire_fields(options: AcquireOptions) -> dict[str, object]:
     fields: dict[str, object] = {}
     if (ttl := options.get("ttl")) is not None:
         fields["ttl"] = seconds("ttl", ttl)
+    if (priority := options.get("priority")) is not None:
+        fields["priority"] = str(priority).strip().upper()
     if labels := options.get("labels"):
         fields["labels"] = dict(labels)
     if annotations := options.get("annotations"):
@@ -71,6 +84,17 @@ def acquire_fields(options: AcquireOptions) -> dict[str, object]:
         fields["waitForMetadata"] = True
     if options.get("payload") is not None:
         fields["payloadBase64"] = base64.b64encode(_payload(options["payload"])).decode()
+    return fields
+
+
+def batch_fields(count: int, least: int | None) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    for name, number in (("count", count), ("min", count if least is None else least)):
+        try:
+            # Also takes NumPy's integers, which JSON does not.
+            fields[name] = operator.index(number)
+        except TypeError:
+            raise InvalidArgument(f"{name} is not a whole number: {number!r:.40}") from None
     return fields
 
 

@@ -10,7 +10,7 @@ import anyio
 import httpx
 
 from . import errors
-from ._keeper import Keeper
+from ._held_lease import HeldLease
 
 T = TypeVar("T")
 
@@ -22,10 +22,10 @@ VERDICT_WAIT = 1.0
 class PodTransport(httpx.AsyncBaseTransport):
     """No proxy variable applies to it."""
 
-    def __init__(self, keeper: Keeper) -> None:
-        self._keeper = keeper
-        self._config = keeper.api.config
-        self.base_url = httpx.URL(self._config.gateway_url or f"http://{keeper.lease.address}")
+    def __init__(self, held: HeldLease) -> None:
+        self._held = held
+        self._config = held.api.config
+        self.base_url = httpx.URL(self._config.gateway_url or f"http://{held.lease.address}")
         self._inner = httpx.AsyncHTTPTransport(verify=self._config.tls, trust_env=False)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
@@ -42,18 +42,18 @@ class PodTransport(httpx.AsyncBaseTransport):
 
     async def guarded(self, step: Callable[[], Awaitable[T]]) -> T:
         try:
-            with self._keeper.guard():
+            with self._held.guard():
                 return await step()
         except (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ConnectTimeout):
-            with self._keeper.guard():
+            with self._held.guard():
                 await anyio.sleep(VERDICT_WAIT)
-            await self._keeper.refresh()
-            self._keeper.check()
+            await self._held.refresh()
+            self._held.check()
             raise
 
     def _route(self, request: httpx.Request) -> httpx.Request:
         """A copy, so that the caller's token is not in the request that a response or an error shows."""
-        lease, url, headers = self._keeper.lease, request.url, request.headers.copy()
+        lease, url, headers = self._held.lease, request.url, request.headers.copy()
         if not self._config.gateway_url:
             if url.host == self.base_url.host:
                 # After its node's reboot, a pod has a new address.
@@ -66,8 +66,8 @@ class PodTransport(httpx.AsyncBaseTransport):
     async def _refusal(self, response: httpx.Response) -> errors.WarmpodError:
         async with aclosing(response):
             await self.guarded(response.aread)
-        await self._keeper.refresh()
-        self._keeper.check()
+        await self._held.refresh()
+        self._held.check()
         with suppress(ValueError):
             if refusal := errors.from_json(response.json(), response.headers.get("retry-after", "")):
                 return refusal

@@ -118,6 +118,12 @@ class PoolAtMax(NoPod):
     reason = "POOL_AT_MAX"
 
 
+class CallerAtMax(NoPod):
+    """The caller already holds as many leases as the pool allows one identity."""
+
+    reason = "CALLER_AT_MAX"
+
+
 class QueueFull(NoPod):
     """Too many callers wait, or watch."""
 

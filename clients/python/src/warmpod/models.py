@@ -26,6 +26,12 @@ class _OpenEnum(str, Enum):
         return self.name
 
 
+class Priority(_OpenEnum):
+    NORMAL = "NORMAL"
+    LOW = "LOW"
+    """Waits behind every normal acquire, and leaves the pool's reserve alone."""
+
+
 class LeaseState(_OpenEnum):
     ACTIVE = "ACTIVE"
     RELEASED = "RELEASED"
@@ -123,6 +129,10 @@ class Pool:
     conditions: tuple[Condition, ...] = ()
     slots: int = 0
     """How many leases a pod takes at once. 0: the pool is single-use."""
+    reserve: int = 0
+    """Free pods that a low acquire may not take."""
+    max_per_caller: int = 0
+    """The most live leases of one identity. 0: there is no limit."""
 
 
 @dataclass(frozen=True, kw_only=True)

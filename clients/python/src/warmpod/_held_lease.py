@@ -1,0 +1,73 @@
+"""The latest that is known of one held lease, and what ends with it."""
+
+from __future__ import annotations
+
+import contextvars
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+import anyio
+
+from ._api import Api, lease_path, read_lease
+from ._expiry import Expiry
+from .errors import LeaseEnded, PodLost, WarmpodError
+from .models import Lease
+
+
+class HeldLease:
+    def __init__(self, api: Api, lease: Lease) -> None:
+        self.api = api
+        self.lease = lease
+        self.expiry = Expiry(lease, time.monotonic())
+        self.renewal_error: WarmpodError | None = None
+        self.loss_raised = False
+        self.is_let_go = False
+        # The holder's `traceparent` function may read its context variables, also for a call in the background.
+        self.context = contextvars.copy_context()
+        self._scopes: set[anyio.CancelScope] = set()
+
+    @property
+    def is_held(self) -> bool:
+        return self.lease.active and not self.is_let_go
+
+    def check(self) -> None:
+        if self.is_let_go:
+            raise LeaseEnded(f"lease {self.lease.id} is no longer held here")
+        if not self.lease.active:
+            self.loss_raised = True
+            raise PodLost(self.lease)
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Breaks off what runs inside as soon as the lease is over, with the error of `check`."""
+        self.check()
+        with anyio.CancelScope() as scope:
+            self._scopes.add(scope)
+            try:
+                yield
+            finally:
+                self._scopes.discard(scope)
+        if scope.cancelled_caught:
+            self.check()
+
+    def learn(self, lease: Lease) -> Lease:
+        """Replies may overtake each other, but an ended lease stays ended."""
+        if self.lease.active:
+            self.lease = replace(lease, created=self.lease.created)
+        if not self.lease.active:
+            self._interrupt()
+        return self.lease
+
+    async def refresh(self) -> None:
+        with suppress(WarmpodError):
+            self.learn(await self.api.attempt(read_lease, "GET", lease_path(self.lease.id), {}, deadline=3))
+
+    def let_go(self) -> None:
+        self.is_let_go = True
+        self._interrupt()
+
+    def _interrupt(self) -> None:
+        for scope in self._scopes:
+            scope.cancel()
