@@ -69,6 +69,30 @@ fn two_batches_that_do_not_fit_together_are_both_served_and_each_lease_is_watche
 }
 
 #[test]
+fn a_repeat_that_waits_for_labels_keeps_its_batch_when_one_lease_ends() {
+    Scenario::PLAIN.run(async |stack| {
+        stack.fill("p", json!({"warm": 2, "max": 2})).await;
+        stack.service("provisioner").stop().await;
+        let acquire = async |options: Acquire| {
+            stack.client.acquire_many("p", 2, None, options.key("job")).await.unwrap()
+        };
+        let leases = acquire(at_once().ttl(seconds(20))).await;
+        let (repeated, ()) = tokio::join!(acquire(patiently().wait_for_metadata()), async {
+            eventually("the repeat renews the leases while it waits", async || {
+                stack.lease(&leases[0]).await.expires_at != leases[0].expires_at
+            })
+            .await;
+            stack.client.release(&leases[0].id).await.unwrap();
+            stack.service("provisioner").start().await;
+        });
+        assert_eq!(
+            (ids(&repeated), stack.lease(&leases[1]).await.state()),
+            (ids(&leases[1..]), State::Active)
+        );
+    });
+}
+
+#[test]
 fn a_batch_replaces_a_pod_whose_hook_fails_and_shows_no_lease_before_all_are_ready() {
     Scenario::PLAIN.run(async |stack| {
         let pods = stack.fill("p", json!({"warm": 4, "max": 4, "onLease": {"timeoutSeconds": 30}})).await;

@@ -16,6 +16,11 @@ pub trait Work: Send + Sync + 'static {
 
     /// One outcome for each item, in their order.
     fn run(&self, items: &[&Self::Item]) -> impl Future<Output = Result<Vec<Self::Outcome>>> + Send;
+
+    /// Whether two items may share a statement.
+    fn go_together(_: &Self::Item, _: &Self::Item) -> bool {
+        true
+    }
 }
 
 type Waiting<W> = (<W as Work>::Item, oneshot::Sender<Result<(<W as Work>::Item, <W as Work>::Outcome)>>);
@@ -61,10 +66,8 @@ impl<W: Work> Batcher<W> {
         let mut waiting = self.waiting.lock();
         let mut batch = waiting.take()?;
         batch.retain(|(_, reply)| !reply.is_closed());
-        if batch.is_empty() {
-            return None;
-        }
-        *waiting = Some(batch.split_off(batch.len().min(LARGEST)));
+        let together = batch.chunk_by(|(a, _), (b, _)| W::go_together(a, b)).next()?.len();
+        *waiting = Some(batch.split_off(together.min(LARGEST)));
         Some(batch)
     }
 }
@@ -79,6 +82,10 @@ mod tests {
     impl Work for Count {
         type Item = usize;
         type Outcome = usize;
+
+        fn go_together(a: &usize, b: &usize) -> bool {
+            *a.max(b) < 1000
+        }
 
         async fn run(&self, items: &[&usize]) -> Result<Vec<usize>> {
             if items.contains(&&0) {
@@ -96,6 +103,13 @@ mod tests {
         let outcomes = Vec::from_iter(futures::future::join_all(calls).await.into_iter().map(Result::unwrap));
         assert!(outcomes.iter().enumerate().all(|(index, (item, _))| *item == index + 1));
         assert_eq!((outcomes[0].1, outcomes[LARGEST].1), (LARGEST, 2));
+    }
+
+    #[tokio::test]
+    async fn an_item_that_goes_with_no_other_has_a_statement_of_its_own_and_keeps_its_place() {
+        let batcher = Batcher::new(Count);
+        let outcomes = futures::future::join_all([1, 2, 1000, 3].map(|item| batcher.submit(item))).await;
+        assert_eq!(Vec::from_iter(outcomes.into_iter().map(|it| it.unwrap().1)), [2, 2, 1, 1]);
     }
 
     #[tokio::test]

@@ -58,6 +58,8 @@ pub enum Loss {
     /// The free slots are due to callers ahead, or to the reserve.
     NotItsTurn,
     OverLimit,
+    /// Postgres has undone the commit, because it and another waited for each other.
+    Deadlock,
 }
 
 /// What Postgres says of one proposal, while no other replica can serve the queue.
@@ -69,9 +71,16 @@ pub struct Findings {
     pub usable: Vec<bool>,
 }
 
+/// Drafts, by their places in a proposal.
+pub struct Award {
+    pub drafts: Vec<usize>,
+    /// To be granted in place of any that another call gets first.
+    pub spares: Vec<usize>,
+}
+
 pub struct Decision {
-    /// For each proposal, the drafts to grant.
-    pub outcomes: Vec<Result<Vec<usize>, Loss>>,
+    /// For each proposal.
+    pub outcomes: Vec<Result<Award, Loss>>,
     /// Batches that wait on, each with how many slots go past it.
     pub passed_over: Vec<(Ticket, usize)>,
 }
@@ -79,6 +88,13 @@ pub struct Decision {
 impl Proposal {
     pub fn size(&self) -> Size {
         self.request.size.less(self.progress.prepared)
+    }
+
+    /// A batch has a commit of its own, since that is undone if too few of its leases go in.
+    pub fn may_commit_with(&self, other: &Proposal) -> bool {
+        (&self.pool_uid, self.generation) == (&other.pool_uid, other.generation)
+            && !self.request.batch
+            && !other.request.batch
     }
 
     /// Whether it may be granted with no look at the queue, unless a call of normal priority waits.
@@ -114,8 +130,7 @@ pub fn decide(spec: &PoolSpec, free: usize, mut queue: Queue, calls: &[(&Proposa
         match shares[&ticket] {
             Share::Slots(slots) => {
                 granted.insert(ticket, slots);
-                usable.truncate(slots);
-                Ok(usable)
+                Ok(Award { spares: usable.split_off(slots), drafts: usable })
             }
             Share::Wait => Err(Loss::NotItsTurn),
             Share::OverLimit => Err(Loss::OverLimit),

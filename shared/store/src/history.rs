@@ -189,7 +189,15 @@ async fn delete(db: &mut PgConnection, kind: Kind, cutoff: Time, oldest: Time) -
         };
     }
     match kind {
-        Kind::Leases => delete_from!("leases", "SELECT ctid FROM leases WHERE ended_at < from_unix_ms($1) ORDER BY ended_at LIMIT $2"),
+        // A shared pod's last lease says how long it has been idle, so another pool's traffic must not push that out.
+        Kind::Leases => delete_from!(
+            "leases",
+            "SELECT ctid FROM leases l WHERE ended_at < from_unix_ms($1) AND (NOT shared OR ended_at < from_unix_ms($3)
+                 OR (SELECT max(ended_at) FROM leases WHERE namespace = l.namespace AND pod = l.pod AND shared) > ended_at
+                 OR (SELECT gone_at IS NULL FROM pods WHERE namespace = l.namespace AND name = l.pod) IS NOT TRUE)
+             ORDER BY ended_at LIMIT $2",
+            oldest.0
+        ),
         Kind::Events => delete_from!(
             "events",
             "SELECT ctid FROM (SELECT ctid, at FROM events WHERE published OR at < from_unix_ms($3) ORDER BY id LIMIT $2) AS first

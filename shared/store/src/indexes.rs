@@ -11,7 +11,7 @@ use crate::{Result, Store};
 /// planner from reading a whole list to find one row, as it might with the statistics of an empty table. On an ID, it
 /// keeps the planner from looking for one holder's leases among everybody's.
 const INDEXES: &[(&str, &str)] = &[
-    ("pods_on_offer", "pods (pool_uid, revision, proved_at) WHERE grantable"),
+    ("pods_on_offer", "pods (pool_uid, revision, proved_at) WHERE grantable AND gone_at IS NULL"),
     (
         "pods_uncounted",
         "pods (pool_uid) WHERE counted_version IS DISTINCT FROM version AND (gone_at IS NULL OR counted IS NOT NULL)",

@@ -75,6 +75,11 @@ pub(crate) async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Optio
                SELECT sample.ctid FROM p, jsonb_array_elements(tally->'free') AS free, LATERAL (
                    SELECT ctid FROM pods WHERE pool_uid = $1 AND counted->>'group' IS NOT NULL AND counted->'group' = free->0
                    ORDER BY (counted->>'turn')::bigint LIMIT $3) AS sample WHERE NOT whole
+               UNION ALL -- Those that have been idle longest, if the pool has some to spare: the newest may not be idle yet.
+               SELECT sample.ctid FROM p, jsonb_array_elements(tally->'free') AS free, LATERAL (
+                   SELECT ctid FROM pods WHERE pool_uid = $1 AND counted->>'group' IS NOT NULL AND counted->'group' = free->0
+                   ORDER BY (counted->>'turn')::bigint DESC LIMIT $3) AS sample
+               WHERE NOT whole AND (free->>1)::bigint > (spec->>'warm')::bigint
            )
            SELECT json_build_object('uid', uid, 'namespace', namespace, 'name', name, 'generation', generation, 'spec', p.spec,
                       'invalid', invalid, 'deleting', deleting, 'gone', gone, 'status', status) AS "pool!: Json<PoolRow>",

@@ -40,9 +40,9 @@ impl Store {
                        SELECT version, doc, taken, slots - cardinality(taken) AS room
                        FROM (VALUES (false, false), (false, true), (true, false), (true, true)) AS class (avoided, outdated),
                        LATERAL ((SELECT * FROM pods WHERE NOT class.outdated AND pool_uid = b.uid AND revision = b.revision
-                                     AND grantable ORDER BY proved_at LIMIT (SELECT NULL::bigint))
+                                     AND grantable AND gone_at IS NULL ORDER BY proved_at LIMIT (SELECT NULL::bigint))
                                 UNION ALL
-                                (SELECT * FROM pods WHERE class.outdated AND pool_uid = b.uid AND grantable
+                                (SELECT * FROM pods WHERE class.outdated AND pool_uid = b.uid AND grantable AND gone_at IS NULL
                                  ORDER BY revision, proved_at LIMIT (SELECT NULL::bigint))) AS d,
                        LATERAL (SELECT coalesce(array_agg(slot), '{}') AS taken FROM leases
                                 WHERE namespace = $1 AND pod = d.name AND slot IS NOT NULL) AS held

@@ -10,6 +10,9 @@ use warmpod_model::{Pod, Pool, Time};
 
 use crate::indexes;
 
+/// A grant passes over a pod whose entry is being written, so one plan writes no more than this.
+const MOST_REWRITES: usize = 256;
+
 /// The tally as a plan found it, and the entries that are to be written.
 pub(crate) struct Counting {
     /// The sum of the entries on record, of the pods that were read and of the others.
@@ -84,7 +87,8 @@ impl Counting {
         if rewrites.is_empty() && !(whole && (stored.is_some() || total.pods() > 0)) {
             return Ok(());
         }
-        let written = write_entries(db, &pool.namespace, &rewrites).await?;
+        let written =
+            write_entries(db, &pool.namespace, &rewrites[..rewrites.len().min(MOST_REWRITES)]).await?;
         for rewrite in rewrites.iter().filter(|rewrite| written.contains(&rewrite.name)) {
             rewrite.previous.iter().for_each(|entry| total.remove(entry));
             rewrite.entry.iter().for_each(|entry| total.add(entry));
@@ -111,7 +115,7 @@ impl Counting {
     }
 }
 
-/// Returns the names of the pods whose rows were neither locked nor changed meanwhile. It leaves `version` alone, so no grant loses by it.
+/// Returns the names of the pods whose rows were not locked. It leaves `version` alone, so that no reading is outdated by it.
 async fn write_entries(
     db: &mut PgConnection,
     namespace: &str,

@@ -137,6 +137,8 @@ impl Api {
         let mut acquired = self.granter.acquire(request).await?;
         if sent.wait_for_metadata && !acquired.leases[0].shared {
             let patience = wait.saturating_sub(began.elapsed()).max(LABELLING);
+            // The leases of a repeat are in use, so the end of one must not have the others given back.
+            let min = if acquired.start == Start::Repeat { 1 } else { min };
             acquired.leases = Box::pin(self.labelled(acquired.leases, min, patience)).await?;
         }
         Ok(acquired)

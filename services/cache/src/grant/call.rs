@@ -132,7 +132,7 @@ impl<'a> Call<'a> {
         };
         let claims = self.cache.claims.take(size, &self.request, admitted(reading).1, &trust, reading.now());
         let started = claims.len();
-        claims.into_iter().for_each(|claim| self.probes.start(claim, self.request.batch, self.context));
+        self.probes.start(claims, self.request.batch, self.context);
         Outcome::Probing(started)
     }
 
@@ -141,7 +141,7 @@ impl<'a> Call<'a> {
         let patience = times.patience(self.cache.claims.open());
         let outcome = self.probes.next(patience).await;
         if outcome == Outcome::Slow {
-            self.probes.nodes_waited_for().for_each(|node| times.mark_slow(node));
+            self.probes.slow_nodes().for_each(|node| times.mark_slow(node));
             // A new reading puts the other nodes' pods first.
             if !self.cache.claims.has_pod_beyond(&times.slow_nodes()) {
                 self.not_before = self.not_before.max(Instant::now() - patience / 2);

@@ -156,7 +156,7 @@ impl Commit<'_> {
                 answered.retain(|_| places.next().is_some_and(|at| !taken.contains(&at)));
                 return Outcome::LostPods(taken.len());
             }
-            Loss::Untrusted | Loss::ViewStale | Loss::PoolChanged => Setback::Outdated,
+            Loss::Untrusted | Loss::ViewStale | Loss::PoolChanged | Loss::Deadlock => Setback::Outdated,
             Loss::KeyTaken => Setback::KeyTaken,
             Loss::NotItsTurn => Setback::NotItsTurn,
             Loss::OverLimit => Setback::OverLimit,

@@ -27,22 +27,26 @@ pub struct Probes {
     running: FuturesUnordered<JoinHandle<(String, Option<Claim>)>>,
     /// How many of them each node has.
     nodes: HashMap<String, usize>,
-    /// For a batch.
-    turns: Option<Arc<Semaphore>>,
+    /// Each lot that a batch has started has its own, so that a hedge does not wait behind the probes that hang.
+    turns: Vec<Arc<Semaphore>>,
     /// How often they were found slow.
     delays: u32,
     pub answered: Vec<Claim>,
 }
 
 impl Probes {
+    pub fn start(&mut self, claims: Vec<Claim>, is_batch: bool, context: &Context) {
+        let turns = is_batch.then(|| Arc::new(Semaphore::new(AT_ONCE)));
+        self.turns.extend(turns.clone());
+        claims.into_iter().for_each(|claim| self.start_one(claim, turns.clone(), context));
+    }
+
     /// A probe runs to its end even when the caller has been served by another pod, so that a dead one is reported.
-    pub fn start(&mut self, mut claim: Claim, is_batch: bool, context: &Context) {
+    fn start_one(&mut self, mut claim: Claim, turns: Option<Arc<Semaphore>>, context: &Context) {
         let node = claim.candidate.pod.node().unwrap_or_default().to_owned();
         *self.nodes.entry(node.clone()).or_default() += 1;
-        let turns =
-            is_batch.then(|| self.turns.get_or_insert_with(|| Arc::new(Semaphore::new(AT_ONCE))).clone());
         // A span for each of a thousand probes would bury its trace.
-        let span = if is_batch {
+        let span = if turns.is_some() {
             Span::none()
         } else {
             tracing::info_span!("grant probe", pod = claim.candidate.pod.name)
@@ -92,8 +96,9 @@ impl Probes {
         self.nodes.get(node).is_some_and(|count| *count > 0)
     }
 
-    pub fn nodes_waited_for(&self) -> impl Iterator<Item = &String> {
-        self.nodes.keys().filter(|node| self.waits_for(node))
+    /// None while some probes may not have begun, as their nodes are not to blame.
+    pub fn slow_nodes(&self) -> impl Iterator<Item = &String> {
+        self.nodes.keys().filter(|node| self.running.len() <= AT_ONCE && self.waits_for(node))
     }
 }
 

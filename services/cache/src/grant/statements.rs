@@ -29,6 +29,10 @@ impl Work for GrantsInTurn {
     type Item = Proposal;
     type Outcome = Verdict;
 
+    fn go_together(one: &Proposal, other: &Proposal) -> bool {
+        one.may_commit_with(other)
+    }
+
     async fn run(&self, proposals: &[&Proposal]) -> Result<Vec<Verdict>> {
         let verdicts = self.0.grants.grant_in_turn(proposals).await?;
         announce(&self.0, Lane::InTurn, proposals, verdicts.iter().map(|verdict| verdict.as_ref().ok()));

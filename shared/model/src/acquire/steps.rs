@@ -88,7 +88,7 @@ pub struct Outlook {
 /// Why a commit granted nothing, if not for its pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Setback {
-    /// The pool, the view or the database is not as the reading had it.
+    /// The pool, the view or the database is not as the reading had it, so the call begins again.
     Outdated,
     KeyTaken,
     NotItsTurn,

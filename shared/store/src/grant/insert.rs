@@ -10,11 +10,7 @@ use sqlx::types::Json;
 use warmpod_model::grant::{Draft, Proposal};
 use warmpod_model::{Event, Time};
 
-use crate::error::has_code;
 use crate::millis;
-
-/// Two replicas' statements can each wait for a key or a slot that the other has inserted.
-const DEADLOCK: &str = "40P01";
 
 #[derive(Default)]
 pub(super) struct Inserted {
@@ -104,10 +100,8 @@ pub(super) async fn insert(
         column!(|lease| millis(lease.life())) as _,
         traces as _,
     );
-    match query.fetch_one(db).await {
-        Err(error) if has_code(&error, &[DEADLOCK]) => Ok(Inserted::default()),
-        row => row.map(|row| Inserted { ids: row.ids.into_iter().collect(), at: Time(row.at), run: row.run }),
-    }
+    let row = query.fetch_one(db).await?;
+    Ok(Inserted { ids: row.ids.into_iter().collect(), at: Time(row.at), run: row.run })
 }
 
 /// In this order, two statements seldom wait for each other.

@@ -34,14 +34,20 @@ pub(super) async fn inspect(
     let requests = || proposals.iter().map(|proposal| &proposal.request);
     // The free slots are counted as in `Store::stock`, which says why there is a limit of NULL.
     let query = sqlx::query!(
-        r#"WITH p AS MATERIALIZED (SELECT spec FROM pools WHERE uid = $2 AND generation = $4 AND NOT deleting)
+        r#"WITH p AS MATERIALIZED (SELECT spec FROM pools WHERE uid = $2 AND generation = $4 AND NOT deleting),
+           usage AS MATERIALIZED (
+               SELECT holder, (SELECT unix_ms(served_at) FROM turns WHERE pool_uid = $2 AND holder = c.holder) AS served_at,
+                      (SELECT count(*) FROM leases WHERE (SELECT spec->>'max_per_caller' FROM p) IS NOT NULL AND namespace = $1
+                           AND pool COLLATE "C" = $3 AND holder = c.holder AND pool_uid = $2 AND ended_at IS NULL) AS held
+               FROM (SELECT DISTINCT unnest($9::text[])) AS c (holder)
+           )
            SELECT (SELECT spec FROM p) AS "spec: Json<PoolSpec>",
                   EXISTS (SELECT FROM continuity WHERE singleton AND run = server_run()) AS "trusted!",
                   EXISTS (SELECT FROM views WHERE scope IN ('', $1) AND seen_at >= now() - $5::bigint * interval '1 millisecond') AS "view_is_fresh!",
                   (SELECT callers FROM queues WHERE pool_uid = $2) AS "queue: Json<Queue>",
                   (SELECT coalesce(sum(room), 0)::bigint FROM (
                        SELECT slots - taken AS room
-                       FROM (SELECT name, slots FROM pods WHERE pool_uid = $2 AND grantable
+                       FROM (SELECT name, slots FROM pods WHERE pool_uid = $2 AND grantable AND gone_at IS NULL
                              ORDER BY revision, proved_at LIMIT (SELECT NULL::bigint)) AS d,
                        LATERAL (SELECT count(*) AS taken FROM leases
                                 WHERE namespace = $1 AND pod = d.name AND slot IS NOT NULL) AS held
@@ -59,12 +65,10 @@ pub(super) async fn inspect(
                                  AND ended_at IS NULL LIMIT 1)
                            ELSE (SELECT id FROM leases WHERE pool_uid = $2 AND holder = c.holder AND key = c.key
                                  AND ended_at IS NULL) END IS NOT NULL,
-                       'served_at', (SELECT unix_ms(served_at) FROM turns WHERE pool_uid = $2 AND holder = c.holder),
-                       'held', (SELECT count(*) FROM leases WHERE (SELECT spec->>'max_per_caller' FROM p) IS NOT NULL
-                                AND namespace = $1 AND pool COLLATE "C" = $3 AND holder = c.holder AND pool_uid = $2
-                                AND ended_at IS NULL)
+                       'served_at', served_at, 'held', held
                    ) ORDER BY nth)
                    FROM unnest($9::text[], $10::text[], $11::boolean[]) WITH ORDINALITY AS c (holder, key, batch, nth)
+                   JOIN usage USING (holder)
                   ) AS "calls!: Json<Vec<CallRow>>""#,
         first.request.namespace,
         first.pool_uid,

@@ -93,9 +93,8 @@ async fn a_batch_gets_its_min_or_nothing_and_uses_its_spare_pods() {
     lock.execute(&mut db).await.unwrap();
     assert_eq!(bed.commit(&propose(&stock, batch("me", 3, 3), 2..5)).await, Err(Loss::PodsTaken(vec![1])));
     assert_eq!(bed.live_leases().await, 1);
-    db.execute("COMMIT").await.unwrap();
-
     assert_eq!(bed.commit(&propose(&stock, batch("me", 3, 3), 0..5)).await.unwrap().len(), 3);
+    db.execute("COMMIT").await.unwrap();
     assert_eq!(bed.commit(&propose(&stock, batch("me", 6, 1), 0..6)).await.unwrap().len(), 2);
 }
 

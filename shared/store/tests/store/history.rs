@@ -147,3 +147,18 @@ async fn a_slice_from_a_clock_that_was_ahead_hides_nothing() {
     bed.store().purge(TINY).await.unwrap();
     assert_eq!(bed.count("leases").await, 0);
 }
+
+#[tokio::test]
+async fn a_shared_pods_last_lease_goes_by_age_alone_since_it_says_how_long_the_pod_has_been_idle() {
+    let bed = Bed::new().await;
+    let pod = bed.fill(&bed.apply("p", spec(1, 1)).await, &["node"]).await.remove(0);
+    bed.add_leases(Leases { count: 50, ..ENDED }).await;
+    bed.sql(&format!("UPDATE leases SET shared = true, pod = '{pod}'")).await;
+    bed.store().purge(TINY).await.unwrap();
+    assert_eq!(
+        [bed.count("leases").await, bed.count(&format!("leases WHERE id = '{}'", id("ended", 50))).await],
+        [1, 1]
+    );
+    bed.store().purge(Limits { age: seconds(60), ..TINY }).await.unwrap();
+    assert_eq!(bed.count("leases").await, 0);
+}

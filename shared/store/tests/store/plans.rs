@@ -80,8 +80,8 @@ async fn a_plan_of_2000_pods_reads_about_what_one_of_200_does() {
         let (held, free) = pods.split_at(pods.len() / 2);
         grant(&bed, held).await;
         label(&bed, &pool, held).await;
-        // The last of these plans finds the index entries that the others left dead.
-        for _ in 0..3 {
+        // Each plan counts a few hundred pods, and the last finds the index entries that the others left dead.
+        for _ in 0..7 {
             plan(&bed.store(), &pool).await;
         }
         grant(&bed, &free[..5]).await;
@@ -258,4 +258,19 @@ async fn a_shared_pods_service_passes_to_the_next_pod() {
     assert_ne!(second.requested, first.requested);
     assert_eq!(second.state.pods[0].service, first.state.pods[0].service);
     assert!(plan(&bed.store(), &pool).await.state.spare_services.is_empty());
+}
+
+#[tokio::test]
+async fn long_idle_pods_are_shed_though_the_newest_are_not_idle_yet() {
+    let bed = Bed::new().await;
+    let pool = bed.apply("p", spec(150, 400)).await;
+    bed.fill(&pool, &["node"]).await;
+    bed.sql("UPDATE pods SET version = version + 1, doc = doc || jsonb_build_object('ready_at', unix_ms(now() - interval '1 day'))").await;
+    bed.fill(&bed.apply("p", spec(300, 400)).await, &["node"]).await;
+    assert!(pods_read(&bed, &pool).await < 150, "the pool is counted");
+    bed.apply("p", spec(10, 400)).await;
+    for _ in 0..8 {
+        plan(&bed.store(), &pool).await;
+    }
+    assert_eq!(assert_exact(&bed, &pool).await.ready, 150);
 }

@@ -104,3 +104,21 @@ async fn an_acquire_and_a_renewal_read_nothing_of_the_pods_and_leases_that_they_
         bed.sql("ANALYZE").await;
     }
 }
+
+#[tokio::test]
+async fn an_acquire_reads_no_history_even_before_the_indexes_of_an_upgrade_are_built() {
+    let (bed, _) = filled(PoolSpec { max_per_caller: Some(9), ..spec(6, 6) }).await;
+    bed.sql(
+        "DROP INDEX pods_on_offer, pods_listed, leases_live, leases_by_holder, leases_by_batch;
+         CREATE TEMP TABLE past AS SELECT pods.*, n FROM (SELECT * FROM pods LIMIT 1) AS pods, generate_series(1, 3000) AS n;
+         UPDATE past SET name = 'p-' || n, state = 'Gone', grantable = false, gone_at = now();
+         INSERT INTO leases (id, namespace, pool_uid, pool, pod, shared, holder, place, ttl_ms, created_at, expires_at, max_expires_at, ended_at)
+         SELECT name, namespace, pool_uid, pool, name, false, 'me', '{}', 1000, now(), now(), now(), now() FROM past;
+         ALTER TABLE past DROP n; INSERT INTO pods SELECT * FROM past; ANALYZE",
+    )
+    .await;
+    for table in ["pods", "leases"] {
+        let ((), rows) = bed.rows_read(table, async |store| serve(store, table).await).await;
+        assert!(rows < 200, "{rows} rows of {table} were read");
+    }
+}

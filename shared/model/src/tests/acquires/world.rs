@@ -242,7 +242,7 @@ impl World {
         };
         let mut decision = decide(&self.spec, free, self.rows.queue(), &[(&proposal, findings)]);
         let pods = match decision.outcomes.remove(0) {
-            Ok(drafts) => Vec::from_iter(drafts.into_iter().map(|at| answered[at])),
+            Ok(award) => Vec::from_iter(award.drafts.into_iter().map(|at| answered[at])),
             Err(Loss::PodsTaken(taken)) => {
                 self.calls[index].answered.retain(|pod| taken.iter().all(|at| answered[*at] != *pod));
                 return Outcome::LostPods(taken.len());
