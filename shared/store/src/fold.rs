@@ -7,7 +7,7 @@ use warmpod_model::guard::Silence;
 use warmpod_model::{Event, EventKind, Fact, Finding, Pod, PodKey, Time, transition};
 
 use crate::events::{self, NewEvent};
-use crate::{Result, Store, begin_trusted, lease_ends, planning, pods};
+use crate::{Result, Store, begin_trusted, lease_ends, pods, pools};
 
 /// A fact, the pod that it is about, and the traceparent that its events will carry.
 #[derive(Clone, Debug)]
@@ -93,7 +93,7 @@ impl Store {
         let Some(spec) = self.pool(pool_uid).await?.and_then(|pool| pool.spec) else { return Ok(Vec::new()) };
         call!(self, |db| {
             let mut tx = begin_trusted(db).await?;
-            planning::lock_pool(&mut tx, pool_uid).await?;
+            pools::lock_pool(&mut tx, pool_uid).await?;
             let query = sqlx::query!(
                 r#"SELECT count(*) FILTER (WHERE disputed) AS "disputed!", count(*) AS "running!",
                           unix_ms(clock_timestamp()) AS "now!", (SELECT unix_ms(condemned_at) FROM pools WHERE uid = $1) AS previous

@@ -11,6 +11,7 @@ use warmpod_model::{
 use crate::events::{self, NewEvent};
 use crate::fold::apply_locked;
 use crate::pool_state::{Loaded, load};
+use crate::pools::lock_pool;
 use crate::{Confirmation, PodFact, Result, Store, begin_trusted, pods, revisions, services};
 
 pub struct Planned {
@@ -26,14 +27,6 @@ pub struct Planned {
     pub unpublished_status: Option<i64>,
     pub due: Option<Time>,
     pub confirmation: Confirmation,
-}
-
-/// Advisory, because locking the row itself would make every idle plan a write.
-pub(crate) async fn lock_pool(db: &mut PgConnection, uid: &str) -> sqlx::Result<()> {
-    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtextextended($1, 0))", uid)
-        .execute(db)
-        .await
-        .map(drop)
 }
 
 /// Writes the rows of new pods. Each continues the trace of a waiting caller, if one is left.

@@ -52,6 +52,14 @@ pub enum Reported {
     Known,
 }
 
+/// Advisory, because locking the row itself would make every idle plan a write.
+pub(crate) async fn lock_pool(db: &mut PgConnection, uid: &str) -> sqlx::Result<()> {
+    sqlx::query!("SELECT FROM pg_advisory_xact_lock(hashtextextended($1, 0))", uid)
+        .execute(db)
+        .await
+        .map(drop)
+}
+
 impl Store {
     /// A generation only grows, and a deletion is never undone.
     pub async fn put_pool(&self, report: &PoolReport) -> Result<Reported> {

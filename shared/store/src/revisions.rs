@@ -4,7 +4,7 @@ use sqlx::types::Json;
 use sqlx::{Connection, PgConnection};
 use warmpod_model::{Cause, Pool, PoolReport};
 
-use crate::{Result, Store, planning};
+use crate::{Result, Store, pools};
 
 /// What a plan found to be unconfirmed.
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +69,7 @@ impl Store {
                 return Ok(Correction::Needless);
             }
             let mut tx = db.begin().await?;
-            planning::lock_pool(&mut tx, &read.uid).await?;
+            pools::lock_pool(&mut tx, &read.uid).await?;
             let unchanged = sqlx::query!(
                 "SELECT uid FROM pools WHERE uid = $1 AND generation = $2 AND deleting = $3 AND (gone_at IS NOT NULL) = $4
                  FOR NO KEY UPDATE", read.uid, read.generation, read.deleting, read.gone,

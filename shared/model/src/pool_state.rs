@@ -1,0 +1,70 @@
+//! A pool with its pods, as its plan and its explanations see it.
+
+use crate::tally::Tally;
+use crate::{Cause, Pod, Pool, PoolSpec, SpareService, Time};
+
+/// The last revision that proved to work, while the pool's newest has not.
+#[derive(Clone, Debug)]
+pub struct Fallback {
+    pub spec: PoolSpec,
+    /// When a pod of it last proved to work.
+    pub proved_at: Option<Time>,
+    /// The latest pod of the newest revision that failed, however long ago.
+    pub failed_trial: Option<Pod>,
+}
+
+/// A pool and all that its plan and its explanations depend on, at one instant.
+#[derive(Clone, Debug)]
+pub struct PoolState {
+    pub pool: Pool,
+    /// Those that are not gone, but for the counted ones.
+    pub pods: Vec<Pod>,
+    /// The quiet pods of a large pool that were not read.
+    pub counted: Tally,
+    /// Those that failed within [`crate::backoff::MEMORY`], gone or not.
+    pub failures: Vec<Pod>,
+    /// When a pod of the current revision last proved to work.
+    pub proved_at: Option<Time>,
+    pub fallback: Option<Fallback>,
+    /// The provisioner has found the spec, and which pods exist, to be as the API server has them.
+    pub confirmed: bool,
+    /// The watcher has reported within the last seconds, so what the rows say of nodes still holds.
+    pub view_is_fresh: bool,
+    /// Why the API server refused a dry run of the current revision, which has not proved to work since.
+    pub refusal: Option<Cause>,
+    pub spare_services: Vec<SpareService>,
+    /// How many slots the queue needs beyond the warm ones.
+    pub waiting: usize,
+    pub now: Time,
+}
+
+impl PoolState {
+    /// Among the pods that were read.
+    pub fn count(&self, test: impl Fn(&Pod) -> bool) -> usize {
+        self.pods.iter().filter(|pod| test(pod)).count()
+    }
+
+    /// How many of the pool's `max` places are taken.
+    pub fn occupied(&self) -> usize {
+        self.counted.pods() + self.count(|pod| pod.holds_capacity(self.now))
+    }
+
+    /// How many pods this spec lets the pool grant.
+    pub fn offered(&self, spec: &PoolSpec) -> usize {
+        self.counted.offered_by(spec) + self.count(|pod| spec.offers(pod, self.now))
+    }
+
+    /// The spec that the pool refills by: its own, but with the pods of the fallback while there is one.
+    pub fn serving(&self) -> Option<PoolSpec> {
+        let newest = self.pool.spec.clone()?;
+        let Some(fallback) = self.fallback.as_ref().filter(|_| !newest.strict) else { return Some(newest) };
+        let PoolSpec { revision, probe, ports, sharing, service, hook, .. } = fallback.spec.clone();
+        Some(PoolSpec { revision, probe, ports, sharing, service, hook, ..newest })
+    }
+
+    /// When a pod of this spec's revision last proved to work.
+    pub fn proof_of(&self, spec: &PoolSpec) -> Option<Time> {
+        let fallback = self.fallback.as_ref().filter(|fallback| fallback.spec.revision == spec.revision);
+        fallback.map_or(self.proved_at, |fallback| fallback.proved_at)
+    }
+}
