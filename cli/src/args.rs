@@ -12,6 +12,7 @@ use warmpod_model::parse_duration;
 use warmpod_runtime::ServiceArgs;
 use warmpod_store::StoreArgs;
 
+use crate::key_value::pair;
 use crate::output::Format;
 
 const ENVIRONMENT: &str = "Environment:
@@ -249,10 +250,6 @@ pub struct Scope {
     /// Keep printing what changes
     #[arg(short, long)]
     pub watch: bool,
-}
-
-pub fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.trim().into(), value.into())).ok_or("write it as KEY=VALUE")
 }
 
 fn batch_size(text: &str) -> Result<usize, String> {

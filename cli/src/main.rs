@@ -1,5 +1,6 @@
 mod args;
 mod hooks;
+mod key_value;
 mod leases;
 mod lists;
 mod operate;

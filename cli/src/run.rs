@@ -1,6 +1,7 @@
 //! `warmpod run`: holds a lease for as long as a command runs.
 
 mod claims;
+mod say;
 mod token;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use warmpod_client::v1::lease::{Notice, State};
 use warmpod_client::{Client, Hold, Lease, Reason};
 
+use self::say::say;
 use crate::args::AcquireArgs;
 use crate::rows::explain;
 
@@ -26,12 +28,6 @@ use crate::rows::explain;
 pub const OWN_FAILURE: u8 = 125;
 /// Between SIGTERM and SIGKILL, for a command whose lease has ended.
 const GRACE: Duration = Duration::from_secs(10);
-
-/// In one write, since the command shares standard error and would cut into the line.
-fn say(text: &str) {
-    let line = format!("warmpod: {text}\n");
-    eprint!("{line}");
-}
 
 pub async fn run(client: &Client, args: AcquireArgs, command: &[OsString]) -> anyhow::Result<ExitCode> {
     let mut signals = signals()?;

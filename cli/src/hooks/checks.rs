@@ -33,7 +33,7 @@ fn serves_tls(pod: &PodSpec) -> bool {
 
 pub async fn expect_no_pools(client: &Client) -> anyhow::Result<()> {
     let namespace = client.default_namespace();
-    let pools = super::pools(client, Some(namespace)).await?;
+    let pools = super::pools::list(client, Some(namespace)).await?;
     let served = pools.iter().filter(|pool| pool.finalizers().iter().any(|name| name == FINALIZER));
     let names = Vec::from_iter(served.map(ResourceExt::name_any));
     anyhow::ensure!(

@@ -2,12 +2,15 @@
 
 mod certificates;
 mod checks;
+mod pools;
 mod secrets;
 mod uninstall;
 
 use std::time::{Duration, Instant};
 
 use warmpod_runtime::kubernetes;
+
+use crate::key_value::pair;
 
 /// The hook's rights were made a moment before it, and may not hold yet.
 const RETRY_FOR: Duration = Duration::from_secs(60);
@@ -39,7 +42,7 @@ pub struct Prepare {
     #[arg(long = "passwords", value_parser = listing, value_name = "SECRET=KEY,...")]
     passwords: Vec<(String, Vec<String>)>,
     /// Refuse if this Deployment serves plain text, and name the chart's value that decides
-    #[arg(long, value_parser = crate::args::pair, value_name = "DEPLOYMENT=VALUE")]
+    #[arg(long, value_parser = pair, value_name = "DEPLOYMENT=VALUE")]
     expect_tls: Vec<(String, String)>,
     /// Refuse if pools in the hook's own namespace are being served
     #[arg(long)]
@@ -47,7 +50,7 @@ pub struct Prepare {
 }
 
 fn listing(text: &str) -> Result<(String, Vec<String>), &'static str> {
-    crate::args::pair(text).map(|(name, list)| (name, list.split(',').map(String::from).collect()))
+    pair(text).map(|(name, list)| (name, list.split(',').map(String::from).collect()))
 }
 
 pub async fn run(hook: &Hook, namespaces: &[String]) -> anyhow::Result<()> {
@@ -89,15 +92,4 @@ async fn prepare(client: &kube::Client, args: &Prepare) -> anyhow::Result<()> {
         secrets::certificate(client, secret, hosts, &authority).await?;
     }
     Ok(())
-}
-
-/// No pool exists while the resource is not defined.
-async fn pools(
-    client: &kube::Client,
-    namespace: Option<&str>,
-) -> Result<Vec<kube::api::DynamicObject>, kubernetes::Error> {
-    match kubernetes::call(warmpod_crd::pools(client.clone(), namespace).list(&Default::default())).await {
-        Err(error) if error.code() == Some(404) => Ok(Vec::new()),
-        listed => Ok(listed?.items),
-    }
 }

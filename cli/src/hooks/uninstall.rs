@@ -15,7 +15,8 @@ pub async fn leave_pools(client: &Client, provisioner: &str, namespaces: &[Strin
     }
     let scopes = warmpod_model::scopes(namespaces.into(), None).map_err(anyhow::Error::msg)?;
     for scope in scopes {
-        for pool in super::pools(client, Some(scope.as_str()).filter(|scope| !scope.is_empty())).await? {
+        for pool in super::pools::list(client, Some(scope.as_str()).filter(|scope| !scope.is_empty())).await?
+        {
             leave(client, &pool).await?;
         }
     }

@@ -12,7 +12,7 @@ use warmpod_client::{Client, Lease, Token, since_epoch};
 use warmpod_runtime::{describe, kubernetes};
 
 use super::claims::Claims;
-use super::say;
+use super::say::say;
 
 /// A token expires by the wall clock, which goes on while a laptop sleeps, so that is looked at often.
 const LOOK_EVERY: Duration = Duration::from_secs(1);

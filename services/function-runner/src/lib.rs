@@ -8,6 +8,7 @@ mod image;
 mod manifest;
 mod output;
 mod pools;
+mod proto;
 mod registry;
 mod scan;
 mod settings;
@@ -17,13 +18,6 @@ mod wrapper;
 
 #[cfg(test)]
 mod tests;
-
-#[allow(clippy::all, reason = "generated")]
-mod proto {
-    tonic::include_proto!("evaluator");
-
-    pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");
-}
 
 use std::net::SocketAddr;
 use std::sync::Arc;

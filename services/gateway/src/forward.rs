@@ -1,7 +1,7 @@
 //! One call: who makes it, whether they may, and passing it on.
 
 use std::convert::Infallible;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
@@ -14,34 +14,13 @@ use tracing::{Instrument, Span};
 use warmpod_auth::{Auth, Caller, Verb};
 use warmpod_client::Reason;
 use warmpod_proxy::{Call, Error, Leased, Limits, Proxy, Retry, grpc};
-use warmpod_runtime::metrics::{Counters, Timings};
 use warmpod_runtime::span;
 use warmpod_runtime::telemetry::{self, TRACEPARENT};
 
 use crate::headers::{self, Peer};
+use crate::metrics::{CALLS, ERRORS, OUTCOMES};
 use crate::respond::{Outgoing, Relayed, refusal};
 use crate::target::{Defaults, Route, Target};
-
-/// The gateway's own refusal, or the class of the pod's status.
-const OUTCOMES: [&str; 6] = ["error", "1xx", "2xx", "3xx", "4xx", "5xx"];
-
-static CALLS: LazyLock<Timings> = LazyLock::new(|| {
-    Timings::new(
-        "gateway_call_seconds",
-        "From a call's arrival until its response began",
-        "outcome",
-        &OUTCOMES,
-    )
-});
-pub static ERRORS: LazyLock<Counters> = LazyLock::new(|| {
-    let expected = ["POD_FAILED", "DEADLINE_EXCEEDED"];
-    Counters::new("gateway_errors", "Calls that the gateway refused or broke off", "reason", &expected)
-});
-
-pub fn register_metrics() {
-    LazyLock::force(&CALLS);
-    LazyLock::force(&ERRORS);
-}
 
 pub struct Gateway {
     pub proxy: Proxy,

@@ -2,6 +2,7 @@
 
 mod forward;
 mod headers;
+mod metrics;
 mod respond;
 mod target;
 
@@ -98,7 +99,7 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
         limits: args.limits,
         tunnels: TaskTracker::new(),
     });
-    forward::register_metrics();
+    metrics::register();
     let socket = warmpod_listen::bind(args.listen)
         .with_context(|| format!("cannot listen on {} (--listen)", args.listen))?;
     tracing::info!(address = %socket.local_addr()?, "taking calls");

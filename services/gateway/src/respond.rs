@@ -12,8 +12,8 @@ use tonic::{Code, Status};
 use tracing::Span;
 use warmpod_proxy::{Error, Reply};
 
-use crate::forward::ERRORS;
 use crate::headers::ERROR;
+use crate::metrics::ERRORS;
 
 pub type Outgoing = Either<Relayed, Full<Bytes>>;
 

@@ -14,7 +14,8 @@ use crate::claims::{ClaimKey, Claims};
 use crate::metrics;
 use crate::object::{Kind, Object, text};
 use crate::rules::READY_REASONS;
-use crate::rules::life::{self, Finding};
+use crate::rules::finding::{Finding, compare};
+use crate::rules::life;
 use crate::world::World;
 
 const PERIOD: Duration = Duration::from_secs(2);
@@ -65,7 +66,7 @@ async fn sweep(
     let (mut in_step, mut strays, mut unwanted) = (HashSet::new(), Vec::new(), Vec::new());
     for lease in &leases {
         let Some(uid) = life::claim_of(lease) else { continue };
-        match by_uid.get(uid).map(|claim| (claim, life::compare(claim, lease))) {
+        match by_uid.get(uid).map(|claim| (claim, compare(claim, lease))) {
             None => strays.push((uid, lease)),
             Some((_, Finding::Unwanted)) => unwanted.push(lease),
             Some((_, Finding::InStep)) => drop(in_step.insert(uid)),

@@ -7,6 +7,8 @@ use warmpod_runtime::Service;
 use crate::Error;
 use crate::streams::{CHANGES, FACTS};
 
+pub(crate) const DEADLINE: Duration = Duration::from_secs(5);
+
 #[derive(clap::Args)]
 pub struct BusArgs {
     /// The NATS servers, as nats://HOST or tls://HOST, with commas between; USER:PASSWORD@ is allowed
@@ -55,10 +57,10 @@ impl Bus {
         let options = options(args, &servers).await?;
         let client = service.wait_for("NATS", || options.clone().connect(bare(&servers))).await;
         let mut jetstream = jetstream::new(client.clone());
-        jetstream.set_timeout(crate::publish::DEADLINE);
+        jetstream.set_timeout(DEADLINE);
         let bus = Bus { client, jetstream, replicas: args.nats_replicas.into() };
         service.wait_for("JetStream", || bus.ensure_streams()).await;
-        crate::publish::register_metrics();
+        crate::metrics::register();
         Ok(bus)
     }
 

@@ -4,6 +4,7 @@
 
 mod connection;
 mod consume;
+mod metrics;
 mod publish;
 mod streams;
 mod wire;

@@ -1,22 +1,10 @@
-use std::sync::LazyLock;
-use std::time::Duration;
-
 use async_nats::HeaderMap;
 use async_nats::connection::State;
-use warmpod_runtime::metrics::{self, Counter};
 use warmpod_runtime::telemetry::TRACEPARENT;
 
+use crate::connection::DEADLINE;
+use crate::metrics::FAILURES;
 use crate::{Bus, Error, Message};
-
-pub(crate) const DEADLINE: Duration = Duration::from_secs(5);
-
-static FAILURES: LazyLock<Counter> = LazyLock::new(|| {
-    metrics::register("bus_publish_failures", "Publishes that JetStream did not confirm", Counter::default())
-});
-
-pub(crate) fn register_metrics() {
-    LazyLock::force(&FAILURES);
-}
 
 impl Bus {
     /// Publishes under the current span's trace, and waits until JetStream has the message.

@@ -6,7 +6,7 @@ use parking_lot::RwLock;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
 use crate::connection::Connection;
-use crate::{Client, Error, Reason};
+use crate::{Error, Reason};
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
@@ -70,6 +70,14 @@ impl Config {
             ..Config::new(url, namespace.as_deref().map_or("default", str::trim))
         }
     }
+}
+
+/// Cheap to clone: the clones share one connection and one token.
+#[derive(Clone)]
+pub struct Client {
+    pub(crate) connection: Arc<Connection>,
+    pub(crate) token: Arc<RwLock<Option<Token>>>,
+    pub(crate) config: Arc<Config>,
 }
 
 impl Client {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use pbjson_types::Timestamp;
 use warmpod_api::v1::lease::State;
 
-use crate::{Error, Hold, Lease};
+use crate::{Error, Lease, Reason};
 
 /// After an outage of this long, the server gives every lease one whole ttl.
 const OUTAGE: Duration = Duration::from_secs(3);
@@ -23,6 +23,10 @@ pub struct Expiry {
     failing_since: Option<Instant>,
     /// On the server's clock: until when the outage before a refusal may have put the expiry off.
     put_off_until: Duration,
+}
+
+pub fn is_refusal(error: &Error) -> bool {
+    matches!(error.reason, Reason::Unauthenticated | Reason::Forbidden | Reason::InvalidArgument)
 }
 
 pub fn ttl(lease: &Lease) -> Duration {
@@ -54,12 +58,12 @@ impl Expiry {
     }
 
     pub fn failed(&mut self, error: &Error, sent: Instant, now: Instant) {
-        let was_refused = self.failure.as_ref().is_some_and(Hold::is_refusal);
+        let was_refused = self.failure.as_ref().is_some_and(is_refusal);
         let failing_for = now - *self.failing_since.get_or_insert(sent);
-        if Hold::is_refusal(error) && !was_refused && failing_for >= OUTAGE {
+        if is_refusal(error) && !was_refused && failing_for >= OUTAGE {
             self.put_off_until = self.clocks.1 + (now - self.clocks.0) + ttl(&self.lease);
         }
-        if Hold::is_refusal(error) || !was_refused {
+        if is_refusal(error) || !was_refused {
             self.failure = Some(error.clone());
         }
     }
@@ -73,7 +77,7 @@ impl Expiry {
     pub fn loss(&self) -> Option<(Instant, Lease)> {
         let error = self.failure.as_ref()?;
         let last = since_epoch(self.lease.max_expires_at);
-        let (end, reason, what) = if Hold::is_refusal(error) {
+        let (end, reason, what) = if is_refusal(error) {
             let end = since_epoch(self.lease.expires_at).max(self.put_off_until).min(last);
             (end, "RenewalRefused", "its renewals were refused until it expired")
         } else {
@@ -90,7 +94,6 @@ impl Expiry {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Reason;
 
     /// Granted at second 1,000 of the server's clock, with a ttl of 15 s and at most 100 s.
     fn lease(expires_at: i64) -> Lease {

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout_at;
 use warmpod_api::v1::lease::State;
 
-use crate::expiry::{Expiry, ttl};
+use crate::expiry::{Expiry, is_refusal, ttl};
 use crate::retry::Timing;
 use crate::{Client, Error, Lease, Reason};
 
@@ -47,7 +47,7 @@ impl Hold {
     /// Whether a renewal failed through the holder's token or rights, and not through an outage. A token file that
     /// cannot be read counts too.
     pub fn is_refusal(error: &Error) -> bool {
-        matches!(error.reason, Reason::Unauthenticated | Reason::Forbidden | Reason::InvalidArgument)
+        is_refusal(error)
     }
 
     pub async fn release(mut self) -> Result<Lease, Error> {

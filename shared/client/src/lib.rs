@@ -12,24 +12,10 @@ mod filter;
 mod hold;
 mod retry;
 
-use std::sync::Arc;
-
-use parking_lot::RwLock;
-
-use crate::connection::Connection;
-
 pub use acquire::Acquire;
-pub use connect::{Config, Token};
+pub use connect::{Client, Config, Token};
 pub use expiry::since_epoch;
 pub use filter::LeaseFilter;
 pub use hold::Hold;
 pub use warmpod_api::v1::{Lease, Priority};
 pub use warmpod_api::{BATCH_LIMIT, Error, PAYLOAD_LIMIT, Reason, v1};
-
-/// Cheap to clone: the clones share one connection and one token.
-#[derive(Clone)]
-pub struct Client {
-    connection: Arc<Connection>,
-    token: Arc<RwLock<Option<Token>>>,
-    config: Arc<Config>,
-}

@@ -7,11 +7,12 @@ use std::net::SocketAddr;
 
 use http::HeaderMap;
 use http::response::Parts;
-use tokio::net::TcpStream;
 use warmpod_model::{Check, Probe};
 
 use self::redirect::Target;
-use crate::{Failure, UID_HEADER, Urgency, grpc, http1, tls};
+use crate::connection::{connect, hang_up};
+use crate::failure::Failure;
+use crate::{UID_HEADER, Urgency, grpc, http1, tls};
 
 /// As for the kubelet, the tenth redirect fails.
 const MOST_REQUESTS: usize = 10;
@@ -66,22 +67,4 @@ async fn get(target: &Target) -> Result<Parts, Failure> {
     let head = http1::get(&mut stream, *address, path, headers).await?;
     hang_up(stream);
     Ok(head)
-}
-
-pub async fn connect(address: SocketAddr) -> Result<TcpStream, Failure> {
-    let stream = TcpStream::connect(address).await.map_err(|error| match error.kind() {
-        std::io::ErrorKind::ConnectionRefused => Failure::Refused,
-        _ => Failure::of(error),
-    })?;
-    stream.set_nodelay(true).map_err(Failure::of)?;
-    Ok(stream)
-}
-
-/// An orderly close stays in each host's connection tracking for two minutes, and a busy pool would fill that
-/// table. A reset does not, and is harmless once the server has closed its side.
-fn hang_up(stream: TcpStream) {
-    if matches!(stream.try_read(&mut [0]), Ok(0)) {
-        // Failing that, the close is orderly.
-        let _ = stream.set_zero_linger();
-    }
 }

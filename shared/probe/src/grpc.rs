@@ -10,7 +10,8 @@ use tokio::net::TcpStream;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 
-use crate::{Failure, HEAD_LIMIT, USER_AGENT, exchange};
+use crate::connection::{HEAD_LIMIT, USER_AGENT, exchange};
+use crate::failure::Failure;
 
 /// A compression flag and a length precede each message.
 const FRAME_PREFIX: usize = 5;

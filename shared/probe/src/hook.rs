@@ -9,8 +9,10 @@ use http_body_util::Full;
 use warmpod_model::{Hook, HookKey, Pod, clip};
 use warmpod_runtime::telemetry;
 
-use crate::ask::connect;
-use crate::{Failure, http1, identify};
+use crate::connection::connect;
+use crate::failure::Failure;
+use crate::http1;
+use crate::identity::identify;
 
 const LEASE_HEADER: &str = "warmpod-lease-id";
 const SIGNATURE_HEADER: &str = "warmpod-signature";

@@ -9,7 +9,8 @@ use hyper::client::conn::http1::Builder;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::{Failure, HEAD_LIMIT, exchange};
+use crate::connection::{HEAD_LIMIT, exchange};
+use crate::failure::Failure;
 
 pub async fn get(
     stream: impl AsyncRead + AsyncWrite + Unpin,
@@ -31,9 +32,12 @@ pub async fn send(
     mut request: Request<Full<Bytes>>,
 ) -> Result<Parts, Failure> {
     let host = address.to_string();
-    for (name, value) in
-        [(HOST, host.as_str()), (USER_AGENT, crate::USER_AGENT), (ACCEPT, "*/*"), (CONNECTION, "close")]
-    {
+    for (name, value) in [
+        (HOST, host.as_str()),
+        (USER_AGENT, crate::connection::USER_AGENT),
+        (ACCEPT, "*/*"),
+        (CONNECTION, "close"),
+    ] {
         request.headers_mut().entry(name).or_insert(value.parse().map_err(Failure::of)?);
     }
     let handshake =

@@ -1,28 +1,31 @@
 //! Asks a pod whether it answers, always on a fresh connection: an old one proves nothing of a new one.
 
 mod ask;
+mod connection;
+mod failure;
 mod grpc;
 mod hook;
 mod http1;
+mod identity;
 mod tls;
+mod urgency;
 
 #[cfg(test)]
 mod tests;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use warmpod_model::{Check, Pod, Probe, clip, show_duration};
+use warmpod_model::{Check, Pod, Probe, clip};
 use warmpod_runtime::metrics::{self, Counters, Histogram};
 
 pub use hook::{deliver, new_hook_key};
+pub use identity::{Answer, UID_HEADER};
+pub use urgency::Urgency;
 
-/// A reply that carries this header must name the pod that was asked.
-pub const UID_HEADER: &str = "warmpod-pod-uid";
-const USER_AGENT: &str = "warmpod-probe";
-/// No more of a reply's headers is read.
-const HEAD_LIMIT: usize = 32 * 1024;
+use crate::failure::Failure;
+use crate::identity::identify;
 
 static RESULTS: LazyLock<Counters> = LazyLock::new(|| {
     Counters::new("probes", "Probes by result", "result", &["answered", "timeout", "refused", "failed"])
@@ -31,41 +34,12 @@ static DURATION: LazyLock<Histogram> = LazyLock::new(|| {
     metrics::register("probe_duration_seconds", "How long probes took", metrics::histogram())
 });
 
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error("no answer within {}", show_duration(*.0))]
-    Timeout(Duration),
-    #[error("connection refused")]
-    Refused,
-    #[error("{0}")]
-    Other(String),
-}
-
-impl Failure {
-    fn of(error: impl std::error::Error) -> Failure {
-        Failure::Other(warmpod_runtime::describe(&error))
-    }
-}
-
-#[derive(Debug)]
-pub struct Answer {
-    /// The reply had the pod's UID, so it was that pod's.
-    pub named: bool,
-}
-
 #[derive(Debug)]
 pub struct NoAnswer {
     /// A sentence for the pod's history.
     pub message: String,
     /// Nothing listens on the port.
     pub refused: bool,
-}
-
-/// Who needs the verdict. A `tcpSocket` probe takes longer, and is surer, when no caller waits for it.
-#[derive(Clone, Copy, Debug)]
-pub enum Urgency {
-    CallerWaits,
-    Background,
 }
 
 /// Runs the probe that the pod was made with.
@@ -121,33 +95,4 @@ async fn run(
         let message = clip(&format!("{what} {address}: {failure}"), 300);
         NoAnswer { message, refused: matches!(failure, Failure::Refused) }
     })
-}
-
-fn identify(headers: &http::HeaderMap, uid: &str, must_name: bool) -> Result<Answer, Failure> {
-    match headers.get(UID_HEADER) {
-        Some(claimed) if claimed != uid => {
-            Err(Failure::Other(format!("another pod answered: its {UID_HEADER} differs")))
-        }
-        None if must_name => Err(Failure::Other(format!(
-            "another pod answered: the reply lacks the {UID_HEADER} that this one sends"
-        ))),
-        claimed => Ok(Answer { named: claimed.is_some() }),
-    }
-}
-
-/// Drives a connection for as long as its one exchange lasts, so that no task outlives the probe.
-async fn exchange<T>(
-    connection: impl Future<Output = hyper::Result<()>>,
-    call: impl Future<Output = T>,
-) -> T {
-    let drive = async {
-        // A broken connection shows as the call's own error.
-        let _ = connection.await;
-        std::future::pending().await
-    };
-    tokio::select! {
-        biased;
-        reply = call => reply,
-        never = drive => never,
-    }
 }

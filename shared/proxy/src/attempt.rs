@@ -16,8 +16,8 @@ use warmpod_client::Reason;
 use warmpod_runtime::describe;
 
 use crate::budget::Share;
-use crate::call::Journey;
 use crate::connection::{Connection, Kind};
+use crate::journey::{Hold, Journey};
 use crate::tenancy::Tenancy;
 use crate::upload::Playback;
 use crate::{Error, grpc};
@@ -26,15 +26,6 @@ use crate::{Error, grpc};
 const SMALL_BODY: usize = 64 * 1024;
 /// A response of unknown length that takes longer than this is a stream, and must not be delayed further.
 const BRIEFLY: Duration = Duration::from_millis(50);
-
-/// How much of a response to read before it is passed on. Until then, a failure can still be made good.
-#[derive(Clone, Copy)]
-pub enum Hold {
-    /// At most so many bytes, and only if the call can be repeated.
-    Briefly(usize),
-    /// All of it, which must be at most so many bytes.
-    Whole(usize),
-}
 
 pub struct Answer {
     pub head: http::response::Parts,

@@ -1,19 +1,19 @@
 //! A call's way from its first try to its last.
 
 use std::future::pending;
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use http::Response;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use warmpod_runtime::metrics::Counters;
 
-use crate::attempt::{Failure, Hold};
+use crate::attempt::Failure;
 use crate::connection::{Kind, knock};
+use crate::journey::{Hold, Journey};
 use crate::pool::Slot;
 use crate::rules::{MOMENT, pause_after};
-use crate::upload::Upload;
-use crate::{Call, Error, Leased, Reply, Retry, Shared};
+use crate::{Error, Reply, Retry};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// A call stays on a silent pod while no other is free, but then leaves, so that the pod can be replaced.
@@ -28,17 +28,8 @@ static RETRIES: LazyLock<Counters> = LazyLock::new(|| {
 
 pub fn register_metrics() {
     LazyLock::force(&RETRIES);
-    LazyLock::force(&crate::pool::WAITS);
+    LazyLock::force(&crate::take::WAITS);
     LazyLock::force(&crate::supply::LEASES);
-}
-
-pub struct Journey<'a> {
-    pub shared: &'a Arc<Shared>,
-    pub call: Call<'a>,
-    pub to: Option<&'a Leased>,
-    pub head: http::request::Parts,
-    pub upload: Upload,
-    pub hold: Hold,
 }
 
 impl Journey<'_> {

@@ -8,38 +8,41 @@ mod budget;
 mod call;
 mod connection;
 mod error;
+mod follow;
 pub mod grpc;
+mod journey;
 mod leased;
 mod pool;
 mod reply;
 mod rules;
 mod settings;
+mod shared;
 mod supply;
+mod take;
 mod tenancy;
+mod terms;
 mod upload;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response};
+use http::{Request, Response};
 use hyper::body::Incoming;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use warmpod_client::Client;
 
 pub use error::Error;
 pub use leased::Leased;
-pub use reply::Reply;
+pub use reply::{Reply, Whole};
 pub use settings::{Limits, Settings};
+pub use terms::{Call, Retry};
 
-use crate::attempt::Hold;
-use crate::call::Journey;
-use crate::pool::Pool;
+use crate::journey::{Hold, Journey};
+use crate::shared::Shared;
 use crate::upload::Upload;
 
 /// Watches share one connection to the cache with the renewals, and must leave streams for them.
@@ -49,55 +52,6 @@ const CLOSE_LIMIT: Duration = Duration::from_secs(4);
 /// Cheap to clone: the clones share their leases.
 #[derive(Clone)]
 pub struct Proxy(Arc<Shared>);
-
-struct Shared {
-    client: Client,
-    settings: Settings,
-    /// By namespace and name.
-    pools: RwLock<HashMap<String, HashMap<String, Arc<Pool>>>>,
-    /// Other people's leases, by ID.
-    followed: Mutex<HashMap<String, Leased>>,
-    watches: Semaphore,
-    /// Starts the key of each lease that this proxy acquires.
-    key_prefix: String,
-    closing: CancellationToken,
-    /// Those that hold a lease, or may come to.
-    tasks: TaskTracker,
-}
-
-#[derive(Clone, Copy)]
-pub struct Call<'a> {
-    pub namespace: &'a str,
-    pub pool: &'a str,
-    /// A named container port, instead of the lease's address.
-    pub port: Option<&'a str>,
-    pub deadline: Instant,
-    pub retry: Retry,
-}
-
-#[derive(Clone, Copy)]
-pub enum Retry {
-    /// What cannot have reached the pod; anything else only if the pool's owner declared it safe.
-    AsDeclared,
-    /// What cannot have reached the pod, and this many more tries after a broken connection, a pod that
-    /// turned silent, or the gRPC status UNAVAILABLE.
-    Repeat(u32),
-}
-
-/// A response that has been read to its end.
-pub struct Whole {
-    pub head: http::response::Parts,
-    pub body: Bytes,
-    pub trailers: HeaderMap,
-    /// The name of the pod that gave it.
-    pub pod: String,
-}
-
-impl Whole {
-    pub fn grpc_status(&self) -> Option<tonic::Status> {
-        [&self.trailers, &self.head.headers].into_iter().find_map(tonic::Status::from_header_map)
-    }
-}
 
 impl Proxy {
     /// The client's identity needs `create` and `list` on the pools' leases.

@@ -1,25 +1,20 @@
 //! The leases that the proxy holds on one pool, and the calls that wait for one.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use warmpod_client::{Client, Reason};
-use warmpod_runtime::{metrics, telemetry};
+use warmpod_runtime::telemetry;
 
+use crate::Error;
 use crate::rules::{Shape, demand};
 use crate::tenancy::Tenancy;
-use crate::{Call, Error, Shared, supply};
 
 const MOST_WAITERS: usize = 10_000;
-
-pub static WAITS: LazyLock<metrics::Histogram> = LazyLock::new(|| {
-    let help = "How long the calls that found no idle lease waited for one";
-    metrics::register("proxy_lease_wait_seconds", help, metrics::histogram())
-});
 
 type Turn = oneshot::Receiver<Result<Slot, Error>>;
 
@@ -30,7 +25,7 @@ pub struct Pool {
     pub stock: Mutex<Stock>,
     /// Wakes the task that acquires and gives back.
     pub wake: Notify,
-    idle_limit: Duration,
+    pub idle_limit: Duration,
 }
 
 #[derive(Default)]
@@ -63,54 +58,12 @@ pub struct Slot {
     pub pool: Option<Arc<Pool>>,
 }
 
-impl Shared {
-    pub async fn take(self: &Arc<Self>, call: &Call<'_>) -> Result<Slot, Error> {
-        let (pool, turn) = loop {
-            if self.closing.is_cancelled() {
-                return Err(stopping());
-            }
-            // The lock keeps the pool listed until this call shows in its stock.
-            if let Some(pool) = self.pools.read().get(call.namespace).and_then(|pools| pools.get(call.pool)) {
-                match pool.take_or_queue()? {
-                    Ok(slot) => return Ok(slot),
-                    Err(turn) => break (pool.clone(), turn),
-                }
-            }
-            self.open(call.namespace, call.pool);
-        };
-        let began = Instant::now();
-        let outcome = timeout_at(call.deadline, turn).await;
-        WAITS.observe(began.elapsed().as_secs_f64());
-        match outcome {
-            Ok(answer) => answer.unwrap_or_else(|_| Err(stopping())),
-            Err(_) => Err(pool.stock.lock().shortage.clone().map(Error::Refused).unwrap_or_else(|| {
-                Error::Deadline(format!("the deadline passed while waiting for a pod of pool {}", pool.name))
-            })),
-        }
-    }
-
-    fn open(self: &Arc<Self>, namespace: &str, name: &str) {
-        let mut pools = self.pools.write();
-        pools.entry(namespace.into()).or_default().entry(name.into()).or_insert_with(|| {
-            let pool = Arc::new(Pool {
-                client: self.client.in_namespace(namespace),
-                name: name.into(),
-                stock: Mutex::default(),
-                wake: Notify::new(),
-                idle_limit: self.settings.lease_idle,
-            });
-            self.tasks.spawn(supply::run(self.clone(), pool.clone()));
-            pool
-        });
-    }
-}
-
 pub fn stopping() -> Error {
     Reason::ShuttingDown.because("this replica is stopping").into()
 }
 
 impl Pool {
-    fn take_or_queue(self: &Arc<Self>) -> Result<Result<Slot, Turn>, Error> {
+    pub fn take_or_queue(self: &Arc<Self>) -> Result<Result<Slot, Turn>, Error> {
         let (now, mut stock) = (Instant::now(), self.stock.lock());
         while let Some((tenancy, since)) = stock.idle.pop() {
             if self.keeps(&tenancy, now, since) {

@@ -15,12 +15,12 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::Notify;
 use tokio_util::io::InspectReader;
 
+use crate::Error;
 use crate::attempt::{Answer, Failure};
 use crate::budget::Share;
 use crate::connection::Connection;
 use crate::pool::Slot;
 use crate::tenancy::Tenancy;
-use crate::{Error, Whole};
 
 pub struct Reply {
     held: VecDeque<Frame<Bytes>>,
@@ -31,6 +31,21 @@ pub struct Reply {
     tenancy: Arc<Tenancy>,
     /// Present while the pod is awaited.
     silence: Option<BoxFuture<'static, Error>>,
+}
+
+/// A response that has been read to its end.
+pub struct Whole {
+    pub head: http::response::Parts,
+    pub body: Bytes,
+    pub trailers: HeaderMap,
+    /// The name of the pod that gave it.
+    pub pod: String,
+}
+
+impl Whole {
+    pub fn grpc_status(&self) -> Option<tonic::Status> {
+        [&self.trailers, &self.head.headers].into_iter().find_map(tonic::Status::from_header_map)
+    }
 }
 
 impl Reply {

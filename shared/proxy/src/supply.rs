@@ -10,10 +10,11 @@ use tracing::Instrument;
 use warmpod_client::{Acquire, Lease, Reason};
 use warmpod_runtime::{metrics, span};
 
+use crate::Error;
 use crate::pool::{Pool, stopping};
 use crate::rules::{MOMENT, Shape, is_worth_waiting};
+use crate::shared::Shared;
 use crate::tenancy::{Tenancy, ttl};
-use crate::{Error, Shared};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// An acquire lasts this long whatever becomes of its caller, so that a retry finds the pod warm.

@@ -4,13 +4,15 @@ mod admin;
 pub mod kubernetes;
 pub mod metrics;
 mod otlp;
+mod process;
 mod proxy;
 mod service;
 mod socket;
 pub mod telemetry;
 pub mod workers;
 
-pub use service::{Service, ServiceArgs, install_crypto, run};
+pub use process::{ServiceArgs, install_crypto, run};
+pub use service::Service;
 pub use socket::bind;
 
 /// An error with all its causes, on one line.

@@ -7,7 +7,8 @@ use warmpod_client::{Acquire, Lease, Reason};
 use warmpod_model::Cause;
 use warmpod_runtime::telemetry;
 
-use super::{Claims, IDLE, Memory};
+use super::memory::Memory;
+use super::{Claims, IDLE};
 use crate::api::Fault;
 use crate::metrics;
 use crate::object::{Kind, Object, has_fields};

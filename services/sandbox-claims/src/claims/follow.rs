@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use warmpod_client::{Lease, Reason};
 
-use super::{Claims, IDLE, Memory};
+use super::memory::Memory;
+use super::{Claims, IDLE};
 use crate::api::Fault;
 use crate::object::{Kind, Object};
 use crate::rules::status::{self, Standing, Whereabouts};

@@ -2,11 +2,12 @@
 
 mod bind;
 mod follow;
+mod memory;
 mod past;
 mod queue;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::channel::mpsc::UnboundedSender;
 use serde_json::Value;
@@ -15,8 +16,8 @@ use warmpod_client::Client;
 use warmpod_runtime::span;
 use warmpod_runtime::workers::Job;
 
+use self::memory::Memory;
 use self::past::Past;
-use self::queue::Waiting;
 use crate::api::Fault;
 use crate::metrics;
 use crate::object::{Kind, Object, text};
@@ -39,18 +40,6 @@ impl ClaimKey {
     pub fn of(claim: &Object) -> ClaimKey {
         ClaimKey { namespace: claim.namespace().into(), name: claim.name().into(), uid: claim.uid().into() }
     }
-}
-
-/// None of it has to survive a crash.
-#[derive(Default)]
-pub struct Memory {
-    first_seen: Option<Instant>,
-    /// The ID of the claim's lease, and its pod's name.
-    held: Option<(String, String)>,
-    waiting: Option<Waiting>,
-    /// The version of the claim that this loop last wrote over.
-    superseded: String,
-    failures: u32,
 }
 
 pub struct Claims {

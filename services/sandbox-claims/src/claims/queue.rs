@@ -7,11 +7,11 @@ use futures::channel::oneshot;
 use serde_json::Value;
 use tokio::task::JoinSet;
 use tracing::Instrument;
-use warmpod_client::Lease;
 use warmpod_model::Cause;
 
 use super::bind::request;
-use super::{ClaimKey, Claims, Memory};
+use super::memory::{Memory, Place, Waiting};
+use super::{ClaimKey, Claims};
 use crate::api::Fault;
 use crate::object::{Kind, Object};
 use crate::rules::order::Order;
@@ -22,32 +22,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 /// Replicas may explain a wait differently, and must not answer each other's every write.
 const EXPLAIN_EVERY: Duration = Duration::from_secs(5);
 const QUICKEST_RETRY: Duration = Duration::from_millis(50);
-
-pub struct Waiting {
-    since: Instant,
-    explained: Instant,
-    /// This replica was the one to say that the claim waits.
-    was_first: bool,
-    place: Option<Place>,
-}
-
-/// Dropping it leaves the queue.
-struct Place {
-    /// The WarmPool, and the claim's generation.
-    asked: (String, Value),
-    granted: oneshot::Receiver<Lease>,
-    _task: JoinSet<()>,
-}
-
-impl Waiting {
-    pub fn granted(&mut self) -> Option<Lease> {
-        let outcome = self.place.as_mut()?.granted.try_recv();
-        if !matches!(outcome, Ok(None)) {
-            self.place = None;
-        }
-        outcome.ok().flatten()
-    }
-}
 
 impl Claims {
     /// Says why the claim has no pod, and queues for `order` if there is one.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use warmpod_model::Cause;
 
-use super::{INVALID, INVALID_ENV, INVALID_VOLUMES, isolation, metadata};
+use super::{INVALID, INVALID_ENV, INVALID_VOLUMES, isolation, metadata_keys};
 use crate::object::{Object, items, text};
 use crate::settings::Settings;
 
@@ -26,9 +26,9 @@ impl Blueprint {
         })?;
         isolation::secure(&mut pod, template, settings);
         let meta = &template["spec"]["podTemplate"]["metadata"];
-        let mut labels = metadata::of_template(&meta["labels"]);
+        let mut labels = metadata_keys::of_template(&meta["labels"]);
         labels.insert(isolation::TEMPLATE_LABEL.into(), isolation::template_hash(name));
-        let annotations = metadata::of_template(&meta["annotations"]);
+        let annotations = metadata_keys::of_template(&meta["annotations"]);
         let mut blueprint = Blueprint { template: template.clone(), labels, annotations, pod };
         blueprint
             .mount(items(&template["spec"]["volumeClaimTemplates"]))

@@ -8,7 +8,6 @@ use warmpod_client::Lease;
 use warmpod_model::Time;
 
 use super::EXPIRED;
-use super::status::Standing;
 use crate::object::{Object, text};
 
 const KEY_PREFIX: &str = "sandbox-claim:";
@@ -78,29 +77,6 @@ pub fn claim_of(lease: &Lease) -> Option<&str> {
 /// A lease's ID, and its pod's name.
 pub fn held(lease: &Lease) -> (String, String) {
     (lease.id.clone(), lease.pod.as_ref().map(|pod| pod.name.clone()).unwrap_or_default())
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum Finding {
-    InStep,
-    /// The claim does not show the lease as it is.
-    News,
-    Unwanted,
-}
-
-/// `lease` is live, and has the claim's key.
-pub fn compare(claim: &Object, lease: &Lease) -> Finding {
-    let Some(pod) = &lease.pod else { return Finding::News };
-    match stage(claim) {
-        _ if claim.is_deleting() => Finding::Unwanted,
-        Stage::Unbound => Finding::News,
-        Stage::Bound if sandbox_of(claim) == Some(pod.name.as_str()) => {
-            let is_shown = Standing::of(Some(lease)).is_shown_by(claim)
-                && claim["status"]["sandbox"]["podIPs"][0] == pod.ip;
-            if is_shown { Finding::InStep } else { Finding::News }
-        }
-        _ => Finding::Unwanted,
-    }
 }
 
 /// A pool starts a pod for each caller that waits, so one replica queues for a claim: the one that was first

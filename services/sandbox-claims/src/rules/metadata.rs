@@ -1,40 +1,20 @@
 //! The labels and annotations that a claim puts on its pod. Labels select NetworkPolicies and Services, so
 //! only those of listed domains are allowed.
 
-use std::collections::BTreeMap;
-
-use serde_json::Value;
 use warmpod_crd::SAFE_TO_EVICT;
 use warmpod_model::{Cause, Metadata};
 
 use super::INVALID_METADATA;
 use super::blueprint::Blueprint;
+use super::metadata_keys::{CONTROLLERS, Map, is_within, map};
 use crate::object::{Object, text};
 use crate::settings::Settings;
 
 const CLAIM_LABEL: &str = "agents.x-k8s.io/claim-uid";
 const CREATOR_LABEL: &str = "agents.x-k8s.io/created-by";
-/// Nothing that a user wrote may pose as what the controllers write.
-const CONTROLLERS: [&str; 2] = ["agents.x-k8s.io", "warmpod.dev"];
 const KUBERNETES: [&str; 2] = ["kubernetes.io", "k8s.io"];
 /// A lease's limit, less the two labels above.
 const MOST_LABELS: usize = 30;
-
-type Map = BTreeMap<String, String>;
-
-fn map(value: &Value) -> Map {
-    value.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value).into())).collect()
-}
-
-fn is_within(key: &str, domains: &[impl AsRef<str>]) -> bool {
-    let domain = key.split_once('/').unwrap_or_default().0;
-    let mut rests = domains.iter().filter_map(|parent| domain.strip_suffix(parent.as_ref()));
-    rests.any(|rest| rest.is_empty() || rest.ends_with('.'))
-}
-
-pub fn of_template(value: &Value) -> Map {
-    map(value).into_iter().filter(|(key, _)| !is_within(key, &CONTROLLERS)).collect()
-}
 
 /// The labels by which a claim's pod and Sandbox can be found.
 pub fn identity(claim: &Object) -> Map {

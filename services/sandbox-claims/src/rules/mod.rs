@@ -1,10 +1,12 @@
 //! The adapter's decisions. Everything here is a pure function of its arguments, the time included.
 
 mod blueprint;
+pub mod finding;
 pub mod isolation;
 pub mod life;
 pub mod managed;
 mod metadata;
+mod metadata_keys;
 pub mod order;
 pub mod pool;
 mod probe;

@@ -2,10 +2,11 @@
 
 use warmpod_model::{Fact, Finding, NodeHealth, Observation, Phase, PodKey, Resources, Time};
 
+use super::checks::{UNKNOWN, name};
+use super::pb;
 use super::pb::observation::Phase as WirePhase;
 use super::pb::pod_fact::Fact as WireFact;
 use super::pb::verdict::Finding as WireFinding;
-use super::{UNKNOWN, name, pb};
 
 const PHASES: [(Phase, WirePhase); 4] = [
     (Phase::Pending, WirePhase::Pending),

@@ -1,19 +1,15 @@
 //! Messages to and from protobuf.
 
+mod checks;
 mod facts;
+mod pb;
 
 use prost::Message as _;
 use warmpod_model::{Cause, Change, PodKey, PoolReport, Time};
 
+use self::checks::{UNKNOWN, name};
 use crate::streams::{CHANGES, FACTS, Stream};
 use crate::{News, Report};
-
-#[allow(clippy::all, reason = "generated")]
-mod pb {
-    include!(concat!(env!("OUT_DIR"), "/warmpod.events.v1.rs"));
-}
-
-const UNKNOWN: &str = "it is empty, or of a kind that this release does not know";
 
 pub trait Message: Sized + Send + Sync {
     #[doc(hidden)]
@@ -127,15 +123,6 @@ impl Message for News {
                 trace: trace.into(),
             })),
         })
-    }
-}
-
-/// Names and UIDs go into the API server's URLs.
-fn name(text: String) -> Result<String, String> {
-    if warmpod_model::is_name(&text) {
-        Ok(text)
-    } else {
-        Err("it has a name or a UID that Kubernetes cannot have given".into())
     }
 }
 

@@ -6,7 +6,7 @@ use http::header::LOCATION;
 use http::response::Parts;
 use url::{Host, Position, Url};
 
-use crate::Failure;
+use crate::failure::Failure;
 
 pub struct Target {
     pub address: SocketAddr,

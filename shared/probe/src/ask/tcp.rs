@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use tokio::io::AsyncReadExt;
 
-use super::connect;
-use crate::{Failure, Urgency};
+use crate::Urgency;
+use crate::connection::connect;
+use crate::failure::Failure;
 
 /// For the sidecar's own work. A healthy server that says nothing makes every grant wait this long.
 const BRIEF: Duration = Duration::from_millis(2);

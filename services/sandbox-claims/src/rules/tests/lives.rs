@@ -7,7 +7,8 @@ use warmpod_model::Time;
 
 use super::*;
 use crate::object::has_fields;
-use crate::rules::life::{self, Finding, Stage};
+use crate::rules::finding::{Finding, compare};
+use crate::rules::life::{self, Stage};
 use crate::rules::status::{self, Standing, Whereabouts};
 use crate::rules::{FAILED, READY, SANDBOX_EXPIRED, SILENT, SUCCEEDED, sandbox};
 
@@ -61,14 +62,11 @@ fn a_claim_stays_ready_and_says_so_while_its_node_drains() {
     let notice_messages = [("DRAINING".to_owned(), "the lease ends at noon".to_owned())].into();
     let (draining, bound) =
         (Lease { notice_messages, ..lease("a") }, showing(&claim(json!({})), &lease("a"), Time(0)));
-    assert_eq!(life::compare(&bound, &draining), Finding::News);
+    assert_eq!(compare(&bound, &draining), Finding::News);
     let shown = showing(&bound, &draining, Time(0));
     assert_eq!(shown.condition("Ready")["status"], "True");
     assert_eq!(shown.condition("Draining")["message"], "the lease ends at noon");
-    assert_eq!(
-        [&draining, &lease("a")].map(|it| life::compare(&shown, it)),
-        [Finding::InStep, Finding::News]
-    );
+    assert_eq!([&draining, &lease("a")].map(|it| compare(&shown, it)), [Finding::InStep, Finding::News]);
     for later in [lease("a"), ended(State::Lost, "DrainTimeout")] {
         assert!(showing(&shown, &later, Time(0)).condition("Draining").is_null());
     }
@@ -103,7 +101,7 @@ fn only_the_lease_of_the_claims_own_pod_is_kept() {
         (&finished, lease("a"), Finding::Unwanted),
         (&expired, lease("a"), Finding::Unwanted),
     ] {
-        assert_eq!(life::compare(claim, &lease), finding);
+        assert_eq!(compare(claim, &lease), finding);
     }
     let needs = |claim: &Object| ["a", "b"].map(|name| sandbox::is_needed(&object(name, json!({})), claim));
     assert_eq!([&unbound, &finished, &expired].map(needs), [[true, true], [true, false], [false, false]]);

@@ -1,0 +1,27 @@
+//! The gateway's metrics.
+
+use std::sync::LazyLock;
+
+use warmpod_runtime::metrics::{Counters, Timings};
+
+/// The gateway's own refusal, or the class of the pod's status.
+pub const OUTCOMES: [&str; 6] = ["error", "1xx", "2xx", "3xx", "4xx", "5xx"];
+
+pub static CALLS: LazyLock<Timings> = LazyLock::new(|| {
+    Timings::new(
+        "gateway_call_seconds",
+        "From a call's arrival until its response began",
+        "outcome",
+        &OUTCOMES,
+    )
+});
+
+pub static ERRORS: LazyLock<Counters> = LazyLock::new(|| {
+    let expected = ["POD_FAILED", "DEADLINE_EXCEEDED"];
+    Counters::new("gateway_errors", "Calls that the gateway refused or broke off", "reason", &expected)
+});
+
+pub fn register() {
+    LazyLock::force(&CALLS);
+    LazyLock::force(&ERRORS);
+}
