@@ -64,11 +64,13 @@ test-install: debug
 lint: ## run the linters
 	@$(LOCAL)/install build lint conda cargo-deny
 	cargo fmt --all --check
+	python3 tests/import_circles.py
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	PATH=$$PATH:$(TOOLS) cargo deny --locked check licenses sources
 	git grep -lE --untracked '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
 	$(TOOLS)/ruff check .
 	$(TOOLS)/mypy --strict deploy/local/lib/make_image.py
+	$(TOOLS)/mypy --strict tests/import_circles.py
 	$(TOOLS)/mypy --strict --python-executable "$$(tests/python-env)/bin/python" clients/python/src/warmpod examples/sandbox
 	tests/compose/run mypy
 
