@@ -52,12 +52,12 @@ pub async fn act(client: &Client, command: LeaseCommand, format: Format) -> anyh
     let lease = match command {
         LeaseCommand::Get { id, watch: true } => return watch(client, &id, format).await,
         LeaseCommand::Release { ids, discard } => {
-            return show_each(release(client, &ids, discard).await?, format);
+            return show_each(&ids, release(client, &ids, discard).await?, format);
         }
         LeaseCommand::Get { id, .. } => client.get(&id).await?,
         LeaseCommand::Renew { ids, ttl } => match &ids[..] {
             [id] => client.renew(id, ttl).await?,
-            _ => return show_each(client.renew_many(&ids, ttl).await?, format),
+            _ => return show_each(&ids, client.renew_many(&ids, ttl).await?, format),
         },
         LeaseCommand::Report { id, message } => client.report(&id, &message).await?,
     };
@@ -74,9 +74,13 @@ async fn release(client: &Client, ids: &[String], discard: bool) -> Result<Vec<R
 }
 
 /// Prints the leases, and then fails with a line for each ID that failed.
-fn show_each(results: Vec<Result<Lease, Error>>, format: Format) -> anyhow::Result<()> {
-    let errors =
-        Vec::from_iter(results.iter().filter_map(|result| result.as_ref().err()).map(Error::to_string));
+fn show_each(ids: &[String], results: Vec<Result<Lease, Error>>, format: Format) -> anyhow::Result<()> {
+    let failures = ids.iter().zip(&results).filter_map(|(id, result)| Some((id, result.as_ref().err()?)));
+    let line = |(id, error): (&String, &Error)| match ids.len() {
+        1 => error.to_string(),
+        _ => format!("{}: {error}", warmpod_model::clip(id, 80)),
+    };
+    let errors = Vec::from_iter(failures.map(line));
     Feed::new(format).show(results.into_iter().flatten().collect())?;
     if errors.is_empty() { Ok(()) } else { Err(anyhow::Error::msg(errors.join("\nerror: "))) }
 }

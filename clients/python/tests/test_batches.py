@@ -109,6 +109,7 @@ def test_leases_are_found_by_key_holder_and_label(client, example_pool):
         (lambda client: client.acquire_many("shared", 2, min=3), "min"),
         (lambda client: client.release_many("one-id"), "list"),
         (lambda client: list(client.leases(key="")), "empty"),
+        (lambda client: list(client.leases(label_selector=" ")), "empty"),
         (lambda client: list(client.leases(label_selector="a in (")), "elector"),
     ],
 )

@@ -61,12 +61,14 @@ def test_an_acquire_that_gives_up_looks_its_key_up_and_takes_back_what_it_made(c
     assert f"key={key}" in relay.calls[2].path and "pageToken=" in relay.calls[2].path
 
 
-def test_an_acquire_that_gives_up_leaves_the_lease_of_a_key_that_the_caller_named(client, relay):
+@pytest.mark.parametrize("count", [None, 3])
+def test_an_acquire_that_gives_up_takes_back_what_it_made_under_a_key_that_the_caller_named(client, relay, count):
+    key = f"named-{count}"
+    relay.on_request = lambda call: time.sleep(APART) if call is relay.calls[0] else None
     relay.on_first_grant(lambda: None)
     with warmpod.Client(relay.url, retry_for=0) as hasty, pytest.raises(warmpod.Unreachable):
-        hasty.acquire("shared", key="named")
-    (lease,) = client.leases(key="named")
-    client.release(lease.id)
+        hasty.acquire_many("shared", count, key=key) if count else hasty.acquire("shared", key=key)
+    assert [lease.state for lease in client.leases(key=key, all=True)] == ["RELEASED"] * (count or 1)
 
 
 def test_a_batch_that_never_arrived_makes_nothing(client, relay, caplog):

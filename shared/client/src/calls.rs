@@ -158,6 +158,7 @@ impl Client {
 
     /// The leases that pass every part of the filter: pool by pool, and oldest first within a pool.
     pub async fn find_leases(&self, filter: LeaseFilter) -> Result<Vec<Lease>, Error> {
+        let passes = filter.test()?;
         let request = ListLeasesRequest {
             pool: filter.pool.unwrap_or_default(),
             key: filter.key.unwrap_or_default(),
@@ -167,7 +168,7 @@ impl Client {
             ..Default::default()
         };
         let leases: Result<_, Error> = all_pages!(self, list_leases, request, leases);
-        Ok(leases?.into_iter().map(known).collect())
+        Ok(leases?.into_iter().filter(passes).map(known).collect())
     }
 
     /// The events whose ID is above `after`, oldest first.

@@ -1,3 +1,7 @@
+use warmpod_api::v1::Lease;
+use warmpod_api::{Error, Reason};
+use warmpod_model::selector::Selector;
+
 /// Which leases [`crate::Client::find_leases`] lists. The default is every live lease of the namespace.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -32,5 +36,47 @@ impl LeaseFilter {
     /// Also those that have ended.
     pub fn all(self) -> LeaseFilter {
         LeaseFilter { all: true, ..self }
+    }
+
+    /// Whoever releases what a filter finds must never get every lease. Yet a server takes an empty filter for none,
+    /// and so does gRPC one that the server does not know.
+    pub(crate) fn test(&self) -> Result<impl Fn(&Lease) -> bool + use<>, Error> {
+        let is_blank = |text: &Option<String>| text.as_ref().is_some_and(|text| text.trim().is_empty());
+        if self.key.as_deref() == Some("") || is_blank(&self.holder) || is_blank(&self.label_selector) {
+            return Err(Reason::InvalidArgument
+                .because("a key, a holder or a label selector to look for cannot be empty"));
+        }
+        let labels =
+            Selector::parse(self.label_selector.as_deref().unwrap_or_default()).map_err(|problem| {
+                Reason::InvalidArgument.because(format!("labelSelector is not valid: {problem}"))
+            })?;
+        let LeaseFilter { key, holder, .. } = self.clone();
+        Ok(move |lease: &Lease| {
+            key.as_ref().is_none_or(|key| *key == lease.key)
+                && holder.as_ref().is_none_or(|holder| holder.trim() == lease.holder)
+                && labels.matches(&lease.labels)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_filter_is_never_blank_and_lets_only_its_own_leases_through() {
+        let any = LeaseFilter::default;
+        assert!(
+            [any().key(""), any().holder(" "), any().label_selector("")].iter().all(|it| it.test().is_err())
+        );
+        let labels = [("job".into(), "7".into())].into();
+        let lease = Lease { key: "k".into(), holder: "ann".into(), labels, ..Lease::default() };
+        let filters = [
+            any().key("k").holder(" ann").label_selector("job=7"),
+            any().key("other"),
+            any().holder("bob"),
+            any().label_selector("!job"),
+        ];
+        assert_eq!(filters.map(|filter| filter.test().unwrap()(&lease)), [true, false, false, false]);
     }
 }

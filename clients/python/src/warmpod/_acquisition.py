@@ -98,8 +98,8 @@ class Acquisition:
         why = "no reply in time"
         with anyio.move_on_after(UNDO_DEADLINE):
             try:
-                leases = [lease for lease in self._leases if lease.created] or await self._search()
-                for result in await self._api.release_each(leases):
+                leases = self._leases or (await self._search() if self._in_doubt else [])
+                for result in await self._api.release_each([lease for lease in leases if lease.created]):
                     if isinstance(result, WarmpodError):
                         raise result
                 return
@@ -112,13 +112,17 @@ class Acquisition:
         return [read_lease(lease) for lease in (first, *others)]
 
     async def _search(self) -> list[Lease]:
-        """A key that the caller named is not looked up: its lease may be another call's, and the caller can find it."""
-        if self._named or not self._in_doubt:
-            return []
-        if leases := [lease async for lease in self._api.items(Lease, self._path, key=self._key, pageSize=PAGE_SIZE)]:
-            return leases
-        await anyio.sleep(LATE_COMMIT)
-        return await self._await_hooks()
+        """The key's leases. Under a key that the caller named, they may be an earlier call's."""
+        if self._named:
+            # A list would have other identities' leases of that key too, and a second look the caller's next try.
+            leases = await self._await_hooks()
+        else:
+            leases = [lease async for lease in self._api.items(Lease, self._path, key=self._key, pageSize=PAGE_SIZE)]
+            if not leases:
+                await anyio.sleep(LATE_COMMIT)
+                leases = await self._await_hooks()
+        own = bool(leases) and (not self._named or await self._is_new(leases[0]))
+        return [replace(lease, created=own) for lease in leases]
 
     async def _await_hooks(self) -> list[Lease]:
         """The key's leases. A list leaves out those whose hook is still running, and only an acquire waits for them."""

@@ -114,8 +114,8 @@ class AsyncClient:
     ) -> AsyncGenerator[Lease, None]:
         """Those that pass every filter that is given. `all` includes the leases that have ended."""
         # To the server an empty filter is none, and whoever releases what a key finds must not get every lease.
-        if "" in (key, holder):
-            raise InvalidArgument("a key or a holder to look for cannot be empty")
+        if key == "" or any(text is not None and not text.strip() for text in (holder, label_selector)):
+            raise InvalidArgument("a key, a holder or a label selector to look for cannot be empty")
         filters = {"key": key, "holder": holder, "labelSelector": label_selector}
         given = {name: value for name, value in filters.items() if value is not None}
         return self._api.items(Lease, f"{_within(pool)}/leases", all=bool(all), pageSize=page_size, **given)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+import anyio
+
 from ._api import DEADLINE, Api, Result, lease_path, read_lease, read_results
 from ._held_lease import HeldLease
 from ._schedule import third
@@ -15,6 +17,9 @@ from .errors import LeaseEnded, LeaseNotFound, WarmpodError
 from .models import Lease, LeaseState
 
 log = logging.getLogger("warmpod")
+
+# A whole batch can end at one instant, as at its maxDuration.
+ENDS_AT_ONCE = 32
 
 
 def name_leases(leases: Sequence[Lease]) -> str:
@@ -50,15 +55,22 @@ async def renew(api: Api, batch: Sequence[HeldLease], settled: Callable[[HeldLea
     settle([(held, result) for held, result in outcomes if not isinstance(result, LeaseEnded)])
 
     # The refusal does not say how the lease ended, except in words.
-    ended = [held for held, result in outcomes if isinstance(result, LeaseEnded)]
-    for index, held in enumerate(ended):
-        try:
-            if held.is_held:
-                settle([(held, await api.hedged(read_lease, "GET", lease_path(held.lease.id), {}, deadline, every))])
-        except LeaseNotFound as error:
-            settle([(held, error)])
-        except WarmpodError as error:
-            return settle([(left, error) for left in ended[index:]])
+    ended = iter([held for held, result in outcomes if isinstance(result, LeaseEnded)])
+
+    async def ask_how_they_ended() -> None:
+        for held in ended:
+            try:
+                if held.is_held:
+                    lease = await api.hedged(read_lease, "GET", lease_path(held.lease.id), {}, deadline, every)
+                    settle([(held, lease)])
+            except LeaseNotFound as error:
+                settle([(held, error)])
+            except WarmpodError as error:
+                settle([(left, error) for left in (held, *ended)])
+
+    async with anyio.create_task_group() as group:
+        for _ in range(min(ENDS_AT_ONCE, len(batch))):
+            group.start_soon(ask_how_they_ended)
 
 
 def _record(held: HeldLease, result: Result, sent: float, now: float) -> None:
