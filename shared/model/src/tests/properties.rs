@@ -35,6 +35,8 @@ fn history() -> impl Strategy<Value = Vec<Observation>> {
                 2 => next.containers = vec![format!("c{}", next.version)],
                 3 => next.ip = Some([10, 0, 0, next.version as u8].into()),
                 4 => next.disruption = Some(Cause::new("PreemptionByScheduler", "")),
+                // The database does not know this lease.
+                5 => next.lease_label = Some("lost".into()),
                 101 => next.phase = Phase::Failed,
                 102 => next.deleting = Some(START),
                 103 => (next.deleting, next.deleted) = (Some(START), true),
@@ -51,10 +53,14 @@ fn node(version: u64) -> Option<NodeHealth> {
     (version > 0).then_some(NodeHealth { version, ready: version != 2, cordoned: version == 4 })
 }
 
+/// There is one more than a shared pod has slots.
+fn lease_name(number: u8) -> String {
+    format!("lease-{}", number % 3)
+}
+
 fn fact(history: &[Observation], (kind, which, number): &(u8, Index, u8), now: Time) -> Fact {
     let seen = which.get(history);
-    let (incarnation, cause, lease) =
-        (seen.incarnation(), Cause::new("Test", ""), format!("lease-{}", number % 2));
+    let (incarnation, cause, lease) = (seen.incarnation(), Cause::new("Test", ""), lease_name(*number));
     let verdict = |finding| Fact::Verdict {
         suspicion: 1 + u32::from(number % 3) / 2,
         at: if *number == 0 { Time(0) } else { now },
@@ -118,6 +124,10 @@ impl Truth {
         self.newest.as_ref().is_some_and(|seen| seen.phase == Phase::Failed || seen.deleting.is_some())
     }
 
+    fn has_served(&self) -> bool {
+        self.grants > 0 || self.newest.as_ref().is_some_and(|seen| seen.lease_label.is_some())
+    }
+
     fn is_fit(&self) -> bool {
         let sound = |seen: &Observation| {
             seen.ready && seen.disruption.is_none() && self.answered.contains(&seen.incarnation())
@@ -128,18 +138,24 @@ impl Truth {
     }
 }
 
+/// A grant takes whatever is on offer.
+fn check_offer(pod: &Pod, truth: &Truth) {
+    if pod.is_grantable() {
+        assert!(truth.is_fit(), "an unfit pod is on offer");
+        assert!(pod.is_shared() || !truth.has_served(), "a single-use pod is on offer for a second lease");
+        assert!(truth.grants - truth.lease_ends < pod.slot_count(), "a slot is on offer twice");
+    }
+}
+
 fn check_step(before: &Pod, fact: &Fact, now: Time, truth: &mut Truth) -> (Pod, Vec<Event>) {
     let (pod, events) = transition(before, fact, now);
     truth.learn(fact);
     let count = |kinds: &[EventKind]| events.iter().filter(|event| kinds.contains(&event.kind)).count();
     truth.lease_ends += count(&[EventKind::Released, EventKind::Expired, EventKind::Lost]);
 
-    assert!(
-        !pod.is_grantable() || (truth.is_fit() && (pod.is_shared() || truth.grants == 0)),
-        "an unfit pod is on offer"
-    );
-    assert!(pod.is_shared() || truth.grants <= 1, "a single-use pod serves a second lease");
-    assert!(pod.holders.len() <= pod.slot_count(), "a slot is granted twice");
+    check_offer(&pod, truth);
+    let was_used_up = !pod.is_shared() && pod.holders.len() < before.holders.len();
+    assert!(!was_used_up || !pod.is_live(), "a single-use pod outlives its lease");
     assert_eq!(pod.holders.len(), truth.grants - truth.lease_ends, "a lease ends twice, or silently");
     assert!(pod.holders.iter().all(|lease| before.holders.contains(lease)), "a pod changes hands");
     assert!(pod.is_live() || pod.holders.is_empty(), "a retired pod has a holder");
@@ -172,22 +188,34 @@ fn check_step(before: &Pod, fact: &Fact, now: Time, truth: &mut Truth) -> (Pod, 
     (pod, events)
 }
 
+/// The last kind of delivery: the rows of the pod's leases vanish, and only its own row says that it has served.
+const LEASES_LOST: u8 = 46;
+
 #[test]
 fn facts_in_any_order_repeated_or_dropped_break_no_promise() {
     use EventKind::*;
     let reached =
         [Lost, Released, Cleared, Restarted, Confirmed, Draining, Gone].map(|kind| (kind, Cell::new(0)));
-    let deliveries = prop::collection::vec((0..46u8, any::<Index>(), 0..12u8), 1..60);
+    let deliveries = prop::collection::vec((0..=LEASES_LOST, any::<Index>(), 0..12u8), 1..60);
     check(8000, (history(), deliveries, any::<bool>()), |(history, deliveries, shared)| {
         let mut pod = Pod { slots: shared.then_some(2), ..requested("a", START) };
         let (mut truth, mut now) = (Truth::default(), START);
         for delivery in &deliveries {
             if (20..28).contains(&delivery.0) {
-                let lease = format!("lease-{}", delivery.2 % 2);
+                let lease = lease_name(delivery.2);
                 if !pod.holders.contains(&lease) {
                     truth.grants += usize::from(pod.is_grantable());
                     pod = grant(&pod, &lease);
                 }
+                check_offer(&pod, &truth);
+                continue;
+            }
+            if delivery.0 == LEASES_LOST {
+                // A draining pod would be retired by the next fact, whatever that says.
+                if pod.draining.is_none() {
+                    truth.lease_ends += std::mem::take(&mut pod.holders).len();
+                }
+                check_offer(&pod, &truth);
                 continue;
             }
             now = now + seconds(1);
@@ -224,6 +252,7 @@ fn whatever_was_lost_before_the_latest_report_repairs_it() {
 
         assert_eq!(pod.seen.as_ref(), Some(last));
         assert_eq!(pod.is_live(), last.end().is_none());
-        assert_eq!(pod.is_grantable(), last.end().is_none() && last.ready && last.disruption.is_none());
+        let is_sound = last.end().is_none() && last.ready && last.disruption.is_none();
+        assert_eq!(pod.is_grantable(), is_sound && last.lease_label.is_none());
     });
 }
