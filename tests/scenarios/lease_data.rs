@@ -42,7 +42,8 @@ fn a_payload_reaches_the_pod_before_the_reply_and_is_kept_nowhere() {
         let unwanted = stack.client.acquire("plain", at_once().payload("secret")).await.unwrap_err();
         assert_says(&unwanted.message, "has no spec.onLease");
         let dump = cluster::run("pg_dump", &["--data-only", &stack.database_url()]);
-        assert!(dump.contains(&lease.id) && !dump.contains("secret"));
+        assert!(dump.contains(&lease.id));
+        assert_eq!(invariants::secret_in(&dump), None);
     });
 }
 
@@ -81,8 +82,13 @@ fn a_reservation_whose_replica_dies_is_never_seen_and_retires_its_pod() {
         let (outcome, ()) = tokio::join!(stack.client.acquire("p", patiently().payload("secret")), async {
             let reserved = stack.event(&pods[0].name, "Leased").await;
             stack.service("cache").kill();
-            let seen = other.get(&reserved.lease).await.map(|lease| lease.state());
-            assert_ne!(seen, Ok(State::Active));
+            let id = &reserved.lease;
+            let (got, renewed, listed) =
+                tokio::join!(other.get(id), other.renew(id, None), other.leases(Some("p"), true));
+            for reply in [got, renewed] {
+                assert_eq!(reply.map_err(|error| error.reason), Err(Reason::LeaseNotFound));
+            }
+            assert_eq!(listed.unwrap(), []);
         });
         assert_eq!(outcome.unwrap_err().reason, Reason::Unreachable);
         eventually("the pod is deleted", async || !stack.kubernetes.keeps(&pods[0].name).await).await;

@@ -17,6 +17,7 @@ mod functions;
 mod gateway;
 mod granting;
 mod holders;
+mod invariant_checks;
 mod lease_data;
 mod lease_filters;
 mod outages;

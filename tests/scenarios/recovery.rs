@@ -106,7 +106,7 @@ fn a_snapshot_that_only_the_labels_can_tell_is_noticed_and_a_mere_restart_costs_
         .await;
         eventually("all are set aside", async || {
             assert!(stack.client.acquire("p", at_once()).await.is_err());
-            stack.pods("p").await.iter().all(|pod| pod.reason == "Restored")
+            stack.pods("p").await.iter().filter(|pod| pod.reason == "Restored").count() == pods.len()
         })
         .await;
         assert_says(&stack.recover().await, "pods taken out of use: 0");
@@ -127,13 +127,17 @@ fn an_emptied_database_needs_no_command_and_its_old_pods_go_after_max_duration()
         start_services(stack, 2).await;
 
         assert_eq!(stack.client.renew(&lease.id, None).await.unwrap_err().reason, Reason::LeaseNotFound);
+        // The old pod has the only place, so a caller gets either that pod or its successor.
+        let next =
+            until("a pod is granted", async || stack.client.acquire("brief", patiently()).await.ok()).await;
+        assert_ne!(pod_of(&next), brief[0].name);
         stack.event(&brief[0].name, "Gone").await;
-        stack.free_pods("brief", 1).await;
-        assert!(stack.events("brief", "Leased").await.is_empty());
 
         // Its pod has free slots, as far as anybody knows, and still takes no lease.
-        let next = stack.client.acquire("shared", at_once()).await;
-        assert!(!next.is_ok_and(|next| pod_of(&next) == pod_of(&lease)));
+        assert_eq!(stack.pods("shared").await[0].reason, "Orphaned");
+        await_refusal_at_max(stack, "shared").await;
+        stack.edit("shared", json!({"max": 2})).await;
+        assert_ne!(pod_of(&stack.acquire("shared").await), pod_of(&lease));
         assert_kept(stack, &[&lease]).await;
     });
 }

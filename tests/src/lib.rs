@@ -9,7 +9,7 @@ mod certificates;
 pub mod claims;
 pub mod cluster;
 pub mod faults;
-mod invariants;
+pub mod invariants;
 mod kubernetes;
 mod link;
 pub mod pods;
