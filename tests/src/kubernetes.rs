@@ -1,6 +1,10 @@
 //! The API server, as its administrator, in plain JSON.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
+
+use crate::PATIENCE;
 
 #[derive(Clone)]
 pub struct Kubernetes {
@@ -40,13 +44,23 @@ impl Kubernetes {
         }
     }
 
-    /// An error is the API server's status code and message.
-    pub async fn call(&self, method: &str, path: &str, body: Value) -> Result<Value, (u16, String)> {
+    async fn send(&self, method: &str, path: &str, body: &Value) -> kube::Result<Value> {
         let kind = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request =
             http::Request::builder().method(method).uri(self.url(path)).header("content-type", kind);
-        match self.client.request(request.body(body).expect("the request is valid")).await {
+        self.client.request(request.body(body).expect("the request is valid")).await
+    }
+
+    /// For a call that must succeed, though the API server may be down for a while.
+    pub(crate) async fn call_through_outages(&self, method: &str, path: &str, body: Value) -> Value {
+        let reply = through_outages(|| self.send(method, path, &body)).await;
+        reply.unwrap_or_else(|error| panic!("{method} {path}: {error}"))
+    }
+
+    /// An error is the API server's status code and message.
+    pub async fn call(&self, method: &str, path: &str, body: Value) -> Result<Value, (u16, String)> {
+        match self.send(method, path, &body).await {
             Ok(value) => Ok(value),
             Err(kube::Error::Api(status)) => Err((status.code, status.message)),
             Err(error) => panic!("{method} {path}: {error}"),
@@ -109,6 +123,24 @@ impl Kubernetes {
     /// For an object outside the namespace, so that it is cleaned up with it.
     pub fn metadata(&self, name: &str) -> Value {
         json!({"name": format!("{}-{name}", self.namespace), "labels": {"scenario": self.namespace}})
+    }
+}
+
+/// Repeats a request while the API server is down, starting or overloaded.
+pub(crate) async fn through_outages<T, F>(request: impl Fn() -> F) -> kube::Result<T>
+where
+    F: Future<Output = kube::Result<T>>,
+{
+    let began = Instant::now();
+    loop {
+        match request().await {
+            Err(kube::Error::Api(status)) if status.code < 500 && status.code != 429 => {
+                return Err(kube::Error::Api(status));
+            }
+            Err(_) if began.elapsed() < PATIENCE => {}
+            reply => return reply,
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
     }
 }
 

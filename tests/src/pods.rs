@@ -5,6 +5,8 @@ use futures::{StreamExt, stream};
 use kube::core::WatchEvent;
 use serde_json::{Value, json};
 
+use crate::kubernetes::through_outages;
+
 const WHOLE: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -48,7 +50,8 @@ impl Pods {
 
     /// `path` starts with a pod's name. `None`: the pod has changed or is gone.
     pub async fn call(&self, method: &str, path: &str, body: Value) -> Option<Value> {
-        match self.client.request(self.request(method, &format!("/{path}"), METADATA, body)).await {
+        let request = self.request(method, &format!("/{path}"), METADATA, body);
+        match through_outages(|| self.client.request(request.clone())).await {
             Ok(reply) => Some(reply),
             Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => None,
             Err(error) => panic!("{method} pods/{path}: {error}"),
@@ -75,7 +78,9 @@ impl Pods {
         // Without a version, the API server waits for its cache to reach etcd's, and on a quiet cluster gives up.
         let request =
             self.request("GET", &format!("?watch=true&resourceVersion=0&{selector}"), accept, Value::Null);
-        let events = self.client.request_events::<Value>(request).await.expect("pods can be watched");
+        let events = through_outages(|| self.client.request_events::<Value>(request.clone()))
+            .await
+            .expect("pods can be watched");
         let present = async |event| match event {
             Ok(WatchEvent::Added(pod) | WatchEvent::Modified(pod)) => Some(pod),
             Ok(WatchEvent::Error(status)) => {

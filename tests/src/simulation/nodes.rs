@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::server::Started;
 use crate::pods::{Pods, Seen};
+use crate::pools::condition;
 use crate::{Kubernetes, cluster, seconds};
 
 /// The scheduler's name, and the key of the nodes' label and taint.
@@ -26,14 +27,17 @@ fn now() -> String {
     humantime::format_rfc3339_micros(SystemTime::now()).to_string()
 }
 
+fn ready() -> Value {
+    json!({"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": now(), "lastTransitionTime": now()}]})
+}
+
 pub async fn create(kubernetes: &Kubernetes, count: usize) {
     for name in (0..count).map(name) {
         let metadata = json!({"name": name, "labels": {SIMULATED: "true"}});
-        let ready = json!({"type": "Ready", "status": "True", "lastHeartbeatTime": now(), "lastTransitionTime": now()});
         let node = json!({
             "metadata": metadata,
             "spec": {"taints": [{"key": SIMULATED, "effect": "NoSchedule"}]},
-            "status": {"conditions": [ready]},
+            "status": ready(),
         });
         kubernetes.create("nodes", node).await;
         let lease = json!({"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": now()});
@@ -47,14 +51,14 @@ pub fn delete() {
     }
 }
 
-/// Keeps the nodes alive, and starts the namespace's pods at once.
+/// Keeps the nodes alive, and starts the namespace's simulated pods at once. Real ones may be beside them.
 pub async fn run(namespace: String, count: usize, started: Started) {
     let (pods, kubernetes) = (Pods::connect(&namespace).await, Kubernetes::connect(namespace).await);
     let renew = async {
         let mut tick = tokio::time::interval(RENEW_EVERY / count as u32);
         for name in (0..count).cycle().map(name) {
             tick.tick().await;
-            kubernetes.patch(&format!("{LEASES}/{name}"), json!({"spec": {"renewTime": now()}})).await;
+            keep_alive(&kubernetes, &name).await;
         }
     };
     let bind = for_each(&pods, "spec.nodeName%3D", async |pod, number| {
@@ -71,18 +75,31 @@ pub async fn run(namespace: String, count: usize, started: Started) {
     tokio::join!(renew, bind, start);
 }
 
-/// Acts on every pod that comes to have these fields, and gives each a new number.
+async fn keep_alive(kubernetes: &Kubernetes, name: &str) {
+    let renewal = json!({"spec": {"renewTime": now()}});
+    kubernetes.call_through_outages("PATCH", &format!("{LEASES}/{name}"), renewal).await;
+    // After an outage of the API server, Kubernetes may have given the node up.
+    let node = kubernetes.call_through_outages("GET", &format!("nodes/{name}"), Value::Null).await;
+    if condition(&node["status"], "Ready")["status"] != "True" {
+        kubernetes
+            .call_through_outages("PATCH", &format!("nodes/{name}/status"), json!({"status": ready()}))
+            .await;
+    }
+}
+
+/// Acts on every simulated pod that comes to have these fields, and gives each a new number.
 async fn for_each(pods: &Pods, fields: &str, act: impl AsyncFn(Seen, usize)) {
     let next = Cell::new(0);
-    // The API server ends a watch that falls behind.
+    // The API server ends a watch that falls behind, and so does its crash.
     loop {
-        let watch = pods.watch(&format!("fieldSelector={fields}")).await;
+        let watch = pods.watch(&format!("fieldSelector=spec.schedulerName%3D{SIMULATED},{fields}")).await;
         watch.for_each_concurrent(WRITES_AT_ONCE, |pod| act(pod, next.replace(next.get() + 1))).await;
     }
 }
 
+/// An address comes round again after 65,534 pods. A pod that is still there by then fails its probes.
 fn address(number: usize) -> Ipv4Addr {
-    let [high, low] = u16::try_from(number + 1).expect("an address is left").to_be_bytes();
+    let [high, low] = ((number % 65_534 + 1) as u16).to_be_bytes();
     Ipv4Addr::new(10, 64, high, low)
 }
 

@@ -19,7 +19,7 @@ use warmpod_probe::UID_HEADER;
 /// It stands for the queues of thousands of pods.
 const BACKLOG: u32 = 4096;
 
-/// The pods that have been started, by address. No address is used twice.
+/// The pods that have been started, by address. Only the latest pod at an address answers.
 #[derive(Clone, Default)]
 pub struct Started(Arc<Mutex<HashMap<IpAddr, Pod>>>);
 
