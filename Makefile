@@ -25,8 +25,8 @@ bench: release ## measure a release build; ONLY="latency gateway" picks parts, F
 	@$(LOCAL)/install test
 	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-bench $(ONLY) $(FLAGS)
 
-chaos: release ## check the promises under faults; ROUND=short, long or unguarded, SEED=N
-	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-chaos $(or $(ROUND),short) $(SEED)
+chaos: release ## check the promises under faults; ROUND=short, long or unguarded, SEED=N, SIZE=N
+	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-chaos $(or $(ROUND),short) $(or $(SEED),1) $(SIZE)
 
 queries: ## record the types of the store's queries, after a change to one or to the schema
 	shared/store/with-postgres shared/store/record-queries

@@ -15,10 +15,27 @@ use crate::schedule::Kind;
 /// More than the scenarios have: on a busy machine, Kubernetes itself can take minutes to get over a fault.
 const PATIENCE: Duration = seconds(300);
 
-pub struct Bed<'a> {
-    pub stack: &'a Stack,
+pub const ADMIN: &str = "admin";
+
+/// A service account that calls.
+pub struct Identity {
+    pub name: &'static str,
     /// One for each replica of the cache.
     pub clients: [Client; 2],
+}
+
+impl Identity {
+    pub fn new(stack: &Stack, name: &'static str, token: &str) -> Identity {
+        Identity { name, clients: [0, 1].map(|replica| stack.client_of(replica, token)) }
+    }
+}
+
+pub struct Bed<'a> {
+    pub stack: &'a Stack,
+    /// It has every right.
+    pub admin: Identity,
+    /// The others, which may only acquire.
+    pub identities: Vec<Identity>,
     /// How long to wait before noting that something did not happen.
     pub patience: Duration,
     began: Instant,
@@ -27,12 +44,31 @@ pub struct Bed<'a> {
 
 impl<'a> Bed<'a> {
     pub fn new(stack: &'a Stack) -> Bed<'a> {
-        let clients = [0, 1].map(|replica| stack.client_of(replica, &stack.token));
-        Bed { stack, clients, patience: PATIENCE, began: Instant::now(), record: RefCell::default() }
+        let admin = Identity::new(stack, ADMIN, &stack.token);
+        Bed {
+            stack,
+            admin,
+            identities: Vec::new(),
+            patience: PATIENCE,
+            began: Instant::now(),
+            record: RefCell::default(),
+        }
     }
 
     pub fn with_patience(self, patience: Duration) -> Bed<'a> {
         Bed { patience, ..self }
+    }
+
+    pub async fn with_identities(self, names: &[&'static str]) -> Bed<'a> {
+        let make =
+            async |name: &&'static str| Identity::new(self.stack, name, &self.stack.new_caller(name).await);
+        let identities = join_all(names.iter().map(make)).await;
+        Bed { identities, ..self }
+    }
+
+    pub fn identity(&self, name: &str) -> &Identity {
+        let mut all = self.identities.iter().chain([&self.admin]);
+        all.find(|identity| identity.name == name).expect("the round has made that identity")
     }
 
     pub fn now(&self) -> At {

@@ -11,64 +11,16 @@ use tokio::time::sleep;
 use warmpod_tests::seconds;
 
 use crate::bed::Bed;
-use crate::caller::{Caller, Held};
-use crate::pools::{HOOKED, PLAIN, Pool, TIGHT, WIDE};
+use crate::caller::{Caller, Held, HeldBatch};
+use crate::habits::Habit;
 
 const TTL: Duration = seconds(4);
 const RENEW_EVERY: Duration = seconds(1);
 
-/// How some callers behave. The times are means, and the fractions are chances for each lease.
-#[derive(Clone, Copy)]
-struct Habit {
-    pool: Pool,
-    callers: usize,
-    hold: Duration,
-    pause: Duration,
-    /// It hangs up on a slow replica.
-    hasty: bool,
-    /// It visits the pod, and repeats the acquire.
-    checks: f64,
-    /// It reports a pod that is well.
-    slanders: f64,
-    abandons: f64,
-}
-
-/// Single-use callers are slow, or starting their pods would take the whole machine.
-fn habits(hurried: usize, interval: Duration) -> [Habit; 5] {
-    let slow = Habit {
-        pool: PLAIN,
-        callers: 2,
-        hold: seconds(2),
-        pause: seconds(3),
-        hasty: false,
-        checks: 1.0,
-        slanders: 0.2,
-        abandons: 0.1,
-    };
-    let fast = Habit {
-        pool: WIDE,
-        callers: hurried,
-        hold: Duration::ZERO,
-        pause: interval,
-        hasty: true,
-        checks: 0.05,
-        slanders: 0.0,
-        abandons: 0.002,
-    };
-    [
-        slow,
-        Habit { pool: HOOKED, callers: 1, hasty: true, ..slow },
-        Habit { pool: WIDE, hold: seconds(8), pause: interval, slanders: 0.0, ..slow },
-        fast,
-        Habit { pool: TIGHT, callers: 4, hold: interval * 2, abandons: 0.0, ..fast },
-    ]
-}
-
-/// Runs until `stop` is set and each caller is done with its lease. `hurried` of them pause for only `interval`.
-pub async fn run(bed: &Bed<'_>, seed: u64, hurried: usize, interval: Duration, stop: &Cell<bool>) {
+/// Runs until `stop` is set and each caller is done with its leases.
+pub async fn run(bed: &Bed<'_>, seed: u64, habits: &[Habit], stop: &Cell<bool>) {
     let mut rng = StdRng::seed_from_u64(seed);
-    let habits =
-        habits(hurried, interval).into_iter().flat_map(|habit| std::iter::repeat_n(habit, habit.callers));
+    let habits = habits.iter().flat_map(|habit| std::iter::repeat_n(*habit, habit.callers));
     let callers = habits.map(|habit| live(bed, habit, StdRng::from_rng(&mut rng), stop));
     FuturesUnordered::from_iter(callers).count().await;
 }
@@ -76,14 +28,24 @@ pub async fn run(bed: &Bed<'_>, seed: u64, hurried: usize, interval: Duration, s
 async fn live(bed: &Bed<'_>, habit: Habit, mut rng: StdRng, stop: &Cell<bool>) {
     let mut caller = Caller::patient(bed).persisting(seconds(5));
     caller.deadline = habit.hasty.then_some(Duration::from_millis(400));
+    (caller.identity, caller.priority) = (bed.identity(habit.identity), habit.priority);
     while !stop.get() {
         // Or all would end up on the replica that failed least recently.
         if rng.random_bool(0.2) {
             caller.replica.set(rng.random_range(0..2));
         }
-        match caller.acquire(habit.pool, TTL).await {
-            Some(held) => work(bed, held, habit, &mut rng, stop).await,
-            None => sleep(RENEW_EVERY).await,
+        match habit.batch {
+            None => match caller.acquire(habit.pool, TTL).await {
+                Some(held) => work(bed, held, habit, &mut rng, stop).await,
+                None => sleep(RENEW_EVERY).await,
+            },
+            Some(most) => {
+                let count = rng.random_range(1..=most);
+                match caller.acquire_many(habit.pool, count, rng.random_range(1..=count), TTL).await {
+                    Some(held) => work_on_batch(bed, held, habit, &mut rng, stop).await,
+                    None => sleep(RENEW_EVERY).await,
+                }
+            }
         }
         sleep(habit.pause.mul_f64(rng.random_range(0.5..1.5))).await;
     }
@@ -98,14 +60,37 @@ async fn work(bed: &Bed<'_>, mut held: Held<'_>, habit: Habit, rng: &mut StdRng,
     if rng.random_bool(habit.slanders) {
         held.report().await;
     }
+    keep_until(bed, done, stop, async || held.renew().await).await;
+    if !rng.random_bool(habit.abandons) {
+        held.release().await;
+    }
+}
+
+async fn work_on_batch(
+    bed: &Bed<'_>,
+    mut held: HeldBatch<'_>,
+    habit: Habit,
+    rng: &mut StdRng,
+    stop: &Cell<bool>,
+) {
+    let done = bed.now() + habit.hold.mul_f64(rng.random_range(0.5..1.5));
+    if rng.random_bool(habit.checks) {
+        held.visit().await;
+        held.repeat().await;
+        held.renew().await;
+    }
+    keep_until(bed, done, stop, async || held.renew().await).await;
+    if !rng.random_bool(habit.abandons) {
+        held.release().await;
+    }
+}
+
+async fn keep_until(bed: &Bed<'_>, done: Duration, stop: &Cell<bool>, mut renew: impl AsyncFnMut()) {
     while bed.now() + RENEW_EVERY < done && !stop.get() {
         sleep(RENEW_EVERY).await;
-        held.renew().await;
+        renew().await;
     }
     if bed.now() < done && !stop.get() {
         sleep(done.saturating_sub(bed.now())).await;
-    }
-    if !rng.random_bool(habit.abandons) {
-        held.release().await;
     }
 }

@@ -49,15 +49,16 @@ fn note(bed: &Bed<'_>, pod: &Pod, gone: bool) {
 /// To be called when no lease can be granted or released.
 pub async fn read_database(bed: &Bed<'_>) {
     let mut db = bed.stack.database().await;
-    let mut rows = sqlx::query("SELECT id, pod, state = 'RELEASED' FROM leases").fetch(&mut db);
+    let mut rows = sqlx::query("SELECT id, pod, batch_key, state = 'RELEASED' FROM leases").fetch(&mut db);
     while let Some(row) = rows.try_next().await.expect("the leases can be read") {
         let mut record = bed.record();
-        let entry = record
-            .stored
-            .entry(row.get(0))
-            .or_insert_with(|| StoredLease { pod: row.get(1), released: false });
+        let entry = record.stored.entry(row.get(0)).or_insert_with(|| StoredLease {
+            pod: row.get(1),
+            batch_key: row.get(2),
+            released: false,
+        });
         // A backup brings a released lease back.
-        entry.released |= row.get::<bool, _>(2);
+        entry.released |= row.get::<bool, _>(3);
     }
     drop(rows);
     let query = sqlx::query_scalar(

@@ -22,14 +22,28 @@ pub const HOOKED: Pool = Pool { name: "hooked", slots: None };
 pub const WIDE: Pool = Pool { name: "wide", slots: Some(64) };
 /// It has more callers than slots, so that the replicas race for each.
 pub const TIGHT: Pool = Pool { name: "tight", slots: Some(2) };
+/// It has a `reserve` and a `maxPerCaller`, and its leases cost no pod.
+pub const RATIONED: Pool = Pool { name: "rationed", slots: Some(8) };
+/// It has both too, and its pods are on a simulated node, so that thousands can be used up.
+pub const SIMULATED: Pool = Pool { name: "simulated", slots: None };
 /// Nothing happens in it but what a drill does.
 pub const DRILL: Pool = Pool { name: "drill", slots: Some(2) };
 /// How the names of pools whose every pod is rejected start.
 pub const REJECTED: &str = "rejected";
 
-pub const ALL: [Pool; 5] = [PLAIN, HOOKED, WIDE, TIGHT, DRILL];
+/// Those of every round, which any release can serve.
+pub const COMMON: [Pool; 5] = [PLAIN, HOOKED, WIDE, TIGHT, DRILL];
 
 impl Pool {
+    pub fn max_per_caller(self) -> Option<usize> {
+        match self {
+            RATIONED => Some(4),
+            SIMULATED => Some(50),
+            _ => None,
+        }
+    }
+
+    /// The simulated pool's lacks its template, which the simulation has.
     pub fn spec(self) -> Value {
         let common = json!({
             "warm": 1, "max": 4, "suspectGrace": "1s", "idleTimeout": "4s",
@@ -40,6 +54,13 @@ impl Pool {
             HOOKED => json!({"onLease": {"timeoutSeconds": 10}}),
             WIDE => json!({"warm": 3, "max": 6}),
             TIGHT => json!({"max": 1}),
+            RATIONED => json!({"max": 1, "reserve": 2}),
+            // Its max leaves room to refill beside all the pods that a lost database sets aside.
+            SIMULATED => json!({
+                "warm": 50, "max": 1000, "reserve": 10,
+                "probe": merge(patient_probe(), json!({"periodSeconds": 10})),
+                "lease": {"maxDuration": MAX_DURATION, "drainTimeout": "0s"},
+            }),
             DRILL => json!({
                 "idleTimeout": "1s",
                 "probe": merge(patient_probe(), json!({"periodSeconds": 3600})),
@@ -51,6 +72,9 @@ impl Pool {
         if let Some(slots) = self.slots {
             spec["sharing"] = json!({"slots": slots});
             spec["lease"] = if self == DRILL { json!({}) } else { json!({"maxDuration": MAX_DURATION}) };
+        }
+        if let Some(most) = self.max_per_caller() {
+            spec["lease"]["maxPerCaller"] = most.into();
         }
         spec
     }

@@ -11,6 +11,7 @@ pub type At = Duration;
 #[derive(Default)]
 pub struct Record {
     pub tenures: Vec<Tenure>,
+    pub batches: Vec<Batch>,
     /// How often each error was seen, by its reason.
     pub errors: BTreeMap<&'static str, usize>,
     pub slowest_call: Duration,
@@ -29,10 +30,24 @@ pub struct Record {
     pub length: Duration,
 }
 
+impl Record {
+    pub fn single_use_leases(&self) -> usize {
+        self.tenures.iter().filter(|tenure| tenure.slots.is_none()).count()
+    }
+
+    pub fn low_priority_leases(&self) -> usize {
+        self.tenures.iter().filter(|tenure| tenure.low_priority).count()
+    }
+}
+
 /// One lease, as its holder saw it.
 #[derive(Clone, Default)]
 pub struct Tenure {
     pub id: String,
+    pub holder: &'static str,
+    pub pool: &'static str,
+    pub max_per_caller: Option<usize>,
+    pub low_priority: bool,
     pub pod: String,
     pub node: String,
     /// `None` for a single-use pod.
@@ -45,6 +60,19 @@ pub struct Tenure {
     /// A release was acknowledged.
     pub released: bool,
     pub sightings: Vec<(At, Sighting)>,
+}
+
+/// One batch, as its holder saw it. Each of its leases also has a tenure.
+#[derive(Clone, Default)]
+pub struct Batch {
+    pub key: String,
+    pub count: usize,
+    pub min: usize,
+    pub leases: Vec<String>,
+    /// Otherwise an earlier try made it, and the reply has only those of its leases that were still live.
+    pub created: bool,
+    /// When each repeat of the key was answered, and with which leases. A refusal for want of pods has none.
+    pub repeats: Vec<(At, Vec<String>)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -107,5 +135,6 @@ pub struct PodLife {
 
 pub struct StoredLease {
     pub pod: String,
+    pub batch_key: Option<String>,
     pub released: bool,
 }

@@ -4,49 +4,66 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use futures::future::join_all;
+use warmpod_client::Reason;
+use warmpod_tests::simulation::Simulation;
 use warmpod_tests::{Stack, seconds};
 
 use crate::bed::Bed;
-use crate::pools::{self, REJECTED};
+use crate::habits::{self, Habit};
+use crate::pools::{self, Pool, RATIONED, REJECTED, SIMULATED};
 use crate::record::Record;
 use crate::{check, crowd, faults, leftovers, observer, schedule, summary};
 
 /// Lets the callers get going again between steps.
 const RESPITE: Duration = Duration::from_millis(300);
 
+/// How many single-use leases a long round has, unless it is given another size.
+pub const FULL_SIZE: usize = 10_000;
+
+/// It goes on for one cycle of faults, and until it has had as many faults, leases and batches as it says.
 pub struct Round {
     name: &'static str,
+    pools: Vec<Pool>,
+    habits: Vec<Habit>,
     /// How often a cycle has each brief fault.
     repeats: usize,
-    /// It goes on for one cycle, and until it has had this many of both.
     faults: usize,
     leases: usize,
-    /// The fastest callers, and the pause between their leases.
-    hurried: usize,
-    interval: Duration,
+    single_use_leases: usize,
+    batches: usize,
     /// It fails if it is still short of them by then.
     limit: Duration,
 }
 
-pub const SHORT: Round = Round {
-    name: "short",
-    repeats: 1,
-    faults: 0,
-    leases: 300,
-    hurried: 14,
-    interval: Duration::from_millis(300),
-    limit: seconds(1200),
-};
+pub fn short() -> Round {
+    Round {
+        name: "short",
+        pools: [&pools::COMMON[..], &[RATIONED]].concat(),
+        habits: habits::short_round(),
+        repeats: 1,
+        faults: 0,
+        leases: 300,
+        single_use_leases: 0,
+        batches: 20,
+        limit: seconds(1200),
+    }
+}
 
-pub const LONG: Round = Round {
-    name: "long",
-    repeats: 6,
-    faults: 200,
-    leases: 100_000,
-    hurried: 100,
-    interval: Duration::from_millis(10),
-    limit: seconds(1800),
-};
+/// `size` is its single-use leases. Its faults and its other leases are in proportion.
+pub fn long(size: usize) -> Round {
+    let scaled = |full: usize| (full * size).div_ceil(FULL_SIZE);
+    Round {
+        name: "long",
+        pools: [&pools::COMMON[..], &[RATIONED, SIMULATED]].concat(),
+        habits: habits::long_round(),
+        repeats: scaled(6),
+        faults: scaled(200),
+        leases: scaled(100_000),
+        single_use_leases: size,
+        batches: scaled(1000),
+        limit: seconds(300 + scaled(1500) as u64),
+    }
+}
 
 /// Prints the summary, and fails the round if a promise was broken.
 pub fn judge(round: &str, record: &Record) {
@@ -59,8 +76,17 @@ impl Round {
     pub async fn run(&self, stack: &Stack, seed: u64) {
         println!("{} round, seed {seed}", self.name);
         stack.apply(REJECTED, pools::rejected()).await;
-        join_all(pools::ALL.map(|pool| stack.fill(pool.name, pool.spec()))).await;
-        let (bed, stop) = (Bed::new(stack), Cell::new(false));
+        let simulation =
+            if self.pools.contains(&SIMULATED) { Some(Simulation::start(stack, 1).await) } else { None };
+        let fill = |pool: &Pool| {
+            let mut spec = pool.spec();
+            if let Some(simulation) = simulation.as_ref().filter(|_| *pool == SIMULATED) {
+                spec["template"] = simulation.template(Some(0));
+            }
+            stack.fill(pool.name, spec)
+        };
+        join_all(self.pools.iter().map(fill)).await;
+        let (bed, stop) = (Bed::new(stack).with_identities(&habits::IDENTITIES).await, Cell::new(false));
         let complete = observer::watching(&bed, async {
             let strike = async {
                 let complete = self.strike(&bed, seed).await;
@@ -68,31 +94,49 @@ impl Round {
                 stack.kubernetes.delete(&format!("warmpools/{REJECTED}")).await;
                 complete
             };
-            let (complete, ()) =
-                tokio::join!(strike, crowd::run(&bed, seed, self.hurried, self.interval, &stop));
-            leftovers::await_none(&bed, &pools::ALL).await;
+            let (complete, ()) = tokio::join!(strike, crowd::run(&bed, seed, &self.habits, &stop));
+            leftovers::await_none(&bed, &self.pools).await;
             observer::read_database(&bed).await;
             complete
         })
         .await;
+        if let Some(simulation) = simulation {
+            simulation.end(stack).await;
+        }
 
         judge(&format!("{} round, seed {seed}", self.name), &bed.finish());
-        assert!(complete, "the round ran out of time before it had its faults and leases");
+        assert!(complete, "the round ran out of time before it had its faults, leases and batches");
     }
 
-    /// Returns whether the round got its faults and leases in time.
+    /// Whether the callers have done all that the round is to check.
+    fn has_enough(&self, record: &Record) -> bool {
+        record.tenures.len() >= self.leases
+            && record.single_use_leases() >= self.single_use_leases
+            && record.batches.len() >= self.batches
+            && record.low_priority_leases() > 0
+            && record.errors.contains_key(Reason::CallerAtMax.as_str())
+    }
+
+    /// Returns whether the round got its faults, leases and batches in time.
     async fn strike(&self, bed: &Bed<'_>, seed: u64) -> bool {
         let (wanted, mut dealt) = (self.faults.max(schedule::cycle_length(self.repeats)), 0);
         for step in schedule::steps(seed, self.repeats) {
-            let leases = bed.record().tenures.len();
-            if dealt >= wanted && leases >= self.leases {
+            // Most faults stop the making of pods. So the next one waits until the single-use leases have caught up,
+            // which also spreads the faults evenly over them.
+            let due = self.single_use_leases * dealt.min(wanted) / wanted;
+            while bed.record().single_use_leases() < due && bed.now() <= self.limit {
+                tokio::time::sleep(RESPITE).await;
+            }
+            if dealt >= wanted && self.has_enough(&bed.record()) {
                 return true;
             }
             if bed.now() > self.limit {
                 break;
             }
             let kinds = Vec::from_iter(step.iter().map(|blow| format!("{:?}", blow.kind))).join(", ");
-            println!("{:>5} s {dealt:>4} faults {leases:>7} leases   {kinds}", bed.now().as_secs());
+            let (now, leases) = (bed.now().as_secs(), bed.record().tenures.len());
+            let single_use = bed.record().single_use_leases();
+            println!("{now:>5} s {dealt:>4} faults {leases:>7} leases {single_use:>6} single-use   {kinds}");
             dealt += join_all(step.into_iter().map(|blow| faults::deal(bed, blow))).await.len();
             tokio::time::sleep(RESPITE).await;
         }

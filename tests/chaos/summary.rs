@@ -13,7 +13,7 @@ pub fn of(record: &Record, breaches: &[Breach]) -> String {
     for fault in &record.faults {
         *faults.entry(family(fault.kind)).or_default() += 1;
     }
-    let single_use = record.tenures.iter().filter(|tenure| tenure.slots.is_none()).count();
+    let single_use = record.single_use_leases();
     let mut lines = vec![
         format!(
             "{} faults, {} leases ({single_use} single-use) and {} pods in {} s",
@@ -21,6 +21,13 @@ pub fn of(record: &Record, breaches: &[Breach]) -> String {
             record.tenures.len(),
             record.pods.len(),
             record.length.as_secs(),
+        ),
+        format!(
+            "  batches: {}, with {} leases and {} repeats; leases of low priority: {}",
+            record.batches.len(),
+            record.batches.iter().map(|batch| batch.leases.len()).sum::<usize>(),
+            record.batches.iter().map(|batch| batch.repeats.len()).sum::<usize>(),
+            record.low_priority_leases(),
         ),
         tally("faults", &faults),
         tally("errors", &record.errors),

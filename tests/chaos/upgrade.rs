@@ -11,7 +11,7 @@ use warmpod_tests::{Process, Stack, binary, cluster, seconds};
 use crate::bed::Bed;
 use crate::caller::Caller;
 use crate::pools::{self, DRILL};
-use crate::{crowd, leftovers, observer, round};
+use crate::{crowd, habits, leftovers, observer, round};
 
 /// How long each mix of replicas serves. It is enough for every kind of lease to come and go.
 const STAGE: Duration = seconds(15);
@@ -20,14 +20,16 @@ const ROUTINE: [&str; 2] = ["Used", "Surplus"];
 
 pub async fn run(stack: &Stack, old: &str) {
     install(stack, old).await;
+    // The older build may know neither batches nor priorities.
+    let habits = habits::one_at_a_time(14, Duration::from_millis(300), seconds(3));
     let (bed, stop) = (Bed::new(stack), Cell::new(false));
     observer::watching(&bed, async {
         let upgrade = async {
             upgrade(&bed, old).await;
             stop.set(true);
         };
-        tokio::join!(upgrade, crowd::run(&bed, 1, 14, Duration::from_millis(300), &stop));
-        leftovers::await_none(&bed, &pools::ALL).await;
+        tokio::join!(upgrade, crowd::run(&bed, 1, &habits, &stop));
+        leftovers::await_none(&bed, &pools::COMMON).await;
         observer::read_database(&bed).await;
     })
     .await;
@@ -35,7 +37,7 @@ pub async fn run(stack: &Stack, old: &str) {
 
     let pods = stack.client.pods(None, true).await.expect("pods can be listed");
     let revisions = BTreeSet::from_iter(pods.iter().map(|pod| (&pod.pool, &pod.revision)));
-    assert_eq!(revisions.len(), pools::ALL.len(), "a pool has rolled: {revisions:?}");
+    assert_eq!(revisions.len(), pools::COMMON.len(), "a pool has rolled: {revisions:?}");
     let events = stack.client.events(None, 0).await.expect("events can be listed");
     let mut retired = events.iter().filter(|event| event.r#type == "Retired");
     let untimely = retired.find(|event| !ROUTINE.contains(&event.reason.as_str()));
@@ -54,7 +56,7 @@ async fn install(stack: &Stack, old: &str) {
     stack.nats.start().await;
     stack.services.iter().for_each(|process| process.set_program(old));
     join_all(stack.services.iter().map(Process::start)).await;
-    join_all(pools::ALL.map(|pool| stack.fill(pool.name, pool.spec()))).await;
+    join_all(pools::COMMON.map(|pool| stack.fill(pool.name, pool.spec()))).await;
 }
 
 async fn upgrade(bed: &Bed<'_>, old: &str) {

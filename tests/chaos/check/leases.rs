@@ -14,6 +14,11 @@ fn touches(fault: &Fault, tenure: &Tenure, at: At) -> bool {
     fault.began <= at && tenure.asked <= fault.ended
 }
 
+/// Whether the database may have lost the lease by `at`.
+pub fn may_be_lost(record: &Record, tenure: &Tenure, at: At) -> bool {
+    record.faults.iter().any(|fault| fault.kind.loses_data() && touches(fault, tenure, at))
+}
+
 /// What holders saw while their leases surely lasted.
 fn sightings(record: &Record) -> impl Iterator<Item = (&Tenure, At, &Sighting)> {
     let tenures = record.tenures.iter().filter(|tenure| !ended_by_others(record, &tenure.pod));
@@ -61,19 +66,36 @@ pub fn overbooked(record: &Record) -> Vec<String> {
         }
         (None, _) => None,
         (Some(slots), _) => {
-            let (peak, at) = peak(&tenures);
+            let (peak, at) = peak(tenures.iter().map(|tenure| (tenure.granted, tenure.until)));
             (peak > slots).then(|| format!("{pod} had {peak} holders at {at:.3?}, and has {slots} slots"))
         }
     };
     by_pod.into_iter().filter_map(complaint).collect()
 }
 
-/// The most leases that surely lasted at once, and when.
-fn peak(tenures: &[&Tenure]) -> (usize, At) {
-    let lasting = tenures.iter().filter(|tenure| tenure.granted < tenure.until);
+/// A lease stops counting when the database may have lost it, or its pod may have ended.
+pub fn over_max_per_caller(record: &Record) -> Vec<String> {
+    let mut spans = BTreeMap::<_, Vec<(At, At)>>::new();
+    for tenure in record.tenures.iter().filter(|tenure| !ended_by_others(record, &tenure.pod)) {
+        let Some(most) = tenure.max_per_caller else { continue };
+        let losses =
+            record.faults.iter().filter(|fault| fault.kind.loses_data() && tenure.asked <= fault.ended);
+        let until = losses.map(|fault| fault.began).fold(tenure.until, At::min);
+        spans.entry((tenure.holder, tenure.pool, most)).or_default().push((tenure.granted, until));
+    }
+    let complaint = |((holder, pool, most), spans): (_, Vec<(At, At)>)| {
+        let (peak, at) = peak(spans.into_iter());
+        (peak > most)
+            .then(|| format!("{holder} had {peak} leases of pool {pool} at {at:.3?}, and may have {most}"))
+    };
+    spans.into_iter().filter_map(complaint).collect()
+}
+
+/// The most of these spans that lasted at once, and when.
+fn peak(spans: impl Iterator<Item = (At, At)>) -> (usize, At) {
+    let lasting = spans.filter(|(from, until)| from < until);
     // At the same instant, an end sorts before a start.
-    let mut edges =
-        Vec::from_iter(lasting.flat_map(|tenure| [(tenure.granted, true), (tenure.until, false)]));
+    let mut edges = Vec::from_iter(lasting.flat_map(|(from, until)| [(from, true), (until, false)]));
     edges.sort_unstable();
     let (mut holders, mut peak) = (0, (0, At::ZERO));
     for (at, starts) in edges {
@@ -91,7 +113,7 @@ pub fn forgotten(record: &Record) -> Vec<String> {
             Sighting::Lease { pod, .. } if *pod != tenure.pod => format!("had moved to {pod}"),
             _ => return None,
         };
-        let excused = record.faults.iter().any(|fault| fault.kind.loses_data() && touches(fault, tenure, at));
+        let excused = may_be_lost(record, tenure, at);
         (!excused).then(|| format!("{} on {} {what} at {at:.3?}", tenure.id, tenure.pod))
     };
     sightings(record).filter_map(complaint).collect()

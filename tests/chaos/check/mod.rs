@@ -1,5 +1,6 @@
 //! The checker: pure functions from a round's record to the promises that it shows to be broken.
 
+mod batches;
 mod leases;
 mod pods;
 mod table;
@@ -32,12 +33,15 @@ pub struct Breach {
 
 type Rule = fn(&Record) -> Vec<String>;
 
-const RULES: [(usize, Rule); 12] = [
+const RULES: [(usize, Rule); 15] = [
     (1, leases::granted_while_silent),
     (1, leases::not_answering),
     (1, unclear_refusals),
+    (1, batches::wrong_size),
     (2, leases::overbooked),
+    (2, leases::over_max_per_caller),
     (3, leases::forgotten),
+    (3, batches::changed_under_key),
     (3, leases::missing_from_database),
     (4, pods::deleted_under_holder),
     (4, pods::condemned_without_cause),

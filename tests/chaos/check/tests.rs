@@ -1,5 +1,5 @@
 use super::*;
-use crate::record::{At, Drill, Fault, PodLife, Sighting, Sign, StoredLease, Tenure};
+use crate::record::{At, Batch, Drill, Fault, PodLife, Sighting, Sign, StoredLease, Tenure};
 use crate::schedule::{Kind, Loss, Part};
 
 const NONE: [usize; 0] = [];
@@ -33,8 +33,12 @@ fn fault(kind: Kind, victim: Option<&str>) -> Fault {
 
 /// Postgres has every lease.
 fn record(tenures: &[Tenure], faults: &[Fault]) -> Record {
-    let entry =
-        |tenure: &Tenure| (tenure.id.clone(), StoredLease { pod: tenure.pod.clone(), released: false });
+    let entry = |tenure: &Tenure| {
+        (
+            tenure.id.clone(),
+            StoredLease { pod: tenure.pod.clone(), batch_key: Some("k".into()), released: false },
+        )
+    };
     let (stored, tenures, faults) = (tenures.iter().map(entry).collect(), tenures.into(), faults.into());
     Record { stored, tenures, faults, ..Record::default() }
 }
@@ -161,4 +165,75 @@ fn a_drill_must_show_its_whole_row() {
     assert_eq!(drill(Part::Nats, &[(Sign::Granted, true), (Sign::SuspectCondemned, true)]), [7]);
     assert_eq!(drill(Part::Nats, &[(Sign::Granted, true)]), [7]);
     assert_eq!(drill(Part::Watcher, &[(Sign::Granted, true), (Sign::RejectedPodReplaced, false)]), [5]);
+}
+
+fn strings(ids: &[&str]) -> Vec<String> {
+    ids.iter().map(|id| id.to_string()).collect()
+}
+
+/// A batch with the key `k`, a `min` of 2 and a `count` of 3. Each lease has a pod of its own, and lasts until 50.
+fn with_batch(ids: &[&str], faults: &[Fault]) -> Record {
+    let tenures =
+        Vec::from_iter(strings(ids).into_iter().map(|id| Tenure { pod: id.clone(), id, ..tenure(1, 2, 50) }));
+    let batch =
+        Batch { key: "k".into(), count: 3, min: 2, leases: strings(ids), created: true, repeats: Vec::new() };
+    Record { batches: vec![batch], ..record(&tenures, faults) }
+}
+
+#[test]
+fn a_batch_has_from_min_to_count_different_leases() {
+    for ids in [&[][..], &["x"], &["x", "x"], &["w", "x", "y", "z"]] {
+        assert_eq!(broken(&with_batch(ids, &[])), [1], "{ids:?}");
+    }
+    for ids in [&["x", "y"][..], &["x", "y", "z"]] {
+        assert_eq!(broken(&with_batch(ids, &[])), NONE, "{ids:?}");
+    }
+}
+
+#[test]
+fn a_retry_may_bring_fewer_than_min_only_of_a_batch_that_had_enough() {
+    let retried = |stored: &[&str]| {
+        let mut record = with_batch(stored, &[]);
+        (record.batches[0].leases, record.batches[0].created) = (strings(&["x"]), false);
+        broken(&record)
+    };
+    assert_eq!(retried(&["x"]), [1]);
+    assert_eq!(retried(&["x", "y"]), NONE);
+}
+
+#[test]
+fn a_key_brings_its_batch_until_the_leases_may_have_ended_or_been_lost() {
+    let repeated = |when, returned: &[&str], faults: &[Fault]| {
+        let mut record = with_batch(&["x", "y"], faults);
+        record.batches[0].repeats.push((at(when), strings(returned)));
+        record
+    };
+    let (crash, loss) =
+        ([fault(Kind::Kill(Part::Postgres), None)], [fault(Kind::Lose(Loss::Restored), None)]);
+    assert_eq!(broken(&repeated(25, &["y", "x"], &[])), NONE);
+    for other in [&[][..], &["x"], &["x", "y", "z"], &["v", "w"]] {
+        assert_eq!(broken(&repeated(25, other, &crash)), [3], "{other:?}");
+        assert_eq!(broken(&repeated(9, other, &loss)), [3], "{other:?}");
+        assert_eq!(broken(&repeated(25, other, &loss)), NONE, "{other:?}");
+        assert_eq!(broken(&repeated(51, other, &[])), NONE, "{other:?}");
+    }
+    assert_eq!(broken(&Record { removed: ["y".into()].into(), ..repeated(25, &["x"], &[]) }), NONE);
+}
+
+#[test]
+fn an_identity_exceeds_max_per_caller_only_by_leases_that_the_database_surely_had() {
+    let limited = |asked, until| {
+        let tenure = tenure(asked, asked + 1, until);
+        Tenure { holder: "me", pool: "p", max_per_caller: Some(1), pod: tenure.id.clone(), ..tenure }
+    };
+    let beside_first = |second, faults: &[Fault]| broken(&record(&[limited(0, 30), second], faults));
+    assert_eq!(beside_first(limited(25, 40), &[fault(Kind::Kill(Part::Postgres), None)]), [2]);
+    assert_eq!(beside_first(limited(29, 40), &[]), NONE);
+    assert_eq!(beside_first(Tenure { holder: "you", ..limited(25, 40) }, &[]), NONE);
+    assert_eq!(beside_first(Tenure { pool: "q", ..limited(25, 40) }, &[]), NONE);
+
+    let loss = [fault(Kind::Lose(Loss::Restored), None)];
+    assert_eq!(beside_first(limited(25, 40), &loss), NONE);
+    assert_eq!(beside_first(limited(5, 40), &loss), [2]);
+    assert_eq!(broken(&record(&[limited(21, 30), limited(25, 40)], &loss)), [2]);
 }

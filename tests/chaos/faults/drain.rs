@@ -29,7 +29,7 @@ pub async fn drain_node(bed: &Bed<'_>) {
         kubernetes.delete(&path).await;
         bed.expect("the drained pool is gone", async || {
             let is_unlisted = |pools: Vec<v1::Pool>| pools.iter().all(|known| known.name != pool.name);
-            kubernetes.get(&path).await.is_none() && bed.clients[0].pools().await.is_ok_and(is_unlisted)
+            kubernetes.get(&path).await.is_none() && bed.admin.clients[0].pools().await.is_ok_and(is_unlisted)
         })
         .await;
     }
@@ -51,7 +51,7 @@ async fn hold_pod_on_node<'a>(bed: &Bed<'_>, caller: &'a Caller<'a>, pool: Pool)
 async fn drain(bed: &Bed<'_>, mut held: Vec<Held<'_>>) {
     // A label follows its grant, and an eviction that comes between the two is a documented limit.
     bed.expect("the node takes no lease, and its held pods are labelled", async || {
-        let Ok(pods) = bed.clients[0].pods(None, false).await else { return false };
+        let Ok(pods) = bed.admin.clients[0].pods(None, false).await else { return false };
         let objects = bed.stack.kubernetes.list("pods").await;
         pods.iter().filter(|pod| pod.node == FRAIL_NODE).all(|pod| {
             let labelled = objects.iter().any(|object| name_of(object) == pod.name && is_labelled(object));

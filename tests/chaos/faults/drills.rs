@@ -29,7 +29,7 @@ pub async fn settle(bed: &Bed<'_>) {
     let is_free = |pod: &Pod| pod.state() == pod::State::Ready && pod.leases == 0 && !pod.draining;
     // It looks before it leases, or it would keep a spare pod from ever being idle.
     let settled = async || {
-        for client in &bed.clients {
+        for client in &bed.admin.clients {
             if !matches!(client.pods(Some(DRILL.name), false).await.as_deref(), Ok([pod]) if is_free(pod)) {
                 return false;
             }
@@ -150,7 +150,8 @@ async fn without_leases<'a>(bed: &Bed<'_>, caller: &'a Caller<'a>, part: Part) -
             (Sign::FactsQueued, facts_queue_up(bed, &held.tenure.pod).await)
         } else {
             let call = async |replica: usize| {
-                let reply = bed.clients[replica].acquire(DRILL.name, Acquire::default().wait(PATIENCE)).await;
+                let reply =
+                    bed.admin.clients[replica].acquire(DRILL.name, Acquire::default().wait(PATIENCE)).await;
                 reply.is_err_and(|error| error.reason == Reason::StoreUnavailable)
             };
             (Sign::CallsUnavailable, call(0).await && call(1).await)

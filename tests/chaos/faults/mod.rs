@@ -81,7 +81,7 @@ async fn silence_pod(bed: &Bed<'_>, Blow { kind, span, choice }: Blow) {
         let Some(pod) = pods.get(choice % pods.len().max(1)) else { return false };
         let (name, uid, ip) = (name_of(pod), text(&pod["metadata"]["uid"]), text(&pod["status"]["podIP"]));
         // After a node's reboot, the address in its status may be another pod's.
-        if ip.is_empty() || visit(ip).await != Some(Sighting::Pod(name.into())) {
+        if ip.is_empty() || visit(&format!("{ip}:8080")).await != Some(Sighting::Pod(name.into())) {
             return false;
         }
         let (what, pause) = ((kind, Some(name)), async { sleep(span).await });

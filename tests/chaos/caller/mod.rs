@@ -1,23 +1,29 @@
 //! A caller that retries on the other replica, and notes all that it sees.
 
+mod batch;
+
 use std::cell::Cell;
 use std::error::Error as _;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use warmpod_client::v1::lease::State;
-use warmpod_client::{Acquire, Client, Error, Lease, Reason};
+use warmpod_client::{Acquire, Client, Error, Lease, Priority, Reason};
 use warmpod_tests::{http, seconds};
 
-use crate::bed::Bed;
+pub use self::batch::HeldBatch;
+use crate::bed::{Bed, Identity};
 use crate::pools::{HOOKED, PLAIN, Pool};
 use crate::record::{At, Sighting, Tenure};
 
 /// Taken off each expiry, for rounding, and for renewals that overtake each other.
 const MARGIN: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const SHORTAGES: [Reason; 3] = [Reason::PoolStarting, Reason::PoolAtMax, Reason::CallerAtMax];
 
 pub struct Caller<'a> {
     bed: &'a Bed<'a>,
+    pub identity: &'a Identity,
+    pub priority: Priority,
     pub replica: Cell<usize>,
     /// When it hangs up on a first try, at the earliest. It doubles with each try.
     pub deadline: Option<Duration>,
@@ -42,6 +48,8 @@ impl<'a> Caller<'a> {
     pub fn patient(bed: &'a Bed<'a>) -> Caller<'a> {
         Caller {
             bed,
+            identity: &bed.admin,
+            priority: Priority::Normal,
             replica: Cell::new(0),
             latency: Cell::default(),
             deadline: None,
@@ -60,7 +68,8 @@ impl<'a> Caller<'a> {
         deadline = deadline.max(self.latency.get() * 4);
         loop {
             let sent = bed.now();
-            let reply = tokio::time::timeout(deadline, request(&bed.clients[self.replica.get()])).await;
+            let reply =
+                tokio::time::timeout(deadline, request(&self.identity.clients[self.replica.get()])).await;
             let slowest = bed.record().slowest_call.max(bed.now() - sent);
             bed.record().slowest_call = slowest;
             let error = match reply {
@@ -83,17 +92,39 @@ impl<'a> Caller<'a> {
         }
     }
 
-    pub async fn acquire(&'a self, pool: Pool, ttl: Duration) -> Option<Held<'a>> {
+    /// With a new key.
+    fn options(&self, pool: Pool, ttl: Duration) -> Acquire {
         let key = format!("{:032x}", rand::random::<u128>());
-        let options = Acquire::default().key(&key).wait(self.wait).ttl(ttl);
-        let options = match pool {
+        let options = Acquire::default().key(&key).wait(self.wait).ttl(ttl).priority(self.priority);
+        match pool {
             HOOKED => options.payload(key),
             PLAIN => options.label("example.com/key", key),
             _ => options,
-        };
-        let asked = self.bed.now();
+        }
+    }
+
+    pub async fn acquire(&'a self, pool: Pool, ttl: Duration) -> Option<Held<'a>> {
+        let (options, asked) = (self.options(pool, ttl), self.bed.now());
         let lease = self.call(async |client| client.acquire(pool.name, options.clone()).await).await.ok()?;
-        Some(Held { caller: self, pool, options, tenure: self.tenure(pool, &lease, asked), lease })
+        Some(self.hold(pool, options, lease, asked))
+    }
+
+    fn hold(&'a self, pool: Pool, options: Acquire, lease: Lease, asked: At) -> Held<'a> {
+        Held { caller: self, pool, options, tenure: self.tenure(pool, &lease, asked), lease }
+    }
+
+    /// Sends an acquire again, to the other replica. A refusal for want of pods says that the key names nothing, and
+    /// gives `None`.
+    async fn repeat<T>(
+        &self,
+        acquire: impl AsyncFn(&Client) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
+        self.replica.set(1 - self.replica.get());
+        self.call(async |client| match acquire(client).await {
+            Err(error) if SHORTAGES.contains(&error.reason) => Ok(None),
+            reply => reply.map(Some),
+        })
+        .await
     }
 
     fn tenure(&self, pool: Pool, lease: &Lease, asked: At) -> Tenure {
@@ -101,6 +132,10 @@ impl<'a> Caller<'a> {
         let (id, granted, until) = (lease.id.clone(), self.bed.now(), self.expiry(lease));
         Tenure {
             id,
+            holder: self.identity.name,
+            pool: pool.name,
+            max_per_caller: pool.max_per_caller(),
+            low_priority: self.priority == Priority::Low,
             pod: pod.name,
             node: pod.node,
             slots: pool.slots,
@@ -146,12 +181,14 @@ impl Held<'_> {
 
     /// Whether the pod itself answers. It goes round any Service, since kube-proxy lags.
     pub async fn visit(&mut self) -> bool {
-        let sighting = visit(self.ip()).await;
+        let port = self.lease.address.rsplit(':').next().unwrap_or_default();
+        let address = format!("{}:{port}", self.ip());
+        let sighting = visit(&address).await;
         let answered = sighting == Some(Sighting::Pod(self.tenure.pod.clone()));
         sighting.into_iter().for_each(|sighting| self.note(sighting));
         if answered
             && self.pool == HOOKED
-            && let Ok(delivered) = fetch(self.ip(), "/lease").await
+            && let Ok(delivered) = fetch(&address, "/lease").await
             && delivered.as_bytes() != [self.lease.id.as_bytes(), b"\n", &self.options.payload].concat()
         {
             self.note(Sighting::NoPayload);
@@ -167,6 +204,10 @@ impl Held<'_> {
 
     pub async fn renew(&mut self) {
         let reply = self.caller.call(async |client| client.renew(&self.lease.id, None).await).await;
+        self.note_renewal(reply);
+    }
+
+    fn note_renewal(&mut self, reply: Result<Lease, Error>) {
         self.note_reply(&reply);
         // After a gap it may have ended, and come back with a backup.
         if let Some(lease) = reply.ok().filter(|_| self.caller.bed.now() < self.tenure.until) {
@@ -174,18 +215,21 @@ impl Held<'_> {
         }
     }
 
-    /// Sends the acquire again, to the other replica.
     pub async fn repeat(&mut self) {
         let (caller, options) = (self.caller, self.options.clone().wait(Duration::ZERO));
-        caller.replica.set(1 - caller.replica.get());
-        let asked = caller.bed.now();
-        let reply = caller.call(async |client| client.acquire(self.pool.name, options.clone()).await).await;
+        let reply = caller.repeat(async |client| client.acquire(self.pool.name, options.clone()).await).await;
+        let Some(reply) = reply.transpose() else { return self.note(Sighting::NoLease) };
         self.note_reply(&reply);
         if let Some(other) = reply.ok().filter(|lease| lease.id != self.lease.id) {
-            // An earlier try that was held up may have made it, so it counts as asked for with the first.
-            let tenure = caller.tenure(self.pool, &other, self.tenure.asked.min(asked));
-            caller.bed.record().tenures.push(tenure);
+            self.note_successor(&other);
         }
+    }
+
+    /// Another lease that the key has brought. An earlier try that was held up may have made it, so it counts as asked
+    /// for with the first.
+    fn note_successor(&self, other: &Lease) {
+        let tenure = self.caller.tenure(self.pool, other, self.tenure.asked);
+        self.caller.bed.record().tenures.push(tenure);
     }
 
     pub async fn report(&self) -> bool {
@@ -200,8 +244,13 @@ impl Held<'_> {
         self.end(true).await;
     }
 
-    async fn end(&mut self, discard: bool) {
+    /// From now on the lease may have ended.
+    fn let_go(&mut self) {
         self.tenure.until = self.tenure.until.min(self.caller.bed.now());
+    }
+
+    async fn end(&mut self, discard: bool) {
+        self.let_go();
         let id = &self.lease.id;
         let end =
             async |client: &Client| if discard { client.discard(id).await } else { client.release(id).await };
@@ -216,13 +265,13 @@ impl Drop for Held<'_> {
     }
 }
 
-async fn fetch(ip: &str, path: &str) -> reqwest::Result<String> {
-    http().get(format!("http://{ip}:8080{path}")).timeout(seconds(5)).send().await?.text().await
+async fn fetch(address: &str, path: &str) -> reqwest::Result<String> {
+    http().get(format!("http://{address}{path}")).timeout(seconds(5)).send().await?.text().await
 }
 
 /// `None` for a timeout and the like, which on a busy machine prove nothing.
-pub async fn visit(ip: &str) -> Option<Sighting> {
-    match fetch(ip, "/").await {
+pub async fn visit(address: &str) -> Option<Sighting> {
+    match fetch(address, "/").await {
         Ok(greeting) => Some(Sighting::Pod(greeting.trim().trim_start_matches("hello from ").into())),
         Err(error) => std::iter::successors(error.source(), |&error| error.source())
             .filter_map(|error| error.downcast_ref::<std::io::Error>())
