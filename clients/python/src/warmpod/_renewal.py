@@ -55,10 +55,11 @@ async def renew(api: Api, batch: Sequence[HeldLease], settled: Callable[[HeldLea
     settle([(held, result) for held, result in outcomes if not isinstance(result, LeaseEnded)])
 
     # The refusal does not say how the lease ended, except in words.
-    ended = iter([held for held, result in outcomes if isinstance(result, LeaseEnded)])
+    ended = [held for held, result in outcomes if isinstance(result, LeaseEnded)]
+    unasked = iter(ended)
 
     async def ask_how_they_ended() -> None:
-        for held in ended:
+        for held in unasked:
             try:
                 if held.is_held:
                     lease = await api.hedged(read_lease, "GET", lease_path(held.lease.id), {}, deadline, every)
@@ -66,10 +67,10 @@ async def renew(api: Api, batch: Sequence[HeldLease], settled: Callable[[HeldLea
             except LeaseNotFound as error:
                 settle([(held, error)])
             except WarmpodError as error:
-                settle([(left, error) for left in (held, *ended)])
+                settle([(left, error) for left in (held, *unasked)])
 
     async with anyio.create_task_group() as group:
-        for _ in range(min(ENDS_AT_ONCE, len(batch))):
+        for _ in range(min(ENDS_AT_ONCE, len(ended))):
             group.start_soon(ask_how_they_ended)
 
 
