@@ -76,8 +76,11 @@ impl Round {
     pub async fn run(&self, stack: &Stack, seed: u64) {
         println!("{} round, seed {seed}", self.name);
         stack.apply(REJECTED, pools::rejected()).await;
-        let simulation =
-            if self.pools.contains(&SIMULATED) { Some(Simulation::start(stack, 1).await) } else { None };
+        let simulation = if self.pools.contains(&SIMULATED) {
+            Some(Simulation::start(stack, 1).await.finishing_deletions(stack))
+        } else {
+            None
+        };
         let fill = |pool: &Pool| {
             let mut spec = pool.spec();
             if let Some(simulation) = simulation.as_ref().filter(|_| *pool == SIMULATED) {

@@ -22,12 +22,14 @@ pub struct Seen {
     pub name: String,
     pub uid: String,
     pub version: String,
+    pub is_terminating: bool,
 }
 
 impl Seen {
     pub fn of(pod: &Value) -> Seen {
         let field = |name| pod["metadata"][name].as_str().expect("a pod has metadata").to_owned();
-        Seen { name: field("name"), uid: field("uid"), version: field("resourceVersion") }
+        let is_terminating = !pod["metadata"]["deletionTimestamp"].is_null();
+        Seen { name: field("name"), uid: field("uid"), version: field("resourceVersion"), is_terminating }
     }
 }
 
@@ -59,8 +61,13 @@ impl Pods {
     }
 
     pub async fn list(&self) -> Vec<Seen> {
-        let request = self.request("GET", "", METADATA_LIST, Value::Null);
-        let list: Value = self.client.request(request).await.expect("pods can be listed");
+        self.select("").await
+    }
+
+    pub async fn select(&self, selector: &str) -> Vec<Seen> {
+        let request = self.request("GET", &format!("?{selector}"), METADATA_LIST, Value::Null);
+        let list: Value =
+            through_outages(|| self.client.request(request.clone())).await.expect("pods can be listed");
         list["items"].as_array().into_iter().flatten().map(Seen::of).collect()
     }
 

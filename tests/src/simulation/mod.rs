@@ -44,6 +44,14 @@ impl Simulation {
         simulation
     }
 
+    /// Has the nodes finish the deletions that a crash cuts short. A benchmark does without, as it lists every pod.
+    pub fn finishing_deletions(mut self, stack: &Stack) -> Simulation {
+        let namespace = stack.namespace().to_owned();
+        self.workers
+            .push(Worker::start(NODES_THREAD, async move || nodes::finish_deletions(namespace).await));
+        self
+    }
+
     /// Its pods are spread over all nodes, or go straight to one, which saves the API server a write for each.
     pub fn template(&self, node: Option<usize>) -> Value {
         let container = json!({"ports": [{"name": "http", "containerPort": self.port}]});

@@ -17,6 +17,7 @@ pub const SIMULATED: &str = "simulated";
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases";
 /// Kubernetes gives a node up after 50 s.
 const RENEW_EVERY: Duration = seconds(20);
+const FINISH_EVERY: Duration = seconds(5);
 const WRITES_AT_ONCE: usize = 16;
 
 pub fn name(node: usize) -> String {
@@ -73,6 +74,20 @@ pub async fn run(namespace: String, count: usize, started: Started) {
         pods.call("PATCH", &format!("{}/status", pod.name), patch).await;
     });
     tokio::join!(renew, bind, start);
+}
+
+/// The API server deletes a pod with no grace period in two writes. If it or its client dies between them, the pod
+/// stays Terminating until its kubelet deletes it again.
+pub async fn finish_deletions(namespace: String) {
+    let pods = Pods::connect(&namespace).await;
+    loop {
+        tokio::time::sleep(FINISH_EVERY).await;
+        let simulated = pods.select(&format!("fieldSelector=spec.schedulerName%3D{SIMULATED}")).await;
+        for pod in simulated.iter().filter(|pod| pod.is_terminating) {
+            let options = json!({"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}});
+            pods.call("DELETE", &pod.name, options).await;
+        }
+    }
 }
 
 async fn keep_alive(kubernetes: &Kubernetes, name: &str) {
