@@ -69,6 +69,26 @@ fn two_batches_that_do_not_fit_together_are_both_served_and_each_lease_is_watche
 }
 
 #[test]
+fn each_renewal_of_a_batch_reaches_the_watches_on_both_replicas_once() {
+    Scenario::REPLICATED.run(async |stack| {
+        stack.fill("p", json!({"warm": 1, "max": 1, "sharing": {"slots": 2}})).await;
+        let clients = [0, 1].map(|replica| stack.client_of(replica, &stack.token));
+        let ids = ids(&clients[0].acquire_many("p", 2, None, patiently()).await.unwrap());
+        let mut watches = Vec::new();
+        for client in &clients {
+            watches.push(client.watch(&ids[1]).await.unwrap().skip(1));
+        }
+        for ttl in [300, 200, 400] {
+            let renewed = clients[0].renew_many(&ids, Some(seconds(ttl))).await.unwrap().remove(1).unwrap();
+            for watch in &mut watches {
+                let seen = tokio::time::timeout(PATIENCE, watch.next()).await.unwrap();
+                assert_eq!(seen.unwrap().unwrap(), renewed);
+            }
+        }
+    });
+}
+
+#[test]
 fn a_repeat_that_waits_for_labels_keeps_its_batch_when_one_lease_ends() {
     Scenario::PLAIN.run(async |stack| {
         stack.fill("p", json!({"warm": 2, "max": 2})).await;

@@ -1,14 +1,24 @@
 //! Reads leases.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use sqlx::types::Json;
 use warmpod_model::queue::Usage;
 use warmpod_model::request::Request;
-use warmpod_model::{Lease, Metadata, Pod, Pool, PoolNotices};
+use warmpod_model::{Lease, Metadata, Pod, Pool, PoolNotices, Time};
 
 use crate::lease_rows::{LeaseRow, select_leases};
 use crate::{Result, Store, pods};
+
+/// What a renewal changes of a lease, and whether anything else has changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    /// It changes with the lease's state, its pod and its pool's spec.
+    pub version: String,
+    pub ttl: Duration,
+    pub expires_at: Time,
+}
 
 impl Store {
     /// By ID, of any namespace. No caller is to see a reservation, so those are left out.
@@ -77,15 +87,20 @@ impl Store {
         Ok(rows.into_iter().map(|(pod, _)| (pod.name.clone(), pod)).collect())
     }
 
-    /// By ID, a text that changes whenever the lease, its pod or its pool's spec does. It is far cheaper than the lease.
-    pub async fn lease_stamps(&self, ids: &[&str]) -> Result<HashMap<String, String>> {
+    /// By ID. A stamp is far cheaper to read than its lease.
+    pub async fn lease_stamps(&self, ids: &[&str]) -> Result<HashMap<String, Stamp>> {
         let query = sqlx::query!(
-            r#"SELECT id, concat_ws(' ', xmin, (SELECT version FROM pods WHERE namespace = l.namespace AND name = l.pod),
-                                    (SELECT generation FROM pools WHERE uid = l.pool_uid)) AS "stamp!"
+            r#"SELECT id, ttl_ms, unix_ms(expires_at) AS "expires_at!",
+                      concat_ws(' ', state, (SELECT version FROM pods WHERE namespace = l.namespace AND name = l.pod),
+                                (SELECT generation FROM pools WHERE uid = l.pool_uid)) AS "version!"
                FROM leases l WHERE id = ANY($1)"#,
             ids as _
         );
-        Ok(call!(self, |db| query.fetch_all(db).await)?.into_iter().map(|row| (row.id, row.stamp)).collect())
+        let stamps = call!(self, |db| query.fetch_all(db).await)?.into_iter().map(|row| {
+            let (ttl, expires_at) = (Duration::from_millis(row.ttl_ms as u64), Time(row.expires_at));
+            (row.id, Stamp { version: row.version, ttl, expires_at })
+        });
+        Ok(stamps.collect())
     }
 
     /// By pool UID.

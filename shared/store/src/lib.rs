@@ -39,6 +39,7 @@ pub use fold::{Applied, PodFact};
 pub use grant::{Granted, Verdict};
 pub use indexes::Indexes;
 pub use lease_writes::{Changed, NotChanged, Released, StillReserved};
+pub use leases::Stamp;
 pub use lists::{LeaseFilter, Listing, Page, Position};
 pub use planning::Planned;
 pub use pools::Reported;

@@ -66,7 +66,7 @@ impl Api {
         let mut renewed = renewed.into_iter();
         let mut outcome = |lease: Lease| match renewed.next().expect("there is an outcome for each lease") {
             Ok(renewed) => {
-                self.state.watches.note_lease(&lease.id);
+                self.state.watches.note_renewal(&lease.id);
                 Ok(renewed)
             }
             Err(NotChanged::Ended(ended)) => Err(lease_ended(&ended)),

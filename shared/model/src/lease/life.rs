@@ -73,6 +73,14 @@ impl Lease {
         Lease { max_expires_at, expires_at: self.expires_at.min(max_expires_at), ..self }
     }
 
+    /// Takes over the times of a renewal that was made elsewhere. Returns whether they differ from its own.
+    pub fn set_term(&mut self, ttl: Duration, expires_at: Time) -> bool {
+        let before = (self.ttl, self.expires_at);
+        // Its row knows nothing of a deadline that its pod has got since.
+        (self.ttl, self.expires_at) = (ttl, expires_at.min(self.max_expires_at));
+        before != (self.ttl, self.expires_at)
+    }
+
     /// How long it lasts at most.
     pub fn life(&self) -> Duration {
         self.max_expires_at.since(self.created_at)

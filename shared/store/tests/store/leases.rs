@@ -104,15 +104,24 @@ async fn an_overdue_lease_expires_unless_it_is_excused_or_renewed_in_time() {
 }
 
 #[tokio::test]
-async fn a_stamp_changes_with_its_lease_and_its_pod_and_not_with_another_lease() {
+async fn a_stamp_has_a_renewals_times_and_a_version_that_changes_with_the_leases_pod_and_its_end() {
     let (bed, _) = filled(shared()).await;
-    let lease = acquire(&bed).await;
-    let stamp = async || bed.store().lease_stamps(&[&lease.id]).await.unwrap().remove(&lease.id).unwrap();
+    let mut lease = acquire(&bed).await;
+    let id = lease.id.clone();
+    let stamp = async || bed.store().lease_stamps(&[&id]).await.unwrap().remove(&id).unwrap();
     let first = stamp().await;
     acquire(&bed).await;
     assert_eq!(stamp().await, first);
-    bed.store().renew(&[&lease], None).await.unwrap();
+
+    bed.store().renew(&[&lease], Some(seconds(77))).await.unwrap();
     let renewed = stamp().await;
+    assert_eq!((&renewed.version, renewed.ttl), (&first.version, seconds(77)));
+    assert!(lease.set_term(renewed.ttl, renewed.expires_at));
+    assert_eq!(lease, bed.lease(&id).await);
+
     bed.store().apply_news(&[&about(&lease.pod, Fact::Drained { cause: Default::default() })]).await.unwrap();
-    assert!(first != renewed && renewed != stamp().await);
+    let drained = stamp().await;
+    assert_ne!(drained.version, renewed.version);
+    bed.store().release_shared(&[&lease]).await.unwrap();
+    assert_ne!(stamp().await.version, drained.version);
 }
