@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use warmpod_bus::{Bus, BusArgs, News};
+use warmpod_model::EventKind::{self, Leased, Requested};
 use warmpod_model::{PodKey, PodState};
 use warmpod_runtime::Service;
 use warmpod_runtime::workers::Workers;
@@ -39,6 +40,9 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     let follow = async {
         while let Some(news) = news.next().await {
             match news {
+                // Neither changes how a pod is probed, and they come by the thousand.
+                News::Change(change)
+                    if matches!(EventKind::parse(&change.kind), Some(Requested | Leased)) => {}
                 News::Change(change) if workers.job.owns(&change.pod) => workers.wake(change.pod),
                 _ => {}
             }
