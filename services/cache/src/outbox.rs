@@ -16,6 +16,8 @@ const POLL: Duration = Duration::from_millis(500);
 /// Labelling and refill yield to a burst: a grant's event waits until no grant has come for this long,
 /// and 2 ms more for each that has come, since a burst's grants come in batches.
 const LINGER: Duration = Duration::from_millis(20);
+/// A lone grant is no burst, and its pod is best labelled before the next caller comes.
+const LINGER_ALONE: Duration = Duration::from_millis(4);
 const LONGEST_LINGER: Duration = Duration::from_secs(1);
 const LONGEST_LULL: Duration = Duration::from_millis(200);
 
@@ -23,7 +25,7 @@ const LONGEST_LULL: Duration = Duration::from_millis(200);
 pub struct Outbox {
     now: Notify,
     soon: Notify,
-    /// Since the last publish.
+    /// Since the last lull.
     grants: AtomicU64,
     /// Traceparents by pool UID. These are not stored: the provisioner's timer makes up for a lost one.
     demands: Mutex<HashMap<String, String>>,
@@ -64,15 +66,12 @@ impl Outbox {
             }
             let soon = async {
                 if tokio::time::timeout(POLL, self.soon.notified()).await.is_ok() {
-                    let linger = || LINGER + Duration::from_millis(2 * self.grants.load(Ordering::Relaxed));
                     let lull = async {
-                        while tokio::time::timeout(linger().min(LONGEST_LULL), self.soon.notified())
-                            .await
-                            .is_ok()
-                        {}
+                        while tokio::time::timeout(self.linger(), self.soon.notified()).await.is_ok() {}
                     };
                     let _ = tokio::time::timeout(LONGEST_LINGER, lull).await;
                 }
+                self.grants.store(0, Ordering::Relaxed);
             };
             tokio::select! {
                 () = self.now.notified() => {}
@@ -81,8 +80,14 @@ impl Outbox {
         }
     }
 
+    fn linger(&self) -> Duration {
+        match self.grants.load(Ordering::Relaxed) {
+            1 => LINGER_ALONE,
+            grants => (LINGER + Duration::from_millis(2 * grants)).min(LONGEST_LULL),
+        }
+    }
+
     async fn publish(&self, store: &Store, bus: &Bus) -> anyhow::Result<usize> {
-        self.grants.store(0, Ordering::Relaxed);
         let changes = store.unpublished(BATCH).await?;
         let ids: Vec<i64> = changes.iter().map(|change| change.id).collect();
         let demands = std::mem::take(&mut *self.demands.lock());
