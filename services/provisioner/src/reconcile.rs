@@ -20,6 +20,8 @@ use crate::resource;
 
 const REPLAN_EVERY: Duration = Duration::from_secs(5);
 const WHILE_BUSY: Duration = Duration::from_millis(50);
+/// No plan has to follow a label, and one that came soon would label a burst's pods while its callers are being served.
+const WHILE_LABELLING: Duration = Duration::from_millis(500);
 const LONGEST_YIELD: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// A write that has not shown in the row by then is made again, by whichever replica notices.
@@ -135,7 +137,9 @@ impl Provisioner {
             pause = pause.min(AFTER_FAILURE);
         }
         if !memory.writes.is_empty() {
-            pause = pause.min(WHILE_BUSY);
+            // A lease is not labelled while its hook runs, and no event tells of the hook's end.
+            let has_hook = state.pods.iter().any(|pod| pod.hook.is_some());
+            pause = pause.min(if memory.only_labels() && !has_hook { WHILE_LABELLING } else { WHILE_BUSY });
         }
         // However many events come, planning takes a third of the time at most.
         tokio::time::sleep((2 * planning_took).min(AFTER_FAILURE)).await;
@@ -257,6 +261,10 @@ impl Provisioner {
 }
 
 impl Memory {
+    fn only_labels(&self) -> bool {
+        self.written.iter().all(|(write, ended)| ended.is_some() || matches!(write, Write::Label(_)))
+    }
+
     /// Unless the same write is in flight, or has only just ended.
     fn start<F: Future<Output = bool> + Send + 'static>(&mut self, write: Write, work: impl FnOnce() -> F) {
         if !self.written.contains_key(&write) {
