@@ -146,14 +146,22 @@ impl Registry {
 mod tests {
     use std::time::Duration;
 
-    use warmpod_model::{LeaseState, Time};
+    use warmpod_model::{LeaseState, Place, Time};
 
     use super::*;
 
     const TTL: Duration = Duration::from_secs(60);
 
     fn lease(expires_at: i64) -> Lease {
-        let place = serde_json::json!({"uid": "u", "ip": "192.0.2.1", "node": "n", "ports": {}});
+        let place = Place {
+            uid: "u".into(),
+            ip: [192, 0, 2, 1].into(),
+            node: "n".into(),
+            ports: Default::default(),
+            service: None,
+            service_ip: None,
+            repeatable: false,
+        };
         Lease {
             id: "a".into(),
             namespace: "ns".into(),
@@ -164,7 +172,7 @@ mod tests {
             slot: Some(0),
             holder: "me".into(),
             key: None,
-            place: serde_json::from_value(place).unwrap(),
+            place,
             metadata: Default::default(),
             state: LeaseState::Active,
             cause: Default::default(),
