@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::timeout;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 use warmpod_bus::{Bus, News};
 use warmpod_runtime::telemetry;
 use warmpod_store::Store;
@@ -16,7 +19,8 @@ const POLL: Duration = Duration::from_millis(500);
 /// Labelling and refill yield to a burst: a grant's event waits until no grant has come for this long,
 /// and 2 ms more for each that has come, since a burst's grants come in batches.
 const LINGER: Duration = Duration::from_millis(20);
-/// A lone grant is no burst, and its pod is best labelled before the next caller comes.
+/// A lone grant's pod is best labelled before the next caller comes. A burst's first grant often commits alone too,
+/// and is told apart by the acquires that are still under way.
 const LINGER_ALONE: Duration = Duration::from_millis(4);
 const LONGEST_LINGER: Duration = Duration::from_secs(1);
 const LONGEST_LULL: Duration = Duration::from_millis(200);
@@ -27,6 +31,7 @@ pub struct Outbox {
     soon: Notify,
     /// Since the last lull.
     grants: AtomicU64,
+    acquires: TaskTracker,
     /// Traceparents by pool UID. These are not stored: the provisioner's timer makes up for a lost one.
     demands: Mutex<HashMap<String, String>>,
 }
@@ -39,6 +44,11 @@ impl Outbox {
     pub fn flush_soon(&self, grants: usize) {
         self.grants.fetch_add(grants as u64, Ordering::Relaxed);
         self.soon.notify_one();
+    }
+
+    /// The acquire counts as under way until this is dropped.
+    pub fn note_acquire(&self) -> TaskTrackerToken {
+        self.acquires.token()
     }
 
     /// Asks for the pool to be planned again.
@@ -65,11 +75,8 @@ impl Outbox {
                 }
             }
             let soon = async {
-                if tokio::time::timeout(POLL, self.soon.notified()).await.is_ok() {
-                    let lull = async {
-                        while tokio::time::timeout(self.linger(), self.soon.notified()).await.is_ok() {}
-                    };
-                    let _ = tokio::time::timeout(LONGEST_LINGER, lull).await;
+                if self.is_granting_within(POLL).await {
+                    let _ = timeout(LONGEST_LINGER, self.lull()).await;
                 }
                 self.grants.store(0, Ordering::Relaxed);
             };
@@ -80,11 +87,18 @@ impl Outbox {
         }
     }
 
-    fn linger(&self) -> Duration {
-        match self.grants.load(Ordering::Relaxed) {
-            1 => LINGER_ALONE,
-            grants => (LINGER + Duration::from_millis(2 * grants)).min(LONGEST_LULL),
+    /// Returns when grants have stopped coming.
+    async fn lull(&self) {
+        let grants = || self.grants.load(Ordering::Relaxed);
+        if grants() == 1 && !self.is_granting_within(LINGER_ALONE).await && self.acquires.is_empty() {
+            return;
         }
+        let linger = || (LINGER + Duration::from_millis(2 * grants())).min(LONGEST_LULL);
+        while self.is_granting_within(linger()).await {}
+    }
+
+    async fn is_granting_within(&self, span: Duration) -> bool {
+        timeout(span, self.soon.notified()).await.is_ok()
     }
 
     async fn publish(&self, store: &Store, bus: &Bus) -> anyhow::Result<usize> {
@@ -106,5 +120,36 @@ impl Outbox {
             store.mark_published(&ids).await?;
         }
         Ok(ids.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One grant has come, and the relay has been woken by it.
+    async fn after_one_grant() -> Outbox {
+        let outbox = Outbox::default();
+        outbox.flush_soon(1);
+        assert!(outbox.is_granting_within(POLL).await);
+        outbox
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lone_grant_is_published_sooner_than_a_bursts() {
+        let outbox = after_one_grant().await;
+        drop(outbox.note_acquire());
+        assert!(timeout(2 * LINGER_ALONE, outbox.lull()).await.is_ok());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_bursts_first_grant_waits_for_the_acquires_behind_it_but_not_for_one_that_gets_nothing() {
+        let outbox = after_one_grant().await;
+        let _under_way = outbox.note_acquire();
+        let mut lull = std::pin::pin!(outbox.lull());
+        assert!(timeout(LINGER, &mut lull).await.is_err());
+        outbox.flush_soon(99);
+        assert!(timeout(LONGEST_LULL / 2, &mut lull).await.is_err());
+        assert!(timeout(LONGEST_LULL, &mut lull).await.is_ok());
     }
 }

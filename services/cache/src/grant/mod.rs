@@ -56,6 +56,7 @@ impl Granter {
     }
 
     pub async fn acquire(&self, request: Request) -> Result<Acquired, Error> {
+        let _under_way = self.context.state.outbox.note_acquire();
         let pool = self.pool(&request.namespace, &request.pool);
         let acquired = Call::new(&self.context, &pool, request).run().await?;
         for lease in &acquired.leases {
