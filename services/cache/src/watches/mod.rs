@@ -107,7 +107,7 @@ impl Watches {
         }
     }
 
-    /// News that comes meanwhile, unless it is a renewal, waits for one query of stamps at most.
+    /// News other than a renewal is read between the queries of stamps, so that it does not wait for a whole sweep.
     async fn read_all_due(&self, store: &Store) -> Result<()> {
         self.read_due(store).await?;
         let ids = Vec::from_iter(self.registry.lock().due_stamps.drain());

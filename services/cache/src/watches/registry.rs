@@ -1,7 +1,7 @@
 //! Which leases are watched, and which of them are due to be read.
 //!
 //! No watch gets an older reading after a newer one. A new watch begins with a reading of its own, so whatever was
-//! being read of its lease meanwhile is dropped.
+//! being read of its lease meanwhile is dropped, unless it is the lease's end, which nothing follows.
 
 use std::collections::{HashMap, HashSet};
 
@@ -132,7 +132,8 @@ impl Registry {
     }
 
     pub fn take_lease(&self, id: &str, found: Option<Lease>) {
-        if let Some(watched) = self.leases.get(id).filter(|_| !self.due_leases.contains(id)) {
+        let has_ended = found.as_ref().is_some_and(|lease| lease.state.has_ended());
+        if let Some(watched) = self.leases.get(id).filter(|_| has_ended || !self.due_leases.contains(id)) {
             drop(watched.readings.send_replace(found.ok_or_else(|| lease_not_found(&watched.namespace, id))));
         }
     }
@@ -229,5 +230,14 @@ mod tests {
         assert!(!second.has_changed().unwrap() && registry.due_leases.remove("a"));
         registry.take_lease("a", Some(lease(4)));
         assert_eq!(second.borrow().as_ref().unwrap(), &lease(4));
+    }
+
+    #[test]
+    fn no_new_watch_keeps_a_leases_end_from_the_others() {
+        let (mut registry, first) = settled();
+        let _second = registry.add(&lease(1));
+        let ended = Lease { state: LeaseState::Released, ..lease(1) };
+        registry.take_lease("a", Some(ended.clone()));
+        assert_eq!(first.borrow().as_ref().unwrap(), &ended);
     }
 }
