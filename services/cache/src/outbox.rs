@@ -127,24 +127,26 @@ impl Outbox {
 mod tests {
     use super::*;
 
-    /// One grant has come, and the relay has been woken by it.
-    async fn after_one_grant() -> Outbox {
+    /// One commit has come, and the relay has been woken by it.
+    async fn after_grants(count: usize) -> Outbox {
         let outbox = Outbox::default();
-        outbox.flush_soon(1);
+        outbox.flush_soon(count);
         assert!(outbox.is_granting_within(POLL).await);
         outbox
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_lone_grant_is_published_sooner_than_a_bursts() {
-        let outbox = after_one_grant().await;
-        drop(outbox.note_acquire());
-        assert!(timeout(2 * LINGER_ALONE, outbox.lull()).await.is_ok());
+        for (count, is_published) in [(1, true), (2, false)] {
+            let outbox = after_grants(count).await;
+            drop(outbox.note_acquire());
+            assert_eq!(timeout(2 * LINGER_ALONE, outbox.lull()).await.is_ok(), is_published);
+        }
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_bursts_first_grant_waits_for_the_acquires_behind_it_but_not_for_one_that_gets_nothing() {
-        let outbox = after_one_grant().await;
+    async fn a_grant_with_acquires_behind_it_lingers_as_a_bursts_does() {
+        let outbox = after_grants(1).await;
         let _under_way = outbox.note_acquire();
         let mut lull = std::pin::pin!(outbox.lull());
         assert!(timeout(LINGER, &mut lull).await.is_err());

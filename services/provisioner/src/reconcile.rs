@@ -137,7 +137,7 @@ impl Provisioner {
             pause = pause.min(AFTER_FAILURE);
         }
         if !memory.writes.is_empty() {
-            // A lease is not labelled while its hook runs, and no event tells of the hook's end.
+            // A label is not written while the hook runs, and the hook's end may be announced before that try is over.
             let has_hook = state.pods.iter().any(|pod| pod.hook.is_some());
             pause = pause.min(if memory.only_labels() && !has_hook { WHILE_LABELLING } else { WHILE_BUSY });
         }
