@@ -8,6 +8,7 @@ mod pool_events;
 mod reconcile;
 mod resource;
 mod services;
+mod writes;
 
 use std::time::Duration;
 

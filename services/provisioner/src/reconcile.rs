@@ -1,13 +1,11 @@
 //! One pool's loop: plan, then bring Kubernetes in line with the rows.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use kube::Client;
 use serde_json::Value;
-use tokio::task::JoinSet;
 use warmpod_model::mark::Mark;
 use warmpod_model::{Pod, PodState, PoolState, backoff, mark, plan};
 use warmpod_runtime::workers::Job;
@@ -17,15 +15,12 @@ use warmpod_store::{Planned, Store};
 use crate::pods::{PodWriter, new_pod};
 use crate::pool_events::PoolEvents;
 use crate::resource;
+use crate::writes::{WRITE_PATIENCE, Write, Writes};
 
 const REPLAN_EVERY: Duration = Duration::from_secs(5);
-const WHILE_BUSY: Duration = Duration::from_millis(50);
-/// No plan has to follow a label, and one that came soon would label a burst's pods while its callers are being served.
-const WHILE_LABELLING: Duration = Duration::from_millis(500);
+const WHILE_YIELDING: Duration = Duration::from_millis(50);
 const LONGEST_YIELD: Duration = Duration::from_secs(1);
 const AFTER_FAILURE: Duration = Duration::from_secs(1);
-/// A write that has not shown in the row by then is made again, by whichever replica notices.
-const WRITE_PATIENCE: Duration = Duration::from_secs(3);
 const LIST_SERVICES_EVERY: Duration = Duration::from_secs(60);
 /// A pool is read again and its budget written again this often, in case no watcher can tell of a change.
 const CONFIRM_EVERY: Duration = Duration::from_secs(30);
@@ -46,24 +41,9 @@ pub struct Memory {
     budget: Option<(i64, Instant)>,
     /// The parsed template, by its revision.
     template: Option<(String, Arc<Value>)>,
-    /// Those in flight. Each returns whether it was attempted.
-    writes: JoinSet<(Write, bool)>,
-    /// When each recent write ended; `None` while it lasts.
-    written: HashMap<Write, Option<Instant>>,
+    writes: Writes,
     status_at: Option<Instant>,
     services_listed_at: Option<Instant>,
-}
-
-/// With the name of the pod, or of the Service to collect.
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Write {
-    Create(String),
-    Label(String),
-    /// Its node is going, so this does not wait for a `Label` that is queued.
-    LabelAtOnce(String),
-    Unlabel(String),
-    Service(String),
-    Collect(String),
 }
 
 impl Job for Provisioner {
@@ -76,6 +56,10 @@ impl Job for Provisioner {
             Some(AFTER_FAILURE)
         })
     }
+
+    async fn step_is_due(memory: &mut Memory) {
+        memory.writes.plan_is_due().await
+    }
 }
 
 impl Provisioner {
@@ -86,18 +70,12 @@ impl Provisioner {
     }
 
     async fn reconcile(&self, uid: &str, memory: &mut Memory) -> anyhow::Result<Option<Duration>> {
-        while let Some(ended) = memory.writes.try_join_next() {
-            match ended? {
-                (write, true) => memory.written.insert(write, Some(Instant::now())),
-                (write, false) => memory.written.remove(&write),
-            };
-        }
-        memory.written.retain(|_, ended| ended.is_none_or(|ended| ended.elapsed() < WRITE_PATIENCE));
+        memory.writes.forget_old();
 
         // Labels and new pods would take the CPU of Postgres, and often of the cache, from the callers.
         let yielded = Instant::now();
         while yielded.elapsed() < LONGEST_YIELD && self.store.is_in_burst(uid).await? {
-            tokio::time::sleep(WHILE_BUSY).await;
+            tokio::time::sleep(WHILE_YIELDING).await;
         }
 
         let began = Instant::now();
@@ -135,11 +113,6 @@ impl Provisioner {
         }
         if !state.confirmed {
             pause = pause.min(AFTER_FAILURE);
-        }
-        if !memory.writes.is_empty() {
-            // A label is not written while the hook runs, and the hook's end may be announced before that try is over.
-            let has_hook = state.pods.iter().any(|pod| pod.hook.is_some());
-            pause = pause.min(if memory.only_labels() && !has_hook { WHILE_LABELLING } else { WHILE_BUSY });
         }
         // However many events come, planning takes a third of the time at most.
         tokio::time::sleep((2 * planning_took).min(AFTER_FAILURE)).await;
@@ -204,13 +177,13 @@ impl Provisioner {
         };
         let avoid = Arc::<[String]>::from(backoff::nodes_to_avoid(state));
         for pod in state.pods.iter().filter(is_due) {
-            if memory.written.contains_key(&Write::Create(pod.name.clone())) {
+            if memory.writes.is_recent(&Write::Create(pod.name.clone())) {
                 continue;
             }
             // Without one, the pool has moved on, and the next plan retires the row.
             let Some(template) = self.template(pod, memory).await? else { continue };
             let create = || self.writer.clone().create(pod.clone(), template, avoid.clone());
-            memory.start(Write::Create(pod.name.clone()), || create().map(|()| true));
+            memory.writes.start(Write::Create(pod.name.clone()), || create().map(|()| true));
         }
         Ok(())
     }
@@ -224,21 +197,21 @@ impl Provisioner {
                 _ if pod.cordoned_at.is_some() => Write::LabelAtOnce(pod.name.clone()),
                 _ => Write::Label(pod.name.clone()),
             };
-            memory.start(write, || self.writer.clone().mark(pod.clone(), mark, guarded));
+            memory.writes.start(write, || self.writer.clone().mark(pod.clone(), mark, guarded));
         }
     }
 
     async fn keep_services(&self, planned: &Planned, memory: &mut Memory) {
         let PoolState { pool, pods, .. } = &planned.state;
         for pod in pods.iter().filter(|pod| pod.needs_service()) {
-            memory.start(Write::Service(pod.name.clone()), || {
+            memory.writes.start(Write::Service(pod.name.clone()), || {
                 self.writer.clone().write_service(pod.clone()).map(|()| true)
             });
         }
         for name in &planned.doomed {
             let collect =
                 || self.writer.clone().collect(pool.namespace.clone(), pool.uid.clone(), name.clone());
-            memory.start(Write::Collect(name.clone()), || collect().map(|()| true));
+            memory.writes.start(Write::Collect(name.clone()), || collect().map(|()| true));
         }
         let has_own = pool.spec.as_ref().is_some_and(|spec| spec.sharing.is_some() && spec.service.is_some());
         if has_own && memory.services_listed_at.is_none_or(|at| at.elapsed() >= LIST_SERVICES_EVERY) {
@@ -257,19 +230,5 @@ impl Provisioner {
             memory.template = Some((pod.revision.clone(), Arc::new(serde_json::from_str(&text)?)));
         }
         Ok(memory.template.as_ref().map(|(_, template)| template.clone()))
-    }
-}
-
-impl Memory {
-    fn only_labels(&self) -> bool {
-        self.written.iter().all(|(write, ended)| ended.is_some() || matches!(write, Write::Label(_)))
-    }
-
-    /// Unless the same write is in flight, or has only just ended.
-    fn start<F: Future<Output = bool> + Send + 'static>(&mut self, write: Write, work: impl FnOnce() -> F) {
-        if !self.written.contains_key(&write) {
-            self.written.insert(write.clone(), None);
-            self.writes.spawn(work().map(|attempted| (write, attempted)));
-        }
     }
 }

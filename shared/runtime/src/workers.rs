@@ -21,6 +21,11 @@ pub trait Job: Send + Sync + 'static {
         memory: &mut Self::Memory,
         woken: bool,
     ) -> impl Future<Output = Option<Duration>> + Send;
+
+    /// Cuts the pause short, for a loop whose own work goes on between its steps.
+    fn step_is_due(_: &mut Self::Memory) -> impl Future<Output = ()> + Send {
+        std::future::pending()
+    }
 }
 
 pub struct Workers<J: Job> {
@@ -54,7 +59,12 @@ impl<J: Job> Workers<J> {
                 wakes.mark_unchanged();
                 // Boxed, so that an idle loop does not keep a whole step's state.
                 if let Some(pause) = Box::pin(workers.job.step(&key, &mut memory, woken)).await {
-                    woken = tokio::time::timeout(pause, wakes.changed()).await.is_ok();
+                    woken = tokio::select! {
+                        biased;
+                        _ = wakes.changed() => true,
+                        () = J::step_is_due(&mut memory) => true,
+                        () = tokio::time::sleep(pause) => false,
+                    };
                     continue;
                 }
                 let mut running = workers.running.lock();
