@@ -1,8 +1,6 @@
--- Every change of a pod begins with this. The check is spelt out, because Postgres keeps the plans of PL/pgSQL, and
--- would plan the body of is_trusted() at every call.
-CREATE OR REPLACE FUNCTION require_trust() RETURNS void LANGUAGE plpgsql AS $$
+-- Every grant and every change of a pod asks this. Postgres keeps the plans of PL/pgSQL, and would plan the body of an
+-- SQL function at every call.
+CREATE OR REPLACE FUNCTION is_trusted() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF NOT EXISTS (SELECT FROM continuity WHERE singleton AND run = server_run()) THEN
-        RAISE 'it has restarted or was restored, and the caches are checking that it lost no lease';
-    END IF;
+    RETURN EXISTS (SELECT FROM continuity WHERE singleton AND run = server_run());
 END $$;

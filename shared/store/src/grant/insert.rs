@@ -48,8 +48,7 @@ pub(super) async fn insert(
     if traces.iter().all(|trace| *trace == first.trace) {
         traces.truncate(1);
     }
-    // `is_trusted()` is spelt out, because Postgres would plan that function's body at every call. The advisory lock is
-    // a shared pod's gate, as in `pods::lock`.
+    // The advisory lock is a shared pod's gate, as in `pods::lock`.
     let query = sqlx::query!(
         r#"WITH won AS (
                INSERT INTO leases (id, namespace, pool_uid, pool, pod, shared, slot, holder, key, batch_key, place, metadata,
@@ -60,7 +59,7 @@ pub(super) async fn insert(
                            $19::jsonb[], $20::text[], $21::bigint[], $22::bigint[], $23::bigint[])
                     AS c (id, pod, version, slot, holder, key, place, metadata, state, ttl_ms, term_ms, life_ms)
                WHERE EXISTS (SELECT FROM pools WHERE uid = $2 AND generation = $4 AND NOT deleting)
-                 AND EXISTS (SELECT FROM continuity WHERE singleton AND run = server_run())
+                 AND is_trusted()
                  AND EXISTS (SELECT FROM views WHERE scope IN ('', $1) AND seen_at >= now() - $6::bigint * interval '1 millisecond')
                  AND ($7 OR NOT EXISTS (SELECT FROM waiters WHERE pool_uid = $2 AND priority = 'NORMAL' AND alive_until > now()))
                  AND EXISTS (SELECT FROM pods p WHERE p.namespace = $1 AND p.name = c.pod AND p.version = c.version
