@@ -134,6 +134,8 @@ fn a_discard_a_rollout_and_a_lone_expiry_drain_a_pod_and_a_deletion_loses_all_it
         for lease in [&third, &fourth] {
             assert_eq!(stack.ended(lease).await.state(), State::Lost);
         }
+        // Until the new revision's trial pod is ready, a caller could get an old pod, which would retire as outdated.
+        stack.free_pods("p", 1).await;
         let abandoned = stack.client.acquire("p", patiently().ttl(seconds(1))).await.unwrap();
         assert_eq!(stack.ended(&abandoned).await.state(), State::Expired);
         assert_eq!(stack.event(pod_of(&abandoned), "Retired").await.reason, "Abandoned");
