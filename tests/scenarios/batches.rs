@@ -69,6 +69,25 @@ fn two_batches_that_do_not_fit_together_are_both_served_and_each_lease_is_watche
 }
 
 #[test]
+fn the_client_splits_more_ids_than_one_call_takes_and_keeps_their_order() {
+    Scenario::PLAIN.run(async |stack| {
+        stack.fill("p", json!({"warm": 1, "max": 1, "sharing": {"slots": 2}})).await;
+        let leases = stack.client.acquire_many("p", 2, None, patiently()).await.unwrap();
+        let mut ids = Vec::from_iter((0..1001).map(|nth| format!("unknown-{nth}")));
+        (ids[999], ids[1000]) = (leases[0].id.clone(), leases[1].id.clone());
+        let renewed = stack.client.renew_many(&ids, None).await.unwrap();
+        let discarded = stack.client.discard_many(&ids).await.unwrap();
+        for (results, state) in [(renewed, State::Active), (discarded, State::Released)] {
+            let found = results.into_iter().map(|result| result.map_err(|error| error.reason));
+            let found = Vec::from_iter(found.map(|result| result.map(|lease| (lease.state(), lease.id))));
+            assert_eq!(found[..999], vec![Err(Reason::LeaseNotFound); 999]);
+            assert_eq!(found[999..], [999, 1000].map(|nth| Ok((state, ids[nth].clone()))));
+        }
+        assert_eq!(stack.event(pod_of(&leases[0]), "Retired").await.reason, "Discarded");
+    });
+}
+
+#[test]
 fn each_renewal_of_a_batch_reaches_the_watches_on_both_replicas_once() {
     Scenario::REPLICATED.run(async |stack| {
         stack.fill("p", json!({"warm": 1, "max": 1, "sharing": {"slots": 2}})).await;
