@@ -35,6 +35,7 @@ struct Watched {
     pod: String,
     shared: bool,
     readings: watch::Sender<Reading>,
+    /// Counted here, because a watch drops its receiver only after it has let go of the registry's lock.
     watches: usize,
     /// Of its latest stamp.
     version: Option<String>,
@@ -47,9 +48,15 @@ impl Registry {
             if lease.shared {
                 *self.shared_pools.entry(lease.pool_uid.clone()).or_default() += 1;
             }
-            let Lease { namespace, pool_uid, pod, shared, .. } = lease.clone();
-            let readings = watch::Sender::new(Ok(lease.clone()));
-            Watched { namespace, pool_uid, pod, shared, readings, watches: 0, version: None }
+            Watched {
+                namespace: lease.namespace.clone(),
+                pool_uid: lease.pool_uid.clone(),
+                pod: lease.pod.clone(),
+                shared: lease.shared,
+                readings: watch::Sender::new(Ok(lease.clone())),
+                watches: 0,
+                version: None,
+            }
         });
         watched.watches += 1;
         self.watches += 1;
