@@ -47,6 +47,7 @@ pub struct Acquire {
     hooks: Hooks,
     key: KeySearch,
     has_waited: bool,
+    has_probed: bool,
     lost_races: u32,
     /// Spent on hooks, which does not count against the overtime.
     excused: Duration,
@@ -105,6 +106,7 @@ impl Acquire {
             hooks: Hooks::default(),
             key: KeySearch::default(),
             has_waited: false,
+            has_probed: false,
             lost_races: 0,
             excused: Duration::ZERO,
         };
@@ -214,10 +216,11 @@ impl Acquire {
             true => target.saturating_sub(answered),
             false => (target + spare).saturating_sub(answered + running),
         };
-        if count == 0 || !self.is_in_time(now) {
+        // However slow the reading was, a call is not told that a pool has no free pod before it has tried one.
+        if count == 0 || (self.has_probed && !self.is_in_time(now)) {
             return self.with_claims(now);
         }
-        self.probes.asked = count;
+        (self.probes.asked, self.has_probed) = (count, true);
         Step::Probe(Size { count, min: min.saturating_sub(answered + running).clamp(1, count) })
     }
 

@@ -75,6 +75,14 @@ fn nobody_is_refused_on_an_old_or_a_partial_reading() {
 }
 
 #[test]
+fn a_call_whose_reading_took_all_its_time_still_tries_one_pod() {
+    let (mut acquire, _) = Acquire::begin(&Request { wait: NOW, ..request("me") });
+    let [probe, .., last] = [read(2), Outcome::Probing(1), Outcome::Silent, read(1)]
+        .map(|outcome| acquire.next(outcome, 2 * OVERTIME));
+    assert_eq!((probe, last), (Step::Probe(Size::ONE), Step::Refuse(Refusal::Shortage)));
+}
+
+#[test]
 fn a_key_finds_its_lease_even_where_the_pool_or_the_limit_would_refuse() {
     let keyed = Request { key: Some("k".into()), ..request("me") };
     for share in [Err(Denial::PoolDeleting), Ok(Share::OverLimit)] {
