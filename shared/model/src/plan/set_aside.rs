@@ -18,11 +18,16 @@ impl Planner<'_> {
         }
         let mut pods = Vec::from_iter(state.pods.iter().filter(|pod| pod.is_set_aside(state.now)));
         pods.sort_by_key(|pod| pod.lease_label().is_some());
+        // Their places will be free within `LEAST`, so no pod that probably has a holder goes for those.
+        let mut unlabelled_left = 0;
         for pod in pods {
-            let kept = kept_for(pod, spec, short_of > 0);
+            let is_labelled = pod.lease_label().is_some();
+            let kept = kept_for(pod, spec, short_of > if is_labelled { unlabelled_left } else { 0 });
             if kept.is_some_and(|span| self.reached(pod.set_aside_at.unwrap_or(pod.created_at) + span)) {
                 self.plan.facts.push((pod.name.clone(), Fact::Unclaimed));
                 short_of = short_of.saturating_sub(1);
+            } else if !is_labelled {
+                unlabelled_left += 1;
             }
         }
     }

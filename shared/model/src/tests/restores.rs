@@ -48,6 +48,25 @@ fn a_pod_that_is_set_aside_stays_the_longer_the_likelier_its_holder_and_the_less
 }
 
 #[test]
+fn no_labelled_pod_is_given_up_for_a_place_that_an_unlabelled_one_is_about_to_leave() {
+    let shared = |name| Pod { slots: Some(2), ..ready(name, "a", START) };
+    let set_aside = |pod, at| after(&pod, &[Fact::Restored { max_duration: seconds(3600) }], at);
+    let (held, free) =
+        (set_aside(labelled(&shared("held")), START), set_aside(shared("free"), START + seconds(50)));
+    for (warm, first_to_go, at) in [(1, "free", 80), (2, "held", 60)] {
+        let mut model = Model::new(spec(warm, 2), vec![held.clone(), free.clone()]);
+        model.pass(seconds(50));
+        while model.plan().1.is_empty() {
+            model.pass(seconds(1));
+        }
+        let gone = Vec::from_iter(
+            model.pods.iter().filter(|pod| pod.state == PodState::Retired).map(|pod| &pod.name),
+        );
+        assert_eq!((gone, model.now.since(START)), (vec![&first_to_go.to_owned()], seconds(at)));
+    }
+}
+
+#[test]
 fn a_free_pod_with_a_lease_label_is_never_granted_and_is_set_aside() {
     let mut model = Model::new(spec(0, 1), vec![labelled(&ready("a", "a", START))]);
     assert!(!model.pods[0].is_grantable());
