@@ -10,6 +10,10 @@ use crate::{Result, Store};
 /// The collation "POSIX" sorts as "C" does, and keeps an index to the queries that name it. On a namespace, it keeps the
 /// planner from reading a whole list to find one row, as it might with the statistics of an empty table. On an ID, it
 /// keeps the planner from looking for one holder's leases among everybody's.
+///
+/// By the statistics of an idle time, an index of all live rows is empty, and reading it whole to find one row costs
+/// nothing. So each has a further condition, which keeps it to its own queries. Only a query that compares a column
+/// implies that it `IS NOT NULL`.
 const INDEXES: &[(&str, &str)] = &[
     ("pods_on_offer", "pods (pool_uid, revision, proved_at) WHERE grantable AND gone_at IS NULL"),
     (
@@ -24,15 +28,20 @@ const INDEXES: &[(&str, &str)] = &[
         "pods_counted_until",
         "pods (pool_uid, ((counted->>'until')::bigint)) WHERE counted->>'until' IS NOT NULL",
     ),
-    // By `state`, so that no index of all live leases can stand in for it.
+    // By `state`, so that no other index of live leases can stand in for it.
     (
         "leases_uncounted",
         "leases (pool_uid) WHERE state IN ('ACTIVE', 'RESERVED') AND NOT shared AND NOT counted",
     ),
-    ("leases_live", r#"leases (namespace, pool COLLATE "C", id) WHERE ended_at IS NULL"#),
+    ("leases_by_expiry", "leases (expires_at) WHERE ended_at IS NULL AND expires_at IS NOT NULL"),
+    (
+        "leases_live",
+        r#"leases (namespace, pool COLLATE "C", id) WHERE ended_at IS NULL AND state <> 'RESERVED'"#,
+    ),
     (
         "leases_by_holder",
-        r#"leases (namespace, holder, pool COLLATE "C", id COLLATE "POSIX") WHERE ended_at IS NULL"#,
+        r#"leases (namespace, holder, pool COLLATE "C", id COLLATE "POSIX")
+           WHERE ended_at IS NULL AND namespace IS NOT NULL AND holder IS NOT NULL"#,
     ),
     (
         "leases_by_batch",
@@ -43,11 +52,16 @@ const INDEXES: &[(&str, &str)] = &[
         "leases_past_by_holder",
         r#"leases (namespace COLLATE "POSIX", holder, pool COLLATE "C", id COLLATE "POSIX") WHERE ended_at IS NOT NULL"#,
     ),
-    ("pods_listed", r#"pods (namespace COLLATE "POSIX", pool COLLATE "C", name) WHERE gone_at IS NULL"#),
+    (
+        "pods_listed",
+        r#"pods (namespace COLLATE "POSIX", pool COLLATE "C", name) WHERE gone_at IS NULL AND namespace IS NOT NULL"#,
+    ),
     ("pods_past", r#"pods (namespace COLLATE "POSIX", pool COLLATE "C", name) WHERE gone_at IS NOT NULL"#),
     ("events_by_namespace", "events (namespace, id) WHERE published"),
     ("events_by_pool", r#"events (namespace, pool COLLATE "C", id) WHERE published"#),
 ];
+/// A migration's index, which is dropped once `leases_by_expiry` can take its place.
+const REPLACED: &str = "leases_due";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Indexes {
@@ -59,7 +73,8 @@ pub enum Indexes {
 impl Store {
     /// Builds those that are missing, unless another process is doing so. Grants go on meanwhile.
     pub async fn build_indexes(&self) -> Result<Indexes> {
-        if call!(self, |db| missing(db).await)?.is_empty() {
+        let is_dropped = sqlx::query_scalar!(r#"SELECT to_regclass($1) IS NULL AS "dropped!""#, REPLACED);
+        if call!(self, |db| Ok(missing(db).await?.is_empty() && is_dropped.fetch_one(db).await?))? {
             return Ok(Indexes::Complete);
         }
         let mut db = self.connect().await?;
@@ -77,6 +92,7 @@ impl Store {
                 db.execute(AssertSqlSafe(format!("CREATE INDEX CONCURRENTLY {name} ON {definition}")))
                     .await?;
             }
+            db.execute(AssertSqlSafe(format!("DROP INDEX CONCURRENTLY IF EXISTS {REPLACED}"))).await?;
         }
         db.close().await?;
         Ok(if won { Indexes::Complete } else { Indexes::UnderWay })

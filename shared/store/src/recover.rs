@@ -47,7 +47,7 @@ impl Store {
     async fn finish_recovery(&self) -> Result<usize> {
         self.while_recovering([
             // A reservation may have become a lease since, and must not expire under its holder.
-            query!("DELETE FROM leases WHERE ended_at IS NULL AND state = 'RESERVED'"),
+            query!("DELETE FROM leases WHERE slot IS NOT NULL AND state = 'RESERVED'"),
             // Grants stop until a watcher has reported anew.
             query!("DELETE FROM views"),
             query!("DELETE FROM waiters"),

@@ -83,6 +83,12 @@ impl Bed {
         let bed = Bed::empty().await;
         bed.store().migrate().await.unwrap();
         bed.store().build_indexes().await.unwrap();
+        // The builder's connection is closed, but its backend may not have let go of the lock yet.
+        bed.sql("SELECT pg_advisory_xact_lock(hashtextextended('indexes', 0))").await;
+        // Only a test decides which statistics there are.
+        for table in ["pools", "pods", "leases", "events"] {
+            bed.sql(&format!("ALTER TABLE {table} SET (autovacuum_enabled = off)")).await;
+        }
         // The view stays fresh however slow the machine is.
         bed.sql("UPDATE continuity SET run = server_run(); INSERT INTO views VALUES ('', now() + interval '1 hour')").await;
         bed
@@ -161,12 +167,19 @@ impl Bed {
             "SELECT (seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relid = t.relid))::bigint
              FROM pg_stat_user_tables t WHERE relname = '{table}'"
         );
-        self.sql(&format!("ALTER TABLE {table} SET (autovacuum_enabled = off)")).await;
         self.end_connections().await;
         let before = self.number(&count).await;
         let outcome = work(&self.store()).await;
         self.end_connections().await;
         (outcome, self.number(&count).await - before)
+    }
+
+    /// Until they end, no scan can mark an index entry as dead. That goes for those of other tests' databases too.
+    pub async fn outlast_open_transactions(&self) {
+        let now = self.number("SELECT txid_current()").await;
+        while self.number("SELECT txid_snapshot_xmin(txid_current_snapshot())").await <= now {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
     }
 
     async fn end_connections(&self) {

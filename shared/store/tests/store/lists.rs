@@ -95,12 +95,20 @@ async fn leases_come_pool_by_pool_and_each_filter_narrows_them() {
 
 #[tokio::test]
 async fn a_page_of_leases_costs_the_same_whatever_else_is_stored() {
-    let bed = Bed::new().await;
+    assert_pages_of_leases_are_flat(Bed::new().await).await;
+}
+
+#[tokio::test]
+async fn a_page_of_leases_costs_no_more_with_the_statistics_of_an_idle_time() {
+    assert_pages_of_leases_are_flat(Bed::analysed_when_idle().await).await;
+}
+
+async fn assert_pages_of_leases_are_flat(bed: Bed) {
     bed.apply("p", spec(0, 1)).await;
     bed.add_leases(Leases { count: 15_000, pool: "a", id: "a", ..ENDED }).await;
     bed.add_leases(Leases { count: 15_000, pool: "z", id: "z", ..ENDED }).await;
     bed.add_leases(Leases { count: 5000, key: "'k' || n", ..LIVE }).await;
-    // Plans must be right with no statistics, and with some that know of one holder and not of the small pool.
+    // Plans must be right with the statistics from before, and with some that know of one holder and not of the small pool.
     for (round, statistics) in ["", "ANALYZE"].into_iter().enumerate() {
         bed.sql(&format!("DELETE FROM leases WHERE holder = 'rare' OR pool = 'small'; {statistics}")).await;
         bed.add_leases(Leases { pool: "small", id: &format!("small{round}"), ..ENDED }).await;
@@ -140,6 +148,18 @@ async fn a_filter_without_an_index_examines_a_window_for_each_page() {
         [vec![id("ended", 10_000)], vec![id("ended", 10_001)], vec![id("ended", 24_000)], vec![]]
     );
     assert!(read < 35_100, "{read}");
+}
+
+#[tokio::test]
+async fn a_page_of_pods_costs_no_more_with_the_statistics_of_an_idle_time() {
+    let bed = Bed::analysed_when_idle().await;
+    bed.fill(&bed.apply("p", spec(500, 500)).await, &["node"]).await;
+    bed.outlast_open_transactions().await;
+    for listing in [EVERY_POOL, of("p", EVERY_POOL), of("p", ALL)] {
+        let list =
+            async |store: &Store| store.list_pods(&listing, &Position::default()).await.unwrap().items.len();
+        assert_flat(&bed, "pods", 2, list).await;
+    }
 }
 
 #[tokio::test]

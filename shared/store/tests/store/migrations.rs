@@ -87,6 +87,14 @@ async fn writes_go_on_beside_a_build_and_a_second_builder_leaves_it_alone() {
 }
 
 #[tokio::test]
+async fn a_replaced_index_is_dropped_even_if_its_successors_builder_died_first() {
+    let bed = Bed::new().await;
+    bed.sql("CREATE INDEX leases_due ON leases (expires_at) WHERE ended_at IS NULL").await;
+    assert_eq!(bed.store().build_indexes().await.unwrap(), Indexes::Complete);
+    assert_eq!(bed.count("pg_class WHERE relname = 'leases_due'").await, 0);
+}
+
+#[tokio::test]
 async fn an_index_whose_build_was_cut_short_is_built_again() {
     let bed = Bed::new().await;
     bed.sql("DROP INDEX leases_past").await;

@@ -34,6 +34,23 @@ pub fn id(prefix: &str, n: usize) -> String {
 }
 
 impl Bed {
+    /// Its statistics say that no lease or pod is live, so that any index of live ones seems free to read whole. Beside a
+    /// long history, no burst changes enough rows for Postgres to take new ones.
+    pub async fn analysed_when_idle() -> Bed {
+        let bed = Bed::new().await;
+        let pool = bed.apply("idle", spec(300, 300)).await;
+        bed.fill(&pool, &["a"]).await;
+        bed.add_leases(Leases { count: 3000, pool: "idle", id: "idle", key: "'k' || n", ..LIVE }).await;
+        bed.sql(
+            "UPDATE leases SET state = 'RELEASED', ended_at = now();
+             UPDATE pods SET state = 'Gone', grantable = false, counted = NULL, gone_at = now()",
+        )
+        .await;
+        bed.outlast_open_transactions().await;
+        bed.sql("VACUUM ANALYZE").await;
+        bed
+    }
+
     pub async fn add_leases(&self, leases: Leases<'_>) {
         let Leases { count, pool, holder, id, key, metadata, ended_at } = leases;
         let place = serde_json::json!(Place {

@@ -28,7 +28,9 @@ async fn grant(bed: &Bed, pods: &[String]) {
 
 async fn tell(bed: &Bed, pods: &[String], fact: impl Fn(&str) -> Fact) {
     let facts = Vec::from_iter(pods.iter().map(|pod| about(pod, fact(pod))));
-    assert_eq!(bed.store().apply(&facts).await.unwrap().len(), pods.len());
+    for facts in facts.chunks(100) {
+        assert_eq!(bed.store().apply(facts).await.unwrap().len(), facts.len());
+    }
 }
 
 async fn label(bed: &Bed, pool: &Pool, pods: &[String]) {
@@ -72,20 +74,31 @@ async fn pods_read(bed: &Bed, pool: &Pool) -> usize {
 
 #[tokio::test]
 async fn a_plan_of_2000_pods_reads_about_what_one_of_200_does() {
+    assert_plans_are_flat(Bed::new).await;
+}
+
+#[tokio::test]
+async fn a_plan_reads_no_more_with_the_statistics_of_an_idle_time() {
+    assert_plans_are_flat(Bed::analysed_when_idle).await;
+}
+
+async fn assert_plans_are_flat(new_bed: impl AsyncFn() -> Bed) {
     let mut costs = Vec::new();
     for size in [200, 2000] {
-        let bed = Bed::new().await;
+        let bed = new_bed().await;
         let pool = bed.apply("p", spec(size, size)).await;
         let pods = bed.fill(&pool, NODES).await;
         let (held, free) = pods.split_at(pods.len() / 2);
         grant(&bed, held).await;
         label(&bed, &pool, held).await;
         // Each plan counts a few hundred pods, and the last finds the index entries that the others left dead.
-        for _ in 0..7 {
+        for _ in 0..6 {
             plan(&bed.store(), &pool).await;
         }
+        bed.outlast_open_transactions().await;
+        plan(&bed.store(), &pool).await;
         grant(&bed, &free[..5]).await;
-        // Without statistics, and with them.
+        // With the statistics from before the pool, if any, and with fresh ones.
         let mut cost = Vec::new();
         for statement in ["SELECT", "ANALYZE"] {
             bed.sql(statement).await;

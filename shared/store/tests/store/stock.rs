@@ -73,6 +73,7 @@ async fn serve(store: &Store, key: &str) {
         let ids = Vec::from_iter(leases.iter().map(|lease| lease.id.as_str()));
         assert_eq!(store.leases(&ids).await.unwrap().len(), proposal.drafts.len());
         assert_eq!(store.lease_stamps(&ids).await.unwrap().len(), proposal.drafts.len());
+        store.beat(&[leases[0].id.clone()]).await.unwrap();
         assert!(store.renew(&Vec::from_iter(&leases), None).await.unwrap().iter().all(Result::is_ok));
     }
     store.usage(stock.pool.as_ref().unwrap(), "me").await.unwrap();
@@ -81,11 +82,26 @@ async fn serve(store: &Store, key: &str) {
 
 #[tokio::test]
 async fn an_acquire_and_a_renewal_read_nothing_of_the_pods_and_leases_that_they_do_not_touch() {
-    let (bed, _) = filled(PoolSpec { max_per_caller: Some(5000), ..spec(20, 20) }).await;
-    // Plans are kept, so they must hold whether or not the statistics have followed the growth.
-    bed.sql("ALTER TABLE pods SET (autovacuum_enabled = off); ALTER TABLE leases SET (autovacuum_enabled = off); ANALYZE").await;
+    let (bed, _) = filled(limited()).await;
+    bed.sql("ANALYZE").await;
+    assert_flat_after_growth(bed).await;
+}
+
+#[tokio::test]
+async fn an_acquire_and_a_renewal_read_no_more_with_the_statistics_of_an_idle_time() {
+    let bed = Bed::analysed_when_idle().await;
+    bed.fill(&bed.apply("p", limited()).await, &["a"]).await;
+    assert_flat_after_growth(bed).await;
+}
+
+fn limited() -> PoolSpec {
+    PoolSpec { max_per_caller: Some(5000), ..spec(20, 20) }
+}
+
+/// Plans are kept, so they must hold whether or not the statistics have followed the growth.
+async fn assert_flat_after_growth(bed: Bed) {
     bed.sql(
-        "CREATE TEMP TABLE more AS SELECT pods.*, n FROM (SELECT * FROM pods LIMIT 1) AS pods, generate_series(1, 3000) AS n;
+        "CREATE TEMP TABLE more AS SELECT pods.*, n FROM (SELECT * FROM pods WHERE grantable LIMIT 1) AS pods, generate_series(1, 3000) AS n;
          UPDATE more SET name = 'p-' || n, doc = doc || jsonb_build_object('name', 'p-' || n), grantable = n % 2 = 0;
          INSERT INTO leases (id, namespace, pool_uid, pool, pod, shared, slot, holder, key, batch_key, place, ttl_ms, created_at, expires_at, max_expires_at)
          SELECT name, namespace, pool_uid, pool, name, false, 0, 'other', CASE WHEN n % 4 = 1 THEN name END,
@@ -109,7 +125,8 @@ async fn an_acquire_and_a_renewal_read_nothing_of_the_pods_and_leases_that_they_
 async fn an_acquire_reads_no_history_even_before_the_indexes_of_an_upgrade_are_built() {
     let (bed, _) = filled(PoolSpec { max_per_caller: Some(9), ..spec(6, 6) }).await;
     bed.sql(
-        "DROP INDEX pods_on_offer, pods_listed, leases_live, leases_by_holder, leases_by_batch;
+        "DROP INDEX pods_on_offer, pods_listed, leases_live, leases_by_holder, leases_by_batch, leases_by_expiry;
+         CREATE INDEX leases_due ON leases (expires_at) WHERE ended_at IS NULL;
          CREATE TEMP TABLE past AS SELECT pods.*, n FROM (SELECT * FROM pods LIMIT 1) AS pods, generate_series(1, 3000) AS n;
          UPDATE past SET name = 'p-' || n, state = 'Gone', grantable = false, gone_at = now();
          INSERT INTO leases (id, namespace, pool_uid, pool, pod, shared, holder, place, ttl_ms, created_at, expires_at, max_expires_at, ended_at)
