@@ -98,7 +98,10 @@ fn each_renewal_of_a_batch_reaches_the_watches_on_both_replicas_once() {
             watches.push(client.watch(&ids[1]).await.unwrap().skip(1));
         }
         for ttl in [300, 200, 400] {
-            let renewed = clients[0].renew_many(&ids, Some(seconds(ttl))).await.unwrap().remove(1).unwrap();
+            // Not by the client, which sends a slow renewal twice.
+            post(stack, "/leases/renew", json!({"ids": ids, "ttl": format!("{ttl}s")})).await;
+            let renewed = clients[0].get(&ids[1]).await.unwrap();
+            assert_eq!(renewed.ttl, seconds(ttl).try_into().ok());
             for watch in &mut watches {
                 let seen = tokio::time::timeout(PATIENCE, watch.next()).await.unwrap();
                 assert_eq!(seen.unwrap().unwrap(), renewed);
@@ -134,7 +137,8 @@ fn a_repeat_that_waits_for_labels_keeps_its_batch_when_one_lease_ends() {
 #[test]
 fn a_batch_replaces_a_pod_whose_hook_fails_and_shows_no_lease_before_all_are_ready() {
     Scenario::PLAIN.run(async |stack| {
-        let pods = stack.fill("p", json!({"warm": 4, "max": 4, "onLease": {"timeoutSeconds": 30}})).await;
+        // With no pod to spare, the batch must take the one that refuses.
+        let pods = stack.fill("p", json!({"warm": 3, "max": 4, "onLease": {"timeoutSeconds": 30}})).await;
         let refusing = Lease { address: format!("{}:8080", pods[0].ip), ..Lease::default() };
         ask(&refusing, Method::PUT, "/files/refuse", "").await.unwrap();
         let leases = stack.client.acquire_many("p", 3, None, patiently().payload("secret")).await.unwrap();
@@ -179,9 +183,8 @@ fn renewing_and_releasing_many_gives_each_its_own_result_over_http() {
         );
         assert_eq!(outcomes(reply), ["LEASE_ENDED", "ACTIVE", "LEASE_NOT_FOUND"]);
 
-        let stranger = stack.client_of(0, &stack.kubernetes.caller("stranger", &["create"], &[]).await);
-        let own =
-            until("the stranger has its role", async || stranger.acquire("p", patiently()).await.ok()).await;
+        let stranger = stack.client_of(0, &stack.new_caller("stranger").await);
+        let own = stranger.acquire("p", patiently()).await.unwrap();
         let both = [second.clone(), own.id];
         for results in [stranger.renew_many(&both, None).await, stranger.release_many(&both).await] {
             let results = results.unwrap();

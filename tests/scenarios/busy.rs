@@ -60,8 +60,9 @@ fn renewals_wait_behind_no_list() {
                 drop(stack.client.events(Some("p"), 0).await)
             }
         }));
+        // It ends before the lists time out, which on a busy machine can pass for an outage.
         let renewals =
-            throughout(seconds(9), async || drop(stack.client.renew(&leases[0].id, None).await.unwrap()));
+            throughout(seconds(5), async || drop(stack.client.renew(&leases[0].id, None).await.unwrap()));
         tokio::select! {
             _ = lists => {}
             () = renewals => {}

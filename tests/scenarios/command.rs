@@ -45,8 +45,8 @@ pub async fn read_until(lines: &mut Lines<impl tokio::io::AsyncBufRead + Unpin>,
 fn run_holds_a_lease_for_as_long_as_its_command_runs() {
     Scenario::PLAIN.run(async |stack| {
         stack.fill("p", json!({})).await;
-        let script = r#"sleep 8; curl -s "$WARMPOD_ADDRESS" "$WARMPOD_ENDPOINT_HTTP/healthz"; echo "$WARMPOD_LEASE_ID $1"; exit 7"#;
-        let (code, output, errors) = outcome(&mut stack.command(&["run", "p", "--ttl", "6s", "--", "sh", "-c", script, "sh", "-n $x; y"])).await;
+        let script = r#"sleep 18; curl -s "$WARMPOD_ADDRESS" "$WARMPOD_ENDPOINT_HTTP/healthz"; echo "$WARMPOD_LEASE_ID $1"; exit 7"#;
+        let (code, output, errors) = outcome(&mut stack.command(&["run", "p", "--ttl", "15s", "--", "sh", "-c", script, "sh", "-n $x; y"])).await;
         let lease = stack.client.leases(None, true).await.unwrap().remove(0);
         assert_eq!((code, output, errors), (7, format!("hello from {}\nok\n{} -n $x; y\n", pod_of(&lease), lease.id), String::new()));
         assert_eq!(lease.state(), State::Released);

@@ -6,8 +6,8 @@ use crate::prelude::*;
 
 /// Of an identity of its own, which has used the pool `p` once.
 async fn person(stack: &Stack) -> Client {
-    let client = stack.client_of(1, &stack.kubernetes.caller("person", &["create"], &[]).await);
-    let lease = until("the person has its role", async || client.acquire("p", patiently()).await.ok()).await;
+    let client = stack.client_of(1, &stack.new_caller("person").await);
+    let lease = client.acquire("p", patiently()).await.unwrap();
     client.release(&lease.id).await.unwrap();
     client
 }

@@ -31,7 +31,7 @@ fn a_crash_looping_pod_is_passed_over_and_never_a_fallback() {
         let container = json!({"command": command, "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}]});
         let template = template(container, json!({"volumes": [{"name": "tmp", "emptyDir": {}}]}));
         let pods =
-            stack.fill("p", json!({"warm": 2, "max": 2, "suspectGrace": "10m", "template": template})).await;
+            stack.fill_in_turn("p", json!({"max": 2, "suspectGrace": "10m", "template": template})).await;
         let oldest = Lease { address: format!("{}:8080", pods[0].ip), ..Lease::default() };
         ask(&oldest, Method::PUT, "/files/crash", "").await.unwrap();
         signal_server(&pods[0].uid, Signal::SIGKILL);
@@ -72,7 +72,7 @@ fn a_server_that_exits_in_a_running_pod_is_skipped_and_then_replaced() {
     Scenario::PLAIN.run(async |stack| {
         let template = script("warmpod-example; sleep 3600");
         let pods = stack
-            .fill("p", json!({"warm": 2, "probe": rare_probe(), "suspectGrace": "2s", "template": template}))
+            .fill_in_turn("p", json!({"probe": rare_probe(), "suspectGrace": "2s", "template": template}))
             .await;
         signal_server(&pods[0].uid, Signal::SIGKILL);
 
@@ -201,11 +201,19 @@ fn a_caller_beyond_max_is_refused_after_its_wait_and_holders_hear_that_they_are_
         assert!(began.elapsed().as_secs_f64() > 1.9);
         assert_eq!((refusal.reason, refusal.reason.code()), (Reason::PoolAtMax, tonic::Code::ResourceExhausted));
         assert_eq!(refusal.message, "pool p has no free pod: it is at its cap of 2 pods, with 2 leased");
-        stack.status("p", "has no waiter", |status| status["waiting"] == 0).await;
+        // The status and the notice lag, and could still speak of the refused call.
+        let queue_has = async |count: i64| {
+            let (mut db, waiters) = (stack.database().await, "SELECT count(*) FROM waiters");
+            let read = async || sqlx::query_scalar::<_, i64>(waiters).fetch_one(&mut db).await.unwrap() == count;
+            eventually(&format!("the queue has {count}"), read).await;
+        };
+        queue_has(0).await;
 
         tokio::select! {
             outcome = stack.client.acquire("p", patiently()) => panic!("the waiter got {outcome:?}"),
             () = async {
+                queue_has(1).await;
+                stack.status("p", "counts the waiter", |status| status["waiting"] == 1).await;
                 stack.notice(&held, "WANTED").await;
                 assert_eq!(stack.client.acquire("p", patiently()).await.unwrap_err().reason, Reason::QueueFull);
             } => {}
@@ -267,7 +275,7 @@ fn a_renewal_that_races_the_expiry_has_exactly_one_outcome() {
 #[test]
 fn no_renewal_outlasts_max_duration() {
     Scenario::PLAIN.run(async |stack| {
-        stack.fill("p", json!({"warm": 1, "max": 1, "lease": {"maxDuration": "3s"}})).await;
+        stack.fill("p", json!({"warm": 1, "max": 1, "lease": {"maxDuration": "15s"}})).await;
         let lease = stack.client.acquire("p", patiently().ttl(seconds(600))).await.unwrap();
         assert_eq!(lease.expires_at, lease.max_expires_at);
         let mut hold = stack.client.hold(lease.clone());

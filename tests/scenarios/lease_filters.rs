@@ -24,8 +24,7 @@ fn leases_are_found_by_key_holder_and_label_and_a_mere_caller_finds_only_its_own
         let lease = json!({"ttl": "10m", "metadataPrefixes": ["example.com"]});
         let spec = json!({"warm": 2, "max": 2, "lease": lease});
         tokio::join!(stack.fill("p", spec.clone()), stack.fill("q", spec));
-        let (admin, ann) =
-            (&stack.client, &stack.client_of(0, &stack.kubernetes.caller("ann", &["create"], &[]).await));
+        let (admin, ann) = (&stack.client, &stack.client_of(0, &stack.new_caller("ann").await));
         let job = |name| patiently().label("example.com/job", name);
         let first = ann.acquire("q", job("a").key("one")).await.unwrap();
         let second = admin.acquire("p", job("b").key("one")).await.unwrap();

@@ -169,6 +169,7 @@ fn pods_that_postgres_has_forgotten_are_never_granted_and_left_to_their_holders(
     Scenario::PLAIN.run(async |stack| {
         let before = stack.fill("p", json!({"warm": 2, "max": 2})).await;
         let lease = stack.acquire("p").await;
+        labelled(stack, &lease).await;
         stack.services.iter().for_each(Process::kill);
         stack.database().await.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public").await.unwrap();
         stack
@@ -181,7 +182,8 @@ fn pods_that_postgres_has_forgotten_are_never_granted_and_left_to_their_holders(
         stack.service("provisioner").start().await;
 
         assert!(stack.pods("p").await.iter().all(|pod| pod.reason == "Orphaned"));
-        stack.edit("p", json!({"warm": 1, "max": 3})).await;
+        // No place is needed for a warm pod, or the old free one would be given up after 30 s.
+        stack.edit("p", json!({"warm": 0, "max": 3})).await;
         let fresh = stack.acquire("p").await;
         assert!(before.iter().all(|pod| pod.name != pod_of(&fresh)));
         assert_eq!(stack.refusal("p").await.reason, Reason::PoolAtMax);

@@ -121,6 +121,8 @@ fn an_emptied_database_needs_no_command_and_its_old_pods_go_after_max_duration()
             stack.fill("brief", json!({"max": 1, "lease": {"maxDuration": "5s"}})),
         );
         let lease = stack.acquire("shared").await;
+        // Without its label, the pod would be kept for only 30 s.
+        labelled(stack, &lease).await;
 
         stop_services(stack).await;
         stack.empty_database().await;

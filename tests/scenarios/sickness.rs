@@ -156,7 +156,7 @@ fn a_container_that_restarts_is_verified_again_and_its_holder_told() {
 fn a_probe_that_hangs_delays_neither_other_probes_nor_a_grant() {
     Scenario::PLAIN.run(async |stack| {
         let probe = merge(patient_probe(), json!({"timeoutSeconds": 30}));
-        let pods = stack.fill("p", json!({"warm": 2, "max": 2, "probe": probe})).await;
+        let pods = stack.fill_in_turn("p", json!({"max": 2, "probe": probe})).await;
         signal_server(&pods[0].uid, Signal::SIGSTOP);
         let answered =
             async || stack.service("prober").metric(r#"warmpod_probes_total{result="answered"}"#).await;

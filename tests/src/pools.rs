@@ -42,7 +42,7 @@ pub fn quick_probe() -> Value {
 
 /// Leaves it to the grant to find a fault.
 pub fn rare_probe() -> Value {
-    merge(quick_probe(), json!({"periodSeconds": 3600}))
+    merge(patient_probe(), json!({"periodSeconds": 3600}))
 }
 
 pub fn merge(mut base: Value, more: Value) -> Value {
@@ -86,12 +86,19 @@ impl Stack {
         self.status(name, "is seen", |status| status["observedGeneration"] == 1).await;
     }
 
-    /// Applies a pool, and returns its pods once it is warm, the one ready longest first.
+    /// Applies a pool, and returns its pods once it is warm.
     pub async fn fill(&self, name: &str, spec: Value) -> Vec<Pod> {
         self.apply(name, spec).await;
         self.status(name, "is warm", |status| condition(status, "Ready")["status"] == "True").await;
-        let (mut pods, events) = (self.pods(name).await, self.events(name, "Ready").await);
-        pods.sort_by_key(|pod| events.iter().position(|event| event.pod == pod.name));
+        self.pods(name).await
+    }
+
+    /// Fills a pool with two pods, one after the other, so that the first is surely next in line.
+    pub async fn fill_in_turn(&self, name: &str, spec: Value) -> Vec<Pod> {
+        let first = self.fill(name, merge(spec, json!({"warm": 1}))).await.remove(0);
+        self.edit(name, json!({"warm": 2})).await;
+        let mut pods = self.free_pods(name, 2).await;
+        pods.sort_by_key(|pod| pod.name != first.name);
         pods
     }
 

@@ -35,7 +35,10 @@ class Cut(Exception):
 
 class Handler(BaseHTTPRequestHandler):
     def relay(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        length = int(self.headers.get("content-length", 0))
+        body = self.rfile.read(length)
+        if len(body) < length:  # The call was cancelled as it went out.
+            return
         call = Call(self.command, self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         self.server.calls.append(call)
         upstream = http.client.HTTPConnection(urlsplit(setting("WARMPOD_URL")).netloc)

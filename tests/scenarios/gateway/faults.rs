@@ -34,8 +34,7 @@ fn is_open(echo: &Echo) -> bool {
 
 /// Two pods that only the gateway finds fault with, the one on which it holds an idle lease first.
 async fn pair(stack: &Stack, caller: &Caller, name: &str, repeatable: bool) -> Vec<Pod> {
-    let (sharing, probe) = (json!({"slots": 1, "repeatable": repeatable}), json!({"periodSeconds": 3600}));
-    let probe = merge(patient_probe(), probe);
+    let (sharing, probe) = (json!({"slots": 1, "repeatable": repeatable}), rare_probe());
     let spec = json!({"warm": 2, "max": 2, "sharing": sharing, "probe": probe, "suspectGrace": "1h"});
     let mut pods = stack.fill(name, spec).await;
     caller.check(pool(name)).await.unwrap();
