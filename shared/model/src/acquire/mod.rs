@@ -21,6 +21,9 @@ use crate::request::{Request, Size};
 pub const OVERTIME: Duration = Duration::from_secs(3);
 /// How often a call tries further pods beside those that are slow to answer.
 const MOST_HEDGES: u32 = 5;
+/// How many readings a call may use up, however late it is, to find its first pod to try. Each is about twice as long
+/// as the one before.
+const FIRST_POD_TRIES: u32 = 16;
 const POLL: Duration = Duration::from_millis(250);
 /// For what another call is in the middle of.
 const SHORT_POLL: Duration = Duration::from_millis(20);
@@ -47,7 +50,8 @@ pub struct Acquire {
     hooks: Hooks,
     key: KeySearch,
     has_waited: bool,
-    has_probed: bool,
+    /// What is left of [`FIRST_POD_TRIES`]; none once it has tried a pod.
+    first_pod_tries: u32,
     lost_races: u32,
     /// Spent on hooks, which does not count against the overtime.
     excused: Duration,
@@ -106,7 +110,7 @@ impl Acquire {
             hooks: Hooks::default(),
             key: KeySearch::default(),
             has_waited: false,
-            has_probed: false,
+            first_pod_tries: FIRST_POD_TRIES,
             lost_races: 0,
             excused: Duration::ZERO,
         };
@@ -136,6 +140,7 @@ impl Acquire {
             }
             Outcome::Probing(started) => {
                 self.probes.running += started;
+                self.first_pod_tries = if started > 0 { 0 } else { self.first_pod_tries.saturating_sub(1) };
                 if started < self.probes.asked && self.outlook().is_partial {
                     self.probes.hedging &= started == 0;
                     return Step::Read(Freshness::Longer);
@@ -217,10 +222,10 @@ impl Acquire {
             false => (target + spare).saturating_sub(answered + running),
         };
         // However slow the reading was, a call is not told that a pool has no free pod before it has tried one.
-        if count == 0 || (self.has_probed && !self.is_in_time(now)) {
+        if count == 0 || (self.first_pod_tries == 0 && !self.is_in_time(now)) {
             return self.with_claims(now);
         }
-        (self.probes.asked, self.has_probed) = (count, true);
+        self.probes.asked = count;
         Step::Probe(Size { count, min: min.saturating_sub(answered + running).clamp(1, count) })
     }
 

@@ -77,9 +77,28 @@ fn nobody_is_refused_on_an_old_or_a_partial_reading() {
 #[test]
 fn a_call_whose_reading_took_all_its_time_still_tries_one_pod() {
     let (mut acquire, _) = Acquire::begin(&Request { wait: NOW, ..request("me") });
+    // Others have claimed all that the first reading lists.
+    let partial = Outcome::Read(Outlook { is_partial: true, ..outlook(Share::Slots(1)) });
+    for outcome in [partial, Outcome::Probing(0)] {
+        acquire.next(outcome, 2 * OVERTIME);
+    }
     let [probe, .., last] = [read(2), Outcome::Probing(1), Outcome::Silent, read(1)]
         .map(|outcome| acquire.next(outcome, 2 * OVERTIME));
     assert_eq!((probe, last), (Step::Probe(Size::ONE), Step::Refuse(Refusal::Shortage)));
+}
+
+#[test]
+fn a_late_call_that_others_beat_to_every_pod_is_refused_in_the_end() {
+    let (mut acquire, _) = Acquire::begin(&Request { wait: NOW, ..request("me") });
+    let last = (0..100).find_map(|_| {
+        let partial = Outcome::Read(Outlook { is_partial: true, ..outlook(Share::Slots(1)) });
+        match acquire.next(partial, 2 * OVERTIME) {
+            Step::Probe(_) => acquire.next(Outcome::Probing(0), 2 * OVERTIME),
+            step => return Some(step),
+        };
+        None
+    });
+    assert_eq!(last, Some(Step::Refuse(Refusal::Shortage)));
 }
 
 #[test]
