@@ -21,7 +21,7 @@ const WINDOWS: usize = 6;
 const SNAPSHOT_WINDOWS: usize = 3;
 const BACKLOG: &str =
     "SELECT (SELECT count(*) FROM events WHERE NOT published), (SELECT count(*) FROM waiters),
-                              (SELECT count(*) FROM leases WHERE ended_at IS NULL)";
+                              (SELECT count(*) FROM leases WHERE slot IS NOT NULL)";
 
 struct Window {
     rate: f64,

@@ -53,7 +53,8 @@ pub struct State {
     pub grants: Store,
     /// For renewals and the heartbeat alone, so that no lease expires because other calls are many.
     pub renewals: Store,
-    /// For lists, which may be long and slow, and so hold up only each other.
+    /// For lists, which may be long and slow, and so hold up only each other. One that Postgres does not even cancel
+    /// in time is taken for an outage, as any other statement is.
     pub lists: Store,
     pub lookup: Lookup,
     pub witnesses: Witnesses,

@@ -12,8 +12,8 @@ use crate::{Result, Store};
 /// keeps the planner from looking for one holder's leases among everybody's.
 ///
 /// By the statistics of an idle time, an index of all live rows is empty, and reading it whole to find one row costs
-/// nothing. So each has a further condition, which keeps it to its own queries. Only a query that compares a column
-/// implies that it `IS NOT NULL`.
+/// nothing. So those here have a further condition, which keeps each to its own queries. Only a query that compares a
+/// column implies that it `IS NOT NULL`.
 const INDEXES: &[(&str, &str)] = &[
     ("pods_on_offer", "pods (pool_uid, revision, proved_at) WHERE grantable AND gone_at IS NULL"),
     (
