@@ -101,7 +101,7 @@ fn each_renewal_of_a_batch_reaches_the_watches_on_both_replicas_once() {
             // Not by the client, which sends a slow renewal twice.
             post(stack, "/leases/renew", json!({"ids": ids, "ttl": format!("{ttl}s")})).await;
             let renewed = clients[0].get(&ids[1]).await.unwrap();
-            assert_eq!(renewed.ttl, seconds(ttl).try_into().ok());
+            assert_eq!(renewed.ttl, Some(seconds(ttl).into()));
             for watch in &mut watches {
                 let seen = tokio::time::timeout(PATIENCE, watch.next()).await.unwrap();
                 assert_eq!(seen.unwrap().unwrap(), renewed);
