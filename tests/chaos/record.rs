@@ -11,6 +11,8 @@ pub type At = Duration;
 #[derive(Default)]
 pub struct Record {
     pub tenures: Vec<Tenure>,
+    /// The pod of each lease that is still in a caller's hands, and so has no tenure here yet.
+    pub in_hand: HashMap<String, String>,
     pub batches: Vec<Batch>,
     /// How often each error was seen, by its reason.
     pub errors: BTreeMap<&'static str, usize>,
@@ -33,6 +35,12 @@ pub struct Record {
 impl Record {
     pub fn single_use_leases(&self) -> usize {
         self.tenures.iter().filter(|tenure| tenure.slots.is_none()).count()
+    }
+
+    /// As the callers see it, so with the leases that the database has lost.
+    pub fn held_pods(&self, now: At) -> HashSet<&str> {
+        let abandoned = self.tenures.iter().filter(|tenure| tenure.until > now).map(|tenure| &tenure.pod);
+        self.in_hand.values().chain(abandoned).map(String::as_str).collect()
     }
 
     pub fn low_priority_leases(&self) -> usize {

@@ -110,7 +110,9 @@ impl<'a> Caller<'a> {
     }
 
     fn hold(&'a self, pool: Pool, options: Acquire, lease: Lease, asked: At) -> Held<'a> {
-        Held { caller: self, pool, options, tenure: self.tenure(pool, &lease, asked), lease }
+        let tenure = self.tenure(pool, &lease, asked);
+        self.bed.record().in_hand.insert(tenure.id.clone(), tenure.pod.clone());
+        Held { caller: self, pool, options, tenure, lease }
     }
 
     /// Sends an acquire again, to the other replica. A refusal for want of pods says that the key names nothing, and
@@ -261,7 +263,9 @@ impl Held<'_> {
 
 impl Drop for Held<'_> {
     fn drop(&mut self) {
-        self.caller.bed.record().tenures.push(std::mem::take(&mut self.tenure));
+        let mut record = self.caller.bed.record();
+        record.in_hand.remove(&self.tenure.id);
+        record.tenures.push(std::mem::take(&mut self.tenure));
     }
 }
 

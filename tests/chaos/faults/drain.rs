@@ -49,14 +49,18 @@ async fn hold_pod_on_node<'a>(bed: &Bed<'_>, caller: &'a Caller<'a>, pool: Pool)
 }
 
 async fn drain(bed: &Bed<'_>, mut held: Vec<Held<'_>>) {
-    // A label follows its grant, and an eviction that comes between the two is a documented limit.
+    // A label follows its grant, and an eviction that comes between the two is a documented limit. A lease
+    // that the database lost in between never gets its label, so the drain waits for that lease's time to pass.
     bed.expect("the node takes no lease, and its held pods are labelled", async || {
         let Ok(pods) = bed.admin.clients[0].pods(None, false).await else { return false };
         let objects = bed.stack.kubernetes.list("pods").await;
+        let record = bed.record();
+        let held_pods = record.held_pods(bed.now());
         pods.iter().filter(|pod| pod.node == FRAIL_NODE).all(|pod| {
             let labelled = objects.iter().any(|object| name_of(object) == pod.name && is_labelled(object));
             let is_closed = pod.draining || pod.state() >= v1::pod::State::Retired;
-            is_closed && (pod.leases == 0 || labelled)
+            let is_held = pod.leases > 0 || held_pods.contains(pod.name.as_str());
+            is_closed && (labelled || !is_held)
         })
     })
     .await;
