@@ -61,19 +61,24 @@ pub(crate) async fn lock_pool(db: &mut PgConnection, uid: &str) -> sqlx::Result<
 }
 
 impl Store {
-    /// A generation only grows, and a deletion is never undone.
+    /// A generation only grows, and a deletion is never undone. A valid reading of a generation replaces an invalid
+    /// one, which may be that of an older release that does not know one of its fields.
     pub async fn put_pool(&self, report: &PoolReport) -> Result<Reported> {
         let valid = report.spec.as_ref().ok();
         let query = sqlx::query!(
             "INSERT INTO pools AS p (uid, namespace, name, resource_version, generation, spec, template, invalid, deleting, gone_at)
              SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, CASE WHEN $10 THEN now() END
-             WHERE NOT EXISTS (SELECT FROM pools WHERE uid = $1 AND generation >= $5 AND deleting >= $9
-                                                   AND (gone_at IS NOT NULL) >= $10)
+             WHERE NOT EXISTS (SELECT FROM pools WHERE uid = $1 AND deleting >= $9 AND (gone_at IS NOT NULL) >= $10
+                                                   AND (generation, invalid IS NULL) >= ($5, $8::text IS NULL))
              ON CONFLICT (uid) DO UPDATE SET
                  generation = greatest(p.generation, $5),
-                 spec       = CASE WHEN $5 > p.generation THEN coalesce($6, p.spec) ELSE p.spec END,
-                 template   = CASE WHEN $5 > p.generation THEN coalesce($7, p.template) ELSE p.template END,
-                 invalid    = CASE WHEN $5 > p.generation THEN $8 ELSE p.invalid END,
+                 spec       = CASE WHEN ($5, $8 IS NULL) > (p.generation, p.invalid IS NULL)
+                                   THEN coalesce($6, p.spec) ELSE p.spec END,
+                 template   = CASE WHEN ($5, $8 IS NULL) > (p.generation, p.invalid IS NULL)
+                                   THEN coalesce($7, p.template) ELSE p.template END,
+                 invalid    = CASE WHEN ($5, $8 IS NULL) > (p.generation, p.invalid IS NULL) THEN $8 ELSE p.invalid END,
+                 confirmed_generation = CASE WHEN $5 = p.generation AND $8 IS NULL AND p.invalid IS NOT NULL
+                                             THEN 0 ELSE p.confirmed_generation END,
                  deleting   = p.deleting OR $9,
                  gone_at    = coalesce(p.gone_at, excluded.gone_at)",
             report.uid, report.namespace, report.name, report.version as i64, report.generation,

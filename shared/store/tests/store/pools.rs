@@ -52,6 +52,21 @@ async fn an_invalid_edit_leaves_the_last_valid_spec_in_force() {
 }
 
 #[tokio::test]
+async fn a_spec_that_an_older_release_called_invalid_comes_into_force_once_a_newer_reads_it() {
+    let bed = Bed::new().await;
+    let put = async |report| bed.store().put_pool(&report).await.unwrap();
+    let unknown = PoolReport { spec: Err("no such probe".into()), ..report(2, "") };
+    put(unknown.clone()).await;
+    correct(&bed, &unknown, None).await;
+    assert_eq!(put(report(1, "old")).await, Reported::Known);
+    assert_eq!(put(report(2, "new")).await, Reported::News);
+    assert_eq!(put(unknown).await, Reported::Known);
+    let pool = row(&bed).await;
+    assert_eq!((&*pool.spec.unwrap().revision, pool.invalid), ("new", None));
+    assert_eq!(bed.number("SELECT confirmed_generation FROM pools").await, 0);
+}
+
+#[tokio::test]
 async fn a_census_ends_only_the_pools_that_it_could_have_seen() {
     let bed = Bed::new().await;
     let store = bed.store();
