@@ -87,6 +87,6 @@ pub async fn health(mut address: SocketAddr) -> anyhow::Result<()> {
     }
     let (check, timeout) =
         (Check::Http { path: "/readyz".into(), headers: Vec::new(), tls: false }, Duration::from_secs(3));
-    let probe = Probe { check, port: address.port(), timeout, period: timeout };
+    let probe = Probe { check, port: Some(address.port()), timeout, period: timeout };
     warmpod_probe::probe(&probe, address, "").await.map_err(anyhow::Error::msg)
 }

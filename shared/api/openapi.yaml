@@ -555,7 +555,7 @@ components:
           type: string
           description: >-
             host:port of the template's first container port, or else of the probe's. The host is the pod's Service if
-            it has one with a cluster IP, and else the pod.
+            it has one with a cluster IP, and else the pod. With no port, it is the host alone.
         endpoints: {$ref: "#/components/schemas/Strings", description: "host:port of each named container port."}
         ttl: {type: string, pattern: '^[0-9]+(\.[0-9]+)?s$', examples: [60s]}
         createdAt: {type: string, format: date-time}

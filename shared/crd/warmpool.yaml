@@ -50,6 +50,8 @@ spec:
                   message: sharing cannot be added or removed; make a new pool
                 - rule: '!(has(self.sharing) && has(self.onLease))'
                   message: onLease is for single-use pools, so it cannot go with sharing
+                - rule: '!(has(self.probe.kubelet) && has(self.onLease)) || has(self.onLease.port)'
+                  message: onLease needs a port, because a kubelet probe has none
               properties:
                 warm:
                   description: Free pods kept ready; a shared pod is free while it has a free slot. 0 starts pods on demand.
@@ -75,8 +77,8 @@ spec:
                   description: How to tell that a pod answers. It runs periodically, and at every grant.
                   type: object
                   x-kubernetes-validations:
-                    - rule: '[has(self.httpGet), has(self.grpc), has(self.tcpSocket)].exists_one(set, set)'
-                      message: a probe needs exactly one of httpGet, grpc and tcpSocket
+                    - rule: '[has(self.httpGet), has(self.grpc), has(self.tcpSocket), has(self.kubelet)].exists_one(set, set)'
+                      message: a probe needs exactly one of httpGet, grpc, tcpSocket and kubelet
                   properties:
                     httpGet:
                       description: Passes on a status from 200 to 399. Redirects on the same address are followed.
@@ -118,6 +120,11 @@ spec:
                         port:
                           description: A port number, or the name of a container port.
                           x-kubernetes-int-or-string: true
+                    kubelet:
+                      description: >-
+                        For pods that listen on no port. Nothing is dialled: a pod passes while Kubernetes calls it
+                        Ready, so give the template a readinessProbe.
+                      type: object
                     timeoutSeconds: {type: integer, format: int32, minimum: 1, maximum: 30, default: 1}
                     periodSeconds: {type: integer, format: int32, minimum: 1, maximum: 3600, default: 10}
                 template:

@@ -21,7 +21,7 @@ impl Floor {
     /// With the very probe that a grant makes.
     pub async fn probe_and_commit(&mut self, address: SocketAddr, uid: &str) {
         let check = Check::Http { path: "/healthz".into(), headers: Vec::new(), tls: false };
-        let probe = Probe { check, port: address.port(), timeout: seconds(10), period: seconds(10) };
+        let probe = Probe { check, port: Some(address.port()), timeout: seconds(10), period: seconds(10) };
         warmpod_probe::probe(&probe, address, uid).await.expect("the pod answers");
         let insert = sqlx::query("INSERT INTO floor_commits (pod) VALUES ($1)").bind(uid);
         insert.execute(&mut self.db).await.expect("the row is committed");

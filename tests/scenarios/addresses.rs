@@ -79,18 +79,7 @@ fn while_the_view_lags_the_api_server_is_asked_and_with_no_answer_a_payload_is_w
         stack.refusal("plain").await;
         strangers.iter().for_each(Stranger::assert_only_probed);
 
-        stack.kubernetes.revoke("cache", "get").await;
-        let review = json!({"spec": {
-            "user": format!("system:serviceaccount:{}:cache", stack.namespace()),
-            "resourceAttributes": {"namespace": stack.namespace(), "resource": "pods", "verb": "get"},
-        }});
-        let ask_right = async || {
-            stack
-                .kubernetes
-                .create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review.clone())
-                .await
-        };
-        eventually("the right is gone", async || ask_right().await["status"]["allowed"] == false).await;
+        stack.kubernetes.revoke_surely("cache", "get", "pods").await;
         let withheld = stack.client.acquire("unsure", at_once().payload("secret")).await.unwrap_err();
         assert_eq!(withheld.reason, Reason::ViewStale);
         assert_answers(&stack.client.acquire("unsure", at_once()).await.unwrap()).await;

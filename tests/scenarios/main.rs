@@ -23,6 +23,7 @@ mod lease_filters;
 mod outages;
 mod pod_ends;
 mod pool_ends;
+mod portless;
 mod python;
 mod recovery;
 mod restored_etcd;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::Kubernetes;
+use crate::{Kubernetes, eventually};
 
 fn rule(group: &str, resource: &str, verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": [resource], "verbs": verbs})
@@ -70,6 +70,18 @@ impl Kubernetes {
             rule["verbs"].as_array_mut().expect("a rule has verbs").retain(|other| other != verb);
         }
         self.patch(&format!("roles/{service}"), json!({"rules": rules})).await;
+    }
+
+    /// The same, and waits until the API server refuses that verb on a resource of the core group.
+    pub async fn revoke_surely(&self, service: &str, verb: &str, resource: &str) {
+        self.revoke(service, verb).await;
+        let review = json!({"spec": {
+            "user": format!("system:serviceaccount:{}:{service}", self.namespace),
+            "resourceAttributes": {"namespace": self.namespace, "resource": resource, "verb": verb},
+        }});
+        let ask =
+            async || self.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review.clone()).await;
+        eventually("the right is gone", async || ask().await["status"]["allowed"] == false).await;
     }
 
     pub async fn restore(&self, service: &str) {

@@ -84,7 +84,7 @@ fn give_hook_key(spec: &mut Value, key: &HookKey) {
 
 /// Those that callers and warmpod dial, whether or not the template declares them.
 fn own_ports(pod: &Pod) -> impl Iterator<Item = u16> {
-    [pod.ports.main, pod.probe.port].into_iter().chain(pod.hook.as_ref().map(|hook| hook.port))
+    [pod.ports.main, pod.probe.port, pod.hook.as_ref().map(|hook| hook.port)].into_iter().flatten()
 }
 
 /// The Service that selects only this pod. A shared pool owns its Services; any other goes with its pod.

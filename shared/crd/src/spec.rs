@@ -6,6 +6,7 @@ use std::time::Duration;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use warmpod_model::{
@@ -73,6 +74,7 @@ struct ProbeSpec {
     http_get: Option<Action>,
     grpc: Option<Action>,
     tcp_socket: Option<Action>,
+    kubelet: Option<IgnoredAny>,
     timeout_seconds: u64,
     period_seconds: u64,
 }
@@ -168,9 +170,13 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
     let declared = declared_ports(&spec.template.spec);
     let named = declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.number))).collect();
     let probe = read_probe(&spec.probe, &named)?;
-    let main = declared.iter().find(|port| port.protocol == "TCP").map_or(probe.port, |port| port.number);
+    let main = declared.iter().find(|port| port.protocol == "TCP").map(|port| port.number).or(probe.port);
     let ports = Ports { main, named, declared: if spec.service.is_some() { declared } else { Vec::new() } };
     let hook = spec.on_lease.as_ref().map(|hook| read_hook(hook, &probe, &ports.named)).transpose()?;
+    let has_port = ports.main.is_some() || hook.is_some() || !ports.declared.is_empty();
+    if !has_port && spec.service.as_ref().is_some_and(|service| !service.headless) {
+        return Err("spec.service: a Service with a cluster IP needs a port, and the template declares none; declare one, or set headless: true".into());
+    }
     if spec.sharing.is_some() && (hook.is_some() || !spec.lease.metadata_prefixes.is_empty()) {
         return Err("spec.onLease and spec.lease.metadataPrefixes are for single-use pools, so they cannot go with spec.sharing".into());
     }
@@ -258,21 +264,30 @@ fn declared_ports(pod: &PodSpec) -> Vec<DeclaredPort> {
 }
 
 fn read_probe(spec: &ProbeSpec, named: &BTreeMap<String, u16>) -> Result<Probe, String> {
-    let (field, action, check) = match (&spec.http_get, &spec.grpc, &spec.tcp_socket) {
-        (Some(action), None, None) => ("httpGet", action, http_check(action)?),
-        (None, Some(action), None) => ("grpc", action, Check::Grpc { service: clip(&action.service, 256) }),
-        (None, None, Some(action)) => ("tcpSocket", action, Check::Tcp),
-        _ => return Err("spec.probe needs exactly one of httpGet, grpc and tcpSocket".into()),
+    let port_of = |field: &str, action: &Action| {
+        resolve(&action.port, named)
+            .map(Some)
+            .map_err(|problem| format!("spec.probe.{field}.port: {problem}"))
     };
-    let port =
-        resolve(&action.port, named).map_err(|problem| format!("spec.probe.{field}.port: {problem}"))?;
+    let (check, port) = match (&spec.http_get, &spec.grpc, &spec.tcp_socket, &spec.kubelet) {
+        (Some(action), None, None, None) => (http_check(action)?, port_of("httpGet", action)?),
+        (None, Some(action), None, None) => {
+            (Check::Grpc { service: clip(&action.service, 256) }, port_of("grpc", action)?)
+        }
+        (None, None, Some(action), None) => (Check::Tcp, port_of("tcpSocket", action)?),
+        (None, None, None, Some(_)) => (Check::Kubelet, None),
+        _ => return Err("spec.probe needs exactly one of httpGet, grpc, tcpSocket and kubelet".into()),
+    };
     let (timeout, period) =
         (Duration::from_secs(spec.timeout_seconds), Duration::from_secs(spec.period_seconds));
     Ok(Probe { check, port, timeout, period })
 }
 
 fn read_hook(spec: &HookSpec, probe: &Probe, named: &BTreeMap<String, u16>) -> Result<Hook, String> {
-    let port = spec.port.as_ref().map_or(Ok(probe.port), |port| resolve(port, named));
+    let port = match &spec.port {
+        Some(port) => resolve(port, named),
+        None => probe.port.ok_or("it must be set, because a kubelet probe has no port to lend".into()),
+    };
     Ok(Hook {
         port: port.map_err(|problem| format!("spec.onLease.port: {problem}"))?,
         path: url_path("onLease.path", &spec.path)?,

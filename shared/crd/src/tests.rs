@@ -27,9 +27,9 @@ fn a_port_is_a_number_or_a_name_and_the_address_has_the_templates_first() {
     for (port, number) in [(json!(81), 81), (json!("81"), 81), (json!("http"), 8080), (json!("proxy"), 15000)]
     {
         let spec = valid("/probe/httpGet/port", port);
-        assert_eq!((spec.probe.port, spec.ports.main, spec.ports.named.len()), (number, 9000, 2));
+        assert_eq!((spec.probe.port, spec.ports.main, spec.ports.named.len()), (Some(number), Some(9000), 2));
     }
-    assert_eq!(valid("/template/spec", json!({"containers": [{"name": "a"}]})).ports.main, 80);
+    assert_eq!(valid("/template/spec", json!({"containers": [{"name": "a"}]})).ports.main, Some(80));
 }
 
 #[test]
@@ -79,8 +79,43 @@ fn a_reserve_and_a_limit_for_each_caller_leave_the_revision_as_it_is() {
     assert_eq!((spec.reserve, spec.max_per_caller, &*spec.revision), (2, Some(3), "c5aeae609b"));
 }
 
-fn manifest(template: Value) -> Value {
-    let spec = valid("/warm", json!(1));
+/// With a `kubelet` probe, and a template that declares these ports.
+fn undialled(ports: Value, more: Value) -> Result<PoolSpec, String> {
+    let mut spec = spec_with("/probe", json!({"kubelet": {}, "timeoutSeconds": 1, "periodSeconds": 10}));
+    spec["template"]["spec"] = json!({"containers": [{"name": "a", "ports": ports}]});
+    spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    read(&spec).map(|(spec, _)| spec)
+}
+
+#[test]
+fn a_kubelet_probe_has_no_port_and_its_pods_have_one_only_if_they_declare_it() {
+    let spec = undialled(json!([]), json!({})).unwrap();
+    assert_eq!((spec.probe.check, spec.probe.port, spec.ports.main), (Check::Kubelet, None, None));
+    let spec = undialled(json!([{"containerPort": 81}]), json!({})).unwrap();
+    assert_eq!((spec.probe.port, spec.ports.main), (None, Some(81)));
+    let both = json!({"kubelet": {}, "tcpSocket": {"port": 1}, "timeoutSeconds": 1, "periodSeconds": 10});
+    assert!(read(&spec_with("/probe", both)).unwrap_err().contains("exactly one of"));
+}
+
+#[test]
+fn without_a_port_a_hook_names_its_own_and_a_service_is_headless() {
+    let hook = |port: Value| json!({"onLease": {"port": port, "path": "/", "timeoutSeconds": 5}});
+    assert!(
+        undialled(json!([]), hook(Value::Null)).unwrap_err().contains("spec.onLease.port: it must be set")
+    );
+    assert_eq!(undialled(json!([]), hook(json!(82))).unwrap().hook.unwrap().port, 82);
+
+    let service = |headless: bool| json!({"service": {"headless": headless}});
+    assert!(undialled(json!([]), service(false)).unwrap_err().contains("headless: true"));
+    assert!(undialled(json!([{"containerPort": 53, "protocol": "UDP"}]), service(false)).is_ok());
+    let pod = requested(&undialled(json!([]), service(true)).unwrap());
+    let made = crate::service_manifest(&pod, pod.service.as_ref().unwrap());
+    assert_eq!((&made["spec"]["clusterIP"], &made["spec"]["ports"]), (&json!("None"), &json!([])));
+    let on_host = json!({"spec": {"hostNetwork": true, "containers": [{"name": "a"}]}});
+    assert_eq!(crate::pod_manifest(&pod, &on_host, &[], "")["spec"]["containers"], json!([{"name": "a"}]));
+}
+
+fn requested(spec: &PoolSpec) -> Pod {
     let (uid, namespace, name, status) = ("uid".into(), "ns".into(), "p".into(), PoolStatus::default());
     let pool = Pool {
         uid,
@@ -93,7 +128,11 @@ fn manifest(template: Value) -> Value {
         gone: false,
         status,
     };
-    crate::pod_manifest(&Pod::requested(&pool, &spec, "p-1".into(), Time(0)), &template, &["bad".into()], "")
+    Pod::requested(&pool, spec, "p-1".into(), Time(0))
+}
+
+fn manifest(template: Value) -> Value {
+    crate::pod_manifest(&requested(&valid("/warm", json!(1))), &template, &["bad".into()], "")
 }
 
 #[test]

@@ -1,4 +1,5 @@
 //! Whether an address that answered is still its pod's, for a pod that does not name itself in its replies.
+//! A pod that is never dialled gives no reply at all, so for it the same look-up also says whether it is still Ready.
 
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ pub enum Verdict {
     PassOver,
     /// Nobody can tell who would get the payload.
     Withhold,
+    /// Nothing was dialled, and Kubernetes has given no recent word either.
+    Unverified,
 }
 
 /// A payload cannot be taken back, so it is worth a call however fresh the view is.
@@ -30,9 +33,12 @@ pub fn needs_look_up(view_age: Duration, has_payload: bool) -> bool {
 }
 
 pub fn judge(pod: &Pod, found: &LookUp, view_age: Duration, has_payload: bool) -> Verdict {
+    let is_there = |live: &Observation| pod.is(live) && live.ip == pod.ip() && live.end().is_none();
+    let is_vouched_for = |live: &Observation| pod.probe.dials() || live.objection(pod.node_health).is_none();
     match found {
-        LookUp::Found(live) if pod.is(live) && live.ip == pod.ip() && live.end().is_none() => Verdict::Grant,
+        LookUp::Found(live) if is_there(live) && is_vouched_for(live) => Verdict::Grant,
         LookUp::Found(_) | LookUp::NotFound => Verdict::PassOver,
+        LookUp::NoAnswer if !pod.probe.dials() && view_age > FRESH_VIEW => Verdict::Unverified,
         LookUp::NoAnswer if has_payload && view_age > FRESH_VIEW => Verdict::Withhold,
         LookUp::NoAnswer => Verdict::Grant,
     }

@@ -40,6 +40,8 @@ pub fn shortage(state: &PoolState) -> Shortage {
     if let Some(pod) = state.pods.iter().find(|pod| pod.is_starting() && pod.unanswered.is_some()) {
         message +=
             &format!("; {} does not answer yet: {}", pod.name, pod.unanswered.as_deref().unwrap_or_default());
+    } else if let Some(pod) = state.pods.iter().find(|pod| pod.awaits_kubelet()) {
+        message += &format!("; {} runs, but the kubelet does not call it Ready yet", pod.name);
     } else if starting == 0 && occupied >= max {
         message = "it is waiting for retired pods to stop before it starts new ones".into();
     } else if starting == 0 {

@@ -87,11 +87,11 @@ impl Observation {
     }
 
     /// Why the server on this port will never come back, if so, whatever the pod's phase.
-    pub fn end_of_server(&self, port: u16) -> Option<Cause> {
+    pub fn end_of_server(&self, port: Option<u16>) -> Option<Cause> {
         let ended = || Cause::new("Exited", "the container that served has ended");
         self.end().or_else(|| {
             let cause = self.finished.as_ref().or(self.problem.as_ref());
-            self.closed_ports.contains(&port).then(|| cause.cloned().unwrap_or_else(ended))
+            self.closed_ports.contains(&port?).then(|| cause.cloned().unwrap_or_else(ended))
         })
     }
 

@@ -3,7 +3,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Hook, HookKey, NodeHealth, Observation, PodService, Pool, PoolSpec, Ports, Probe, Time};
+use crate::{
+    Cause, Hook, HookKey, NodeHealth, Observation, Phase, PodService, Pool, PoolSpec, Ports, Probe, Time,
+};
 
 /// A pod that dies this soon after it first answered counts as one that failed to start.
 const INFANCY: Duration = Duration::from_secs(30);
@@ -272,6 +274,17 @@ impl Pod {
             && self.seen.as_ref().is_some_and(|seen| seen.objection(self.node_health).is_none())
     }
 
+    /// Its probe has nothing against it. One that dials nothing waits only for the pod's address and Service.
+    pub fn passes_probe(&self) -> bool {
+        if self.probe.dials() { self.answered } else { self.ip().and_then(|own| self.host(own)).is_some() }
+    }
+
+    /// It has started, and its probe waits for the kubelet to call it Ready.
+    pub fn awaits_kubelet(&self) -> bool {
+        let is_unready = |seen: &Observation| seen.phase == Phase::Running && !seen.ready;
+        !self.probe.dials() && self.is_starting() && self.seen.as_ref().is_some_and(is_unready)
+    }
+
     /// A suspect that Kubernetes calls Ready, so the fault may lie with our own network.
     pub fn is_silent_to_us_only(&self) -> bool {
         self.state == PodState::Suspect && self.is_kubernetes_ready()
@@ -324,7 +337,7 @@ impl Pod {
 
     /// Where the probe goes if the pod has `own` address.
     pub fn probe_address_at(&self, own: IpAddr) -> Option<SocketAddr> {
-        Some(SocketAddr::new(self.host(own)?, self.probe.port))
+        Some(SocketAddr::new(self.host(own)?, self.probe.port?))
     }
 
     pub fn incarnation(&self) -> String {
@@ -345,6 +358,9 @@ impl Pod {
         let suspected = self.suspicion.as_ref().map(|suspicion| &suspicion.cause);
         let problem = self.seen.as_ref().and_then(|seen| seen.problem.as_ref());
         let known = ended.or(suspected).or(self.draining.as_ref()).or(problem).cloned();
-        known.or_else(|| self.unanswered.as_ref().map(|error| Cause::new("NotAnswering", error)))
+        let unready = || Cause::new("NotReady", "it runs, but the kubelet does not call it Ready");
+        known
+            .or_else(|| self.unanswered.as_ref().map(|error| Cause::new("NotAnswering", error)))
+            .or_else(|| self.awaits_kubelet().then(unready))
     }
 }

@@ -6,16 +6,32 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Probe {
     pub check: Check,
-    pub port: u16,
+    /// Every check has one but [`Check::Kubelet`].
+    pub port: Option<u16>,
     pub timeout: Duration,
     pub period: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Check {
-    Http { path: String, headers: Vec<(String, String)>, tls: bool },
-    Grpc { service: String },
+    Http {
+        path: String,
+        headers: Vec<(String, String)>,
+        tls: bool,
+    },
+    Grpc {
+        service: String,
+    },
     Tcp,
+    /// Nothing is dialled. That Kubernetes calls the pod Ready is all the evidence.
+    Kubelet,
+}
+
+impl Probe {
+    /// Whether warmpod asks the pod itself.
+    pub fn dials(&self) -> bool {
+        self.check != Check::Kubelet
+    }
 }
 
 /// Where a lease's payload is posted.
@@ -42,7 +58,8 @@ impl std::fmt::Debug for HookKey {
 /// The ports that a lease names.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ports {
-    pub main: u16,
+    /// None if the template declares no TCP port, and the probe dials none.
+    pub main: Option<u16>,
     pub named: BTreeMap<String, u16>,
     /// All that the template declares, if the pod has a Service.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

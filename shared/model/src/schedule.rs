@@ -11,7 +11,8 @@ const WORTH_NOTING: Duration = Duration::from_secs(5);
 
 /// Suspects are the evictor's to probe.
 pub fn needs_probes(pod: &Pod) -> bool {
-    pod.state == PodState::Ready || (pod.is_starting() && pod.probe_address().is_some() && !pod.answered)
+    let is_unproven = pod.is_starting() && pod.probe_address().is_some() && !pod.answered;
+    pod.probe.dials() && (pod.state == PodState::Ready || is_unproven)
 }
 
 /// `jitter`, from 0 to 1, spreads the ready pods over their period.

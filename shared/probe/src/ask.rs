@@ -20,6 +20,7 @@ const MOST_REQUESTS: usize = 10;
 /// The headers of a reply that passes.
 pub async fn ask(probe: &Probe, address: SocketAddr, urgency: Urgency) -> Result<HeaderMap, Failure> {
     match &probe.check {
+        Check::Kubelet => Ok(HeaderMap::new()),
         Check::Tcp => tcp::check(address, probe.timeout, urgency).await.map(|()| HeaderMap::new()),
         Check::Http { path, headers, tls } => {
             follow(Target { address, tls: *tls, path: path.clone(), headers: headers.clone() }).await

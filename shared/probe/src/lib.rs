@@ -42,7 +42,7 @@ pub struct NoAnswer {
     pub refused: bool,
 }
 
-/// Runs the probe that the pod was made with.
+/// Runs the probe that the pod was made with. One that dials nothing passes: the caller weighs Kubernetes' word.
 pub async fn probe_pod(pod: &Pod, urgency: Urgency) -> Result<Answer, NoAnswer> {
     probe_pod_at(pod, pod.ip(), pod.uid().unwrap_or_default(), urgency).await
 }
@@ -54,6 +54,9 @@ pub async fn probe_pod_at(
     uid: &str,
     urgency: Urgency,
 ) -> Result<Answer, NoAnswer> {
+    if !pod.probe.dials() && ip.and_then(|ip| pod.host(ip)).is_some() {
+        return Ok(Answer { named: false });
+    }
     let Some(address) = ip.and_then(|ip| pod.probe_address_at(ip)) else {
         return Err(NoAnswer {
             message: "it has no address, or its Service has not been made".into(),
@@ -90,7 +93,7 @@ async fn run(
             // A query may hold a secret.
             Check::Http { path, .. } => format!("GET {} on", path.split('?').next().unwrap_or_default()),
             Check::Grpc { .. } => "the gRPC health check on".into(),
-            Check::Tcp => "connecting to".into(),
+            Check::Tcp | Check::Kubelet => "connecting to".into(),
         };
         let message = clip(&format!("{what} {address}: {failure}"), 300);
         NoAnswer { message, refused: matches!(failure, Failure::Refused) }

@@ -12,7 +12,8 @@ use tonic_health::ServingStatus;
 use warmpod_model::{Check, Probe};
 
 async fn run(check: Check, address: SocketAddr, timeout: Duration) -> Result<(), String> {
-    crate::probe(&Probe { check, port: address.port(), timeout, period: timeout }, address, "the-uid").await
+    crate::probe(&Probe { check, port: Some(address.port()), timeout, period: timeout }, address, "the-uid")
+        .await
 }
 
 async fn patiently(check: Check, address: SocketAddr) -> Result<(), String> {

@@ -65,7 +65,13 @@ impl Tenancy {
 
     pub fn address(&self, port: Option<&str>) -> Result<&str, Error> {
         let Lease { address, endpoints, pool, .. } = &self.lease;
-        let Some(port) = port else { return Ok(address) };
+        let Some(port) = port else {
+            if address.ends_with(']') || !address.contains(':') {
+                let message = format!("pool {pool} has no port to call: its template declares no TCP port");
+                return Err(Reason::InvalidArgument.because(message).into());
+            }
+            return Ok(address);
+        };
         endpoints.get(port).map(String::as_str).ok_or_else(|| {
             let (port, known) = (clip(port, 40), Vec::from_iter(endpoints.keys()));
             let message = format!("pool {pool} has no port named {port:?}; it has {known:?}");

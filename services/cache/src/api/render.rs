@@ -39,7 +39,7 @@ pub fn lease(lease: Lease) -> v1::Lease {
             .ports
             .named
             .iter()
-            .map(|(name, port)| (name.clone(), place.address(*port)))
+            .map(|(name, port)| (name.clone(), place.address(Some(*port))))
             .collect(),
         pod: Some(v1::LeasedPod {
             name: lease.pod,

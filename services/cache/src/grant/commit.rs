@@ -80,7 +80,8 @@ impl Commit<'_> {
         Ok(Ok(leases.collect()))
     }
 
-    /// Lets go of the pods that the API server no longer has at the address that answered.
+    /// Lets go of the pods that the API server no longer has at the address that answered, or no longer calls Ready
+    /// if that is all their probe.
     async fn confirm_addresses(&self, answered: &mut Vec<Claim>) -> Result<(), Error> {
         let (state, view_age) = (&self.context.state, self.reading.view_age());
         let has_payload = !self.request.payload.is_empty();
@@ -105,8 +106,17 @@ impl Commit<'_> {
                     answered.push(claim);
                 }
                 Verdict::PassOver => {
-                    let why = "its address answered, but the API server no longer has the pod there";
+                    let why = match claim.candidate.pod.probe.dials() {
+                        true => "its address answered, but the API server no longer has the pod there",
+                        false => "the API server no longer has the pod Ready at its address",
+                    };
                     pass_over(claim, state.clone(), why.into());
+                }
+                Verdict::Unverified => {
+                    return Err(Reason::ViewStale.because(
+                        "no pod was granted: this pool's probe is the kubelet's word, and neither the watcher nor \
+                         the API server can give that now",
+                    ));
                 }
                 Verdict::Withhold => {
                     return Err(Reason::ViewStale.because(

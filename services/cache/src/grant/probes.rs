@@ -60,7 +60,10 @@ impl Probes {
             let (pod, began) = (&claim.candidate.pod, Instant::now());
             match warmpod_probe::probe_pod(pod, warmpod_probe::Urgency::CallerWaits).await {
                 Ok(answer) => {
-                    times.note_answer(pod.node().unwrap_or_default(), began.elapsed());
+                    // The times serve every pool, and a probe that dials nothing says nothing of its node.
+                    if pod.probe.dials() {
+                        times.note_answer(pod.node().unwrap_or_default(), began.elapsed());
+                    }
                     claim.confirmed = answer.named;
                     Some(claim)
                 }

@@ -100,8 +100,13 @@ impl Place {
         })
     }
 
-    pub fn address(&self, port: u16) -> String {
-        SocketAddr::new(self.service_ip.unwrap_or(self.ip), port).to_string()
+    /// As in a URL, so an IPv6 host has its brackets even with no port.
+    pub fn address(&self, port: Option<u16>) -> String {
+        match (self.service_ip.unwrap_or(self.ip), port) {
+            (host, Some(port)) => SocketAddr::new(host, port).to_string(),
+            (IpAddr::V4(host), None) => host.to_string(),
+            (IpAddr::V6(host), None) => format!("[{host}]"),
+        }
     }
 }
 

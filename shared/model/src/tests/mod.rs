@@ -3,6 +3,7 @@ mod decisions;
 mod drains;
 mod formats;
 mod history;
+mod kubelet;
 mod leases;
 mod metadata;
 mod plans;
@@ -35,8 +36,8 @@ fn spec(warm: u32, max: u32) -> PoolSpec {
         reserve: 0,
         max_per_caller: None,
         revision: "new".into(),
-        probe: Probe { check: Check::Tcp, port: 80, timeout: seconds(1), period: seconds(10) },
-        ports: Ports { main: 80, ..Ports::default() },
+        probe: Probe { check: Check::Tcp, port: Some(80), timeout: seconds(1), period: seconds(10) },
+        ports: Ports { main: Some(80), ..Ports::default() },
         ttl: seconds(60),
         max_duration: seconds(3600),
         drain_timeout: seconds(1800),

@@ -104,8 +104,8 @@ impl Step {
         let pod = &self.pod;
         if let Some(cause) = pod.draining.clone().filter(|_| pod.is_live() && !pod.is_held(self.now)) {
             self.retire(Ending::Routine, cause);
-        } else if pod.is_starting() && pod.answered && pod.is_kubernetes_ready() {
-            self.make_ready(EventKind::Ready, "Kubernetes calls it Ready, and it answered its probe");
+        } else if pod.is_starting() && pod.passes_probe() && pod.is_kubernetes_ready() {
+            self.make_ready(EventKind::Ready, "Kubernetes calls it Ready");
         }
     }
 
@@ -135,10 +135,7 @@ impl Step {
             Finding::Ended { cause } => self.retire(Ending::Fault, cause.clone()),
             Finding::Healthy { incarnation } => {
                 if *incarnation == self.pod.incarnation() && self.pod.is_kubernetes_ready() {
-                    self.make_ready(
-                        EventKind::Cleared,
-                        "the evictor found it Ready, and it answered its probe",
-                    );
+                    self.make_ready(EventKind::Cleared, "the evictor found it Ready");
                 }
             }
             Finding::Condemned { cause, .. } if !self.pod.is_held(self.now) => {
@@ -161,7 +158,11 @@ impl Step {
         self.pod.unanswered = None;
         self.pod.suspicion = None;
         self.pod.ready_at.get_or_insert(self.now);
-        self.emit(kind, Cause::new("Answered", evidence));
+        let cause = match self.pod.probe.dials() {
+            true => Cause::new("Answered", format!("{evidence}, and it answered its probe")),
+            false => Cause::new("KubeletReady", format!("{evidence}, which is all that its probe asks")),
+        };
+        self.emit(kind, cause);
     }
 
     fn suspect(&mut self, cause: Cause) {
