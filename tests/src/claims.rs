@@ -22,14 +22,20 @@ pub fn sandbox_of(claim: &Value) -> &str {
     claim["status"]["sandbox"]["name"].as_str().expect("the claim has a Sandbox")
 }
 
+/// Installs the chart's definitions of agent-sandbox's resources, once.
+pub fn define_resources() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let folder = format!("{ROOT}/deploy/helm/warmpod/files/agent-sandbox");
+        run("kubectl", &["apply", "--server-side", "-f", &folder]);
+        run("kubectl", &["wait", "--for=condition=Established", "-f", &folder]);
+    });
+}
+
 impl Stack {
     /// Starts one more replica of the adapter. Isolated pods get a resolver that leads nowhere.
     pub async fn claims_adapter(&self) -> Process {
-        static DEFINITIONS: Once = Once::new();
-        DEFINITIONS.call_once(|| {
-            let folder = format!("{ROOT}/deploy/helm/warmpod/files/agent-sandbox");
-            run("kubectl", &["apply", "--server-side", "-f", &folder]);
-        });
+        define_resources();
         let args =
             ["--namespace", self.namespace(), "--system-namespace", "warmpod", "--dns-servers", "127.0.0.1"];
         self.adapter("sandbox-claims", &args).await
@@ -49,6 +55,11 @@ impl Stack {
         let object =
             json!({"apiVersion": EXTENSIONS, "kind": kind, "metadata": {"name": name}, "spec": spec});
         self.kubernetes.create(&self.agents(&format!("{}s", kind.to_lowercase())), object).await
+    }
+
+    pub async fn sandbox(&self, metadata: Value, spec: Value) -> Value {
+        let object = json!({"apiVersion": "agents.x-k8s.io/v1beta1", "kind": "Sandbox", "metadata": metadata, "spec": spec});
+        self.kubernetes.create(&self.agents("sandboxes"), object).await
     }
 
     pub async fn sandbox_template(&self, name: &str, spec: Value) {

@@ -114,7 +114,9 @@ impl Kubernetes {
             drop(self.call("PATCH", &path, json!({"metadata": {"finalizers": null}})).await);
         }
         remove("pods?gracePeriodSeconds=1").await;
-        for kind in ["clusterrolebindings", "clusterroles", "priorityclasses", "runtimeclasses"] {
+        for kind in
+            ["clusterrolebindings", "clusterroles", "priorityclasses", "runtimeclasses", "persistentvolumes"]
+        {
             remove(&format!("{kind}?labelSelector=scenario%3D{}", self.namespace)).await;
         }
         remove(&format!("namespaces/{}", self.namespace)).await;

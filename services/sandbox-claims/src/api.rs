@@ -1,6 +1,6 @@
 //! Calls to the API server. Each write names the version or the UID that it is meant for.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use http::Method;
@@ -58,9 +58,9 @@ fn path(kind: Kind, object: &Object) -> String {
     format!("{}/{}", collection(kind, object.namespace()), object.name())
 }
 
-/// A misspelt field that is dropped from a policy's rule would admit everybody.
+/// A misspelt field that is dropped from a policy's rule would admit everybody, and one from a pod may unconfine it.
 fn write_options(kind: Kind) -> String {
-    let validation = if kind == Kind::Policy { "Strict" } else { "Ignore" };
+    let validation = if matches!(kind, Kind::Policy | Kind::Pod) { "Strict" } else { "Ignore" };
     format!("fieldManager={MANAGER}&fieldValidation={validation}")
 }
 
@@ -95,9 +95,11 @@ impl Api {
         unless(404, self.send(Method::GET, path, JSON, &Value::Null).await)
     }
 
-    pub async fn uids(&self, kind: Kind, namespace: &str) -> Result<HashSet<String>, Fault> {
+    /// By their UIDs.
+    pub async fn names(&self, kind: Kind, namespace: &str) -> Result<HashMap<String, String>, Fault> {
         let list = self.send(Method::GET, collection(kind, namespace), METADATA_LIST, &Value::Null).await?;
-        Ok(items(&list["items"]).iter().map(|item| text(&item["metadata"]["uid"]).into()).collect())
+        let all = items(&list["items"]).iter().map(|item| &item["metadata"]);
+        Ok(all.map(|meta| (text(&meta["uid"]).into(), text(&meta["name"]).into())).collect())
     }
 
     /// Returns the new object, or the one that has its name already.
@@ -114,6 +116,13 @@ impl Api {
         unless(404, self.send(Method::PUT, path, JSON, object).await)?.map(drop).ok_or(Fault::Overtaken)
     }
 
+    /// `patch` is a merge patch. Returns the object as it then is.
+    pub async fn patch(&self, kind: Kind, object: &Object, mut patch: Value) -> Result<Object, Fault> {
+        patch["metadata"]["resourceVersion"] = object.version().into();
+        let path = format!("{}?{}", path(kind, object), write_options(kind));
+        unless(404, self.send(Method::PATCH, path, JSON, &patch).await)?.ok_or(Fault::Overtaken)
+    }
+
     /// Returns the object as it then is. A status that is so already is not written.
     pub async fn set_status(&self, kind: Kind, object: &Object, status: Value) -> Result<Object, Fault> {
         if has_fields(&object["status"], &status) {
@@ -128,7 +137,11 @@ impl Api {
         if object.is_deleting() {
             return Ok(());
         }
-        let options = json!({"preconditions": {"uid": object.uid()}, "propagationPolicy": "Background"});
+        let mut options = json!({"preconditions": {"uid": object.uid()}, "propagationPolicy": "Background"});
+        // Its volumes go with it, so it stays if it has just been claimed, orphaned or given more time.
+        if matches!(kind, Kind::Sandbox | Kind::Claim) {
+            options["preconditions"]["resourceVersion"] = object.version().into();
+        }
         unless(404, self.send(Method::DELETE, path(kind, object), JSON, &options).await).map(drop)
     }
 }

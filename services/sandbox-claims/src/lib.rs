@@ -1,4 +1,5 @@
-//! Serves agent-sandbox's templates, warm pools and claims. A pool is a WarmPool, and a claim is a lease.
+//! Serves agent-sandbox's Sandboxes, templates, warm pools and claims. A pool is a WarmPool whose pods each have a
+//! Sandbox, and a claim takes one of those by a lease. Any other pod is made by its Sandbox.
 //!
 //! All replicas act on everything. They get the same lease, by its key, and every write to Kubernetes names
 //! the version that it was decided from, so one of them wins and the others follow.
@@ -9,10 +10,12 @@ mod metrics;
 mod mirror;
 mod object;
 mod rules;
+mod sandboxes;
 mod settings;
 mod sweep;
 mod upkeep;
 mod wake;
+mod watches;
 mod world;
 
 use std::sync::Arc;
@@ -25,11 +28,13 @@ use warmpod_runtime::{Service, kubernetes, telemetry};
 
 use crate::api::Api;
 use crate::claims::Claims;
-use crate::mirror::{Mirror, Watches};
+use crate::mirror::Mirror;
 use crate::object::Kind;
+use crate::sandboxes::Sandboxes;
 pub use crate::settings::Args;
 use crate::upkeep::Upkeep;
 use crate::wake::Chore;
+use crate::watches::Watches;
 use crate::world::World;
 
 /// Without `namespaces`, it serves those in WARMPOD_NAMESPACES, or else all.
@@ -50,11 +55,13 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
     }
     let (served, mut turns) = mpsc::unbounded();
     let claims = Workers::new(Claims::new(world.clone(), queue, served));
+    let sandboxes = Workers::new(Sandboxes(world.clone()));
     let upkeep = Workers::new(Upkeep(world.clone()));
     let wake = |change: &mirror::Change| {
         for chore in wake::chores(change, &world.mirror) {
             match chore {
                 Chore::Claim(key) => claims.wake(key),
+                Chore::Sandbox(key) => sandboxes.wake(key),
                 Chore::Other(key) => upkeep.wake(key),
             }
         }
@@ -76,6 +83,6 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
     };
     tokio::select! {
         never = follow => never,
-        never = sweep::run(world.clone(), claims.clone()) => never,
+        never = sweep::run(world.clone(), sandboxes.clone()) => never,
     }
 }

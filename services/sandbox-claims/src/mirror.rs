@@ -3,24 +3,12 @@
 //! This is not kube-runtime's reflector, because the loops are woken by what has changed. A reflector neither gives the
 //! version that an event replaced, nor says which objects a new list lacks, and its store can only be searched whole.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
 
-use futures::StreamExt;
-use futures::stream::{BoxStream, SelectAll};
-use kube::api::{ApiResource, DynamicObject};
-use kube::runtime::watcher::{Config, Event, watcher};
 use parking_lot::RwLock;
-use serde_json::json;
 
-use crate::metrics;
 use crate::object::{Kind, Object};
-use crate::rules::{MANAGED_BY, MANAGER, isolation};
-
-/// A watch that has died in silence is noticed shortly after this.
-const WATCH_SECONDS: u32 = 20;
-const AFTER_FAILURE: Duration = Duration::from_secs(2);
+use crate::rules::{isolation, keys, spare};
 
 type Place = (Kind, String, String);
 
@@ -42,37 +30,39 @@ pub struct Mirror(RwLock<Objects>);
 #[derive(Default)]
 struct Objects {
     by_place: BTreeMap<Place, Object>,
-    /// By their namespace and the template label that they select.
-    policies: HashMap<(String, String), Vec<Object>>,
+    /// The kind, namespace and tag, and then the name.
+    by_tag: BTreeSet<(Place, String)>,
 }
 
 impl Objects {
     /// Returns the object that it replaces.
     fn insert(&mut self, kind: Kind, object: Object) -> Option<Object> {
         let old = self.remove(kind, &object);
-        if let Some(selector) = selector(kind, &object) {
-            self.policies.entry(selector).or_default().push(object.clone());
-        }
+        self.by_tag.extend(tags(kind, &object));
         self.by_place.insert(place(kind, &object), object);
         old
     }
 
     fn remove(&mut self, kind: Kind, object: &Object) -> Option<Object> {
         let old = self.by_place.remove(&place(kind, object))?;
-        if let Some(Entry::Occupied(mut policies)) = selector(kind, &old).map(|key| self.policies.entry(key))
-        {
-            policies.get_mut().retain(|policy| policy.name() != old.name());
-            if policies.get().is_empty() {
-                policies.remove();
-            }
+        for tag in tags(kind, &old) {
+            self.by_tag.remove(&tag);
         }
         Some(old)
     }
 }
 
-fn selector(kind: Kind, object: &Object) -> Option<(String, String)> {
-    let label = isolation::selected_by(object).filter(|_| kind == Kind::Policy)?;
-    Some((object.namespace().into(), label.into()))
+/// What [`Mirror::tagged`] finds an object by.
+fn tags(kind: Kind, object: &Object) -> Vec<(Place, String)> {
+    let tags = match (kind, object.owner(Kind::Claim)) {
+        (Kind::Policy, _) => Vec::from_iter(isolation::selected_by(object)),
+        (Kind::Sandbox, Some((_, claim))) => vec![claim, object.annotation(keys::WARM_POOL)],
+        (Kind::Sandbox, None) => Vec::from_iter(spare::inherited_by(object)),
+        _ => Vec::new(),
+    };
+    tags.into_iter()
+        .map(|tag| ((kind, object.namespace().into(), tag.into()), object.name().into()))
+        .collect()
 }
 
 impl Mirror {
@@ -93,15 +83,26 @@ impl Mirror {
         within.map(|(_, object)| object.clone()).collect()
     }
 
-    pub fn policies_selecting(&self, namespace: &str, template_label: &str) -> Vec<Object> {
-        self.0.read().policies.get(&(namespace.into(), template_label.into())).cloned().unwrap_or_default()
+    pub fn has_any(&self, kind: Kind, namespace: &str) -> bool {
+        let objects = self.0.read();
+        let first = objects.by_place.range((kind, namespace.to_owned(), String::new())..).next();
+        first.is_some_and(|(place, _)| place.0 == kind && place.1 == namespace)
     }
 
-    fn put(&self, kind: Kind, object: Object) -> Vec<Change> {
+    /// Policies by the template label that they select; a claim's Sandboxes by its UID, or by their WarmPool's name;
+    /// and inherited spares by their pool's UID.
+    pub fn tagged(&self, kind: Kind, namespace: &str, tag: &str) -> Vec<Object> {
+        let (objects, wanted) = (self.0.read(), (kind, namespace.to_owned(), tag.to_owned()));
+        let names =
+            objects.by_tag.range((wanted.clone(), String::new())..).take_while(|(tag, _)| *tag == wanted);
+        names.map(|(_, name)| objects.by_place[&(kind, namespace.into(), name.clone())].clone()).collect()
+    }
+
+    pub fn put(&self, kind: Kind, object: Object) -> Vec<Change> {
         match self.0.write().insert(kind, object.clone()) {
             Some(old) if old.version() == object.version() => Vec::new(),
-            // After a gap in the watch, a namesake may stand where the old one was.
-            Some(old) if old.uid() != object.uid() => {
+            // After a gap in the watch, a namesake may stand where the old one was. A former owner is told too.
+            Some(old) if old.uid() != object.uid() || old.owners() != object.owners() => {
                 Vec::from([old, object].map(|object| Change { kind, object, is_new_spec: true }))
             }
             old => {
@@ -111,113 +112,20 @@ impl Mirror {
         }
     }
 
-    fn remove(&self, kind: Kind, object: Object) -> Change {
+    pub fn remove(&self, kind: Kind, object: Object) -> Change {
         self.0.write().remove(kind, &object);
         Change { kind, object, is_new_spec: true }
     }
 }
 
-struct Watch {
-    kind: Kind,
-    scope: String,
-    /// The UIDs in the list that is being read.
-    listing: HashSet<String>,
-    is_listed: bool,
-}
-
-pub struct Watches {
-    watches: Vec<Watch>,
-    events: SelectAll<BoxStream<'static, (usize, Event<DynamicObject>)>>,
-}
-
-impl Watches {
-    pub fn new(client: &kube::Client, scopes: &[String]) -> Watches {
-        let (mut watches, mut events) = (Vec::new(), SelectAll::new());
-        for (scope, kind) in scopes.iter().flat_map(|scope| Kind::WATCHED.map(|kind| (scope, kind))) {
-            let index = watches.len();
-            events.push(watch(client.clone(), kind, scope).map(move |event| (index, event)).boxed());
-            watches.push(Watch { kind, scope: scope.clone(), listing: HashSet::new(), is_listed: false });
-        }
-        Watches { watches, events }
-    }
-
-    pub fn are_listed(&self) -> bool {
-        self.watches.iter().all(|watch| watch.is_listed)
-    }
-
-    /// Waits for one event, and applies it. Cancelling it loses none.
-    pub async fn advance(&mut self, mirror: &Mirror) -> Vec<Change> {
-        let (index, event) = self.events.select_next_some().await;
-        let Watch { kind, scope, listing, is_listed } = &mut self.watches[index];
-        match event {
-            Event::Apply(object) => mirror.put(*kind, digest(*kind, object)),
-            Event::Delete(object) => vec![mirror.remove(*kind, digest(*kind, object))],
-            Event::Init => {
-                listing.clear();
-                Vec::new()
-            }
-            Event::InitApply(object) => {
-                let object = digest(*kind, object);
-                listing.insert(object.uid().into());
-                mirror.put(*kind, object)
-            }
-            Event::InitDone => {
-                *is_listed = true;
-                let present = std::mem::take(listing);
-                let known = mirror.within(*kind, scope).into_iter();
-                let gone = known.filter(|object| !present.contains(object.uid()));
-                gone.map(|object| mirror.remove(*kind, object)).collect()
-            }
-        }
-    }
-}
-
-/// Never ends.
-fn watch(client: kube::Client, kind: Kind, scope: &str) -> BoxStream<'static, Event<DynamicObject>> {
-    let (group, version) = kind.api_version().split_once('/').unwrap_or_default();
-    let resource = ApiResource {
-        group: group.into(),
-        version: version.into(),
-        api_version: kind.api_version().into(),
-        kind: kind.name().into(),
-        plural: kind.plural().into(),
-    };
-    let api: kube::Api<DynamicObject> = match scope {
-        "" => kube::Api::all_with(client, &resource),
-        namespace => kube::Api::namespaced_with(client, namespace, &resource),
-    };
-    let mut config = Config::default().timeout(WATCH_SECONDS).page_size(100);
-    if matches!(kind, Kind::WarmPool | Kind::Policy) {
-        config = config.labels(&format!("{MANAGED_BY}={MANAGER}"));
-    }
-    let events = watcher(api, config).filter_map(move |outcome| async move {
-        if let Err(error) = &outcome {
-            metrics::FAILURES.inc("watch");
-            tracing::warn!(%error, "cannot watch {}; is their definition installed?", kind.plural());
-            tokio::time::sleep(AFTER_FAILURE).await;
-        }
-        outcome.ok()
-    });
-    events.boxed()
-}
-
-/// Drops the bulky parts that nothing reads.
-fn digest(kind: Kind, mut object: DynamicObject) -> Object {
-    object.metadata.managed_fields = None;
-    if kind == Kind::Sandbox
-        && let Some(pod) = object.data.pointer_mut("/spec/podTemplate/spec")
-    {
-        pod.take();
-    }
-    json!(object).into()
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn policy(name: &str, label: &str) -> Object {
-        let spec = json!({"podSelector": {"matchLabels": {isolation::TEMPLATE_LABEL: label}}});
+        let spec = json!({"podSelector": {"matchLabels": {keys::TEMPLATE_HASH: label}}});
         json!({"metadata": {"namespace": "ns", "name": name}, "spec": spec}).into()
     }
 
@@ -225,7 +133,9 @@ mod tests {
     fn a_policy_is_found_by_the_label_that_it_selects_now() {
         let mirror = Mirror::default();
         let selecting = |namespace, label| {
-            Vec::from_iter(mirror.policies_selecting(namespace, label).iter().map(|it| it.name().to_owned()))
+            Vec::from_iter(
+                mirror.tagged(Kind::Policy, namespace, label).iter().map(|it| it.name().to_owned()),
+            )
         };
         for (name, label) in [("a", "1"), ("b", "1"), ("b", "1"), ("a", "2")] {
             mirror.put(Kind::Policy, policy(name, label));

@@ -13,13 +13,20 @@ pub enum Kind {
     Sandbox,
     WarmPool,
     Policy,
+    /// A Sandbox's pod.
     Pod,
+    /// A WarmPool's pod that is no Sandbox's yet.
+    PoolPod,
+    Service,
+    Volume,
     Event,
 }
 
 impl Kind {
-    pub const WATCHED: [Kind; 6] =
-        [Kind::Template, Kind::Pool, Kind::Claim, Kind::Sandbox, Kind::WarmPool, Kind::Policy];
+    pub const WATCHED: [Kind; 10] = {
+        use Kind::*;
+        [Template, Pool, Claim, Sandbox, WarmPool, Policy, Pod, PoolPod, Service, Volume]
+    };
 
     fn names(self) -> (&'static str, &'static str, &'static str) {
         const EXTENSIONS: &str = "extensions.agents.x-k8s.io/v1beta1";
@@ -30,7 +37,9 @@ impl Kind {
             Kind::Sandbox => ("agents.x-k8s.io/v1beta1", "Sandbox", "sandboxes"),
             Kind::WarmPool => (warmpod_crd::API_VERSION, warmpod_crd::KIND, "warmpools"),
             Kind::Policy => ("networking.k8s.io/v1", "NetworkPolicy", "networkpolicies"),
-            Kind::Pod => ("v1", "Pod", "pods"),
+            Kind::Pod | Kind::PoolPod => ("v1", "Pod", "pods"),
+            Kind::Service => ("v1", "Service", "services"),
+            Kind::Volume => ("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
             Kind::Event => ("v1", "Event", "events"),
         }
     }
@@ -87,6 +96,10 @@ impl Object {
         &self["metadata"]["generation"]
     }
 
+    pub fn label(&self, key: &str) -> &str {
+        text(&self["metadata"]["labels"][key])
+    }
+
     pub fn annotation(&self, key: &str) -> &str {
         text(&self["metadata"]["annotations"][key])
     }
@@ -103,9 +116,24 @@ impl Object {
 
     /// The name and UID of its owner of this kind.
     pub fn owner(&self, kind: Kind) -> Option<(&str, &str)> {
-        let mut owners = items(&self["metadata"]["ownerReferences"]).iter();
-        let owner = owners.find(|owner| owner["kind"] == kind.name())?;
+        let is_it = |owner: &&Value| {
+            owner["kind"] == kind.name() && group(text(&owner["apiVersion"])) == group(kind.api_version())
+        };
+        let owner = self.owners().iter().find(is_it)?;
         Some((text(&owner["name"]), text(&owner["uid"])))
+    }
+
+    pub fn owners(&self) -> &[Value] {
+        items(&self["metadata"]["ownerReferences"])
+    }
+
+    /// The one of its `ownerReferences` that is in charge of it.
+    pub fn controller(&self) -> Option<&Value> {
+        self.owners().iter().find(|owner| owner["controller"] == true)
+    }
+
+    pub fn is_controlled_by(&self, owner: &Object) -> bool {
+        self.controller().is_some_and(|controller| controller["uid"] == owner.uid())
     }
 
     /// The `ownerReferences` of something that goes when this object does.
@@ -118,6 +146,10 @@ impl Object {
             "controller": true,
         }])
     }
+}
+
+fn group(api_version: &str) -> &str {
+    api_version.split_once('/').unwrap_or_default().0
 }
 
 /// Empty unless it is a string.

@@ -1,6 +1,6 @@
-//! Compares the adapter's leases with the claims. That finds pods that are lost or silent, with one list for
-//! a namespace instead of a stream for each claim. It also frees what a crash, a race or a deletion during an
-//! outage left behind, so a claim needs no finalizer.
+//! Compares the adapter's leases with the Sandboxes. That finds pods that are silent or draining, with one list for a
+//! namespace instead of a stream for each claim. It also frees what a crash, a race or a lost database left behind, so
+//! a claim needs no finalizer.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -10,32 +10,33 @@ use futures::{StreamExt, stream};
 use warmpod_runtime::workers::Workers;
 
 use crate::api::Fault;
-use crate::claims::{ClaimKey, Claims};
 use crate::metrics;
 use crate::object::{Kind, Object, text};
-use crate::rules::READY_REASONS;
-use crate::rules::finding::{Finding, compare};
-use crate::rules::life;
+use crate::rules::keys::{CLAIM_UID, LEASE};
+use crate::rules::notices::Notices;
+use crate::rules::{READY_REASONS, life, strays};
+use crate::sandboxes::{SandboxKey, Sandboxes};
 use crate::world::World;
 
 const PERIOD: Duration = Duration::from_secs(2);
 const NAMESPACES_AT_ONCE: usize = 4;
 
-/// Of each namespace, the leases for which the last sweep saw no claim.
+/// Of each namespace, the pods for which the last sweep saw no use.
 type Strays = HashMap<String, HashSet<String>>;
 
-pub async fn run(world: Arc<World>, claims: Arc<Workers<Claims>>) -> ! {
+pub async fn run(world: Arc<World>, sandboxes: Arc<Workers<Sandboxes>>) -> ! {
     let mut strays = Strays::new();
     loop {
         let (began, all) = (Instant::now(), world.mirror.all(Kind::Claim));
         count(&all);
+        metrics::upstream::refresh(&world.mirror);
         // A WarmPool stays for as long as it has a lease.
         let warm_pools = world.mirror.all(Kind::WarmPool);
-        let namespaces =
-            BTreeSet::from_iter(all.iter().chain(&warm_pools).map(|it| it.namespace().to_owned()));
+        let namespaces = BTreeSet::from_iter(warm_pools.iter().map(|it| it.namespace().to_owned()));
         let sweeps = stream::iter(namespaces).map(|namespace| {
-            let (world, claims, earlier) = (&world, &claims, strays.remove(&namespace).unwrap_or_default());
-            async move { (sweep(world, claims, &namespace, earlier).await, namespace) }
+            let (world, sandboxes, earlier) =
+                (&world, &sandboxes, strays.remove(&namespace).unwrap_or_default());
+            async move { (sweep(world, sandboxes, &namespace, earlier).await, namespace) }
         });
         let outcomes: Vec<_> = sweeps.buffer_unordered(NAMESPACES_AT_ONCE).collect().await;
         strays.clear();
@@ -55,39 +56,59 @@ pub async fn run(world: Arc<World>, claims: Arc<Workers<Claims>>) -> ! {
 
 async fn sweep(
     world: &World,
-    workers: &Arc<Workers<Claims>>,
+    workers: &Arc<Workers<Sandboxes>>,
     namespace: &str,
     earlier: HashSet<String>,
 ) -> Result<HashSet<String>, Fault> {
     let client = world.leases.in_namespace(namespace);
     let leases = client.leases(None, false).await?;
+    let by_pod: HashMap<&str, _> = leases.iter().map(|lease| (life::pod_of(lease), lease)).collect();
+    for sandbox in
+        world.mirror.within(Kind::Sandbox, namespace).iter().filter(|it| !it.annotation(LEASE).is_empty())
+    {
+        let shown = Notices::shown_by(sandbox);
+        let has_ended = || shown.silent.is_some() || shown.draining.is_some();
+        if by_pod.get(sandbox.name()).map_or_else(has_ended, |lease| Notices::of(lease) != shown) {
+            workers.wake(SandboxKey { namespace: namespace.into(), name: sandbox.name().into() });
+        }
+    }
+
+    // By its label, a pod is found even if the database has lost its lease.
+    let mut pods = [Kind::Pod, Kind::PoolPod].map(|kind| world.mirror.within(kind, namespace)).concat();
+    pods.retain(|pod| {
+        pod.owner(Kind::WarmPool).is_some() && !pod.label(CLAIM_UID).is_empty() && !pod.is_deleting()
+    });
+    let mut claimed: HashMap<&str, &str> =
+        pods.iter().map(|pod| (pod.name(), pod.label(CLAIM_UID))).collect();
+    claimed.extend(leases.iter().filter_map(|lease| Some((life::pod_of(lease), life::claim_of(lease)?))));
     let claims = world.mirror.within(Kind::Claim, namespace);
     let by_uid: HashMap<&str, &Object> = claims.iter().map(|claim| (claim.uid(), claim)).collect();
-    let (mut in_step, mut strays, mut unwanted) = (HashSet::new(), Vec::new(), Vec::new());
-    for lease in &leases {
-        let Some(uid) = life::claim_of(lease) else { continue };
-        match by_uid.get(uid).map(|claim| (claim, compare(claim, lease))) {
-            None => strays.push((uid, lease)),
-            Some((_, Finding::Unwanted)) => unwanted.push(lease),
-            Some((_, Finding::InStep)) => drop(in_step.insert(uid)),
-            Some((claim, Finding::News)) => workers.wake(ClaimKey::of(claim)),
-        }
-    }
-    for claim in &claims {
-        if life::stage(claim) == life::Stage::Bound && !in_step.contains(claim.uid()) {
-            workers.wake(ClaimKey::of(claim));
-        }
-    }
+    claimed.retain(|pod, uid| {
+        !strays::is_wanted(
+            pod,
+            by_uid.get(uid).copied(),
+            world.mirror.get(Kind::Sandbox, namespace, pod).as_ref(),
+        )
+    });
+
     // The mirror may lag. But a claim is older than its lease, so a list that is newer than both is proof.
-    if strays.iter().any(|(_, lease)| earlier.contains(&lease.id)) {
-        let present = world.api.uids(Kind::Claim, namespace).await?;
-        unwanted.extend(strays.iter().filter(|(uid, _)| !present.contains(*uid)).map(|(_, lease)| *lease));
+    let twice = Vec::from_iter(claimed.iter().filter(|(pod, _)| earlier.contains(**pod)));
+    let names =
+        if twice.is_empty() { HashMap::new() } else { world.api.names(Kind::Claim, namespace).await? };
+    for (&pod, &uid) in twice {
+        let claim = world.api.get(Kind::Claim, namespace, names.get(uid).map_or("", String::as_str)).await?;
+        let sandbox = world.api.get(Kind::Sandbox, namespace, pod).await?;
+        if strays::is_wanted(pod, claim.as_ref().filter(|claim| claim.uid() == uid), sandbox.as_ref()) {
+            continue;
+        }
+        match (by_pod.get(pod), pods.iter().find(|seen| seen.name() == pod)) {
+            (Some(lease), _) => drop(client.release(&lease.id).await?),
+            (None, Some(seen)) => world.delete_pod(seen).await?,
+            (None, None) => {}
+        }
+        tracing::info!(namespace, pod, "gave up a pod that no claim holds");
     }
-    for lease in unwanted {
-        client.release(&lease.id).await?;
-        tracing::info!(namespace, lease = lease.id, "released a lease that no claim holds");
-    }
-    Ok(strays.iter().map(|(_, lease)| lease.id.clone()).collect())
+    Ok(claimed.into_keys().map(String::from).collect())
 }
 
 fn count(claims: &[Object]) {

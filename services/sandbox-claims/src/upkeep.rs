@@ -1,4 +1,4 @@
-//! The loops for all but claims: a template's policy, a pool's WarmPool and status, and what is left over.
+//! The loops for all but claims and Sandboxes: a template's policy, a pool's WarmPool and status, and what is left over.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,9 +12,11 @@ use warmpod_runtime::workers::Job;
 use crate::api::Fault;
 use crate::metrics;
 use crate::object::{Kind, Object};
-use crate::rules::life::{self, Stage};
-use crate::rules::{isolation, managed, pool, sandbox, status};
+use crate::rules::{conditions, isolation, managed, pool, spare};
 use crate::world::{Source, World, now, pause_after};
+
+/// No event says that an inherited spare has been unready for too long.
+const TIDY_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Key {
@@ -45,18 +47,22 @@ impl Job for Upkeep {
             Kind::Template => self.isolate(&object).await,
             Kind::Pool => {
                 let filled = self.fill(&object).await;
-                filled.and(self.report(&object).await)
+                filled.and(self.tidy(&object).await).and(self.report(&object).await)
             }
-            Kind::WarmPool => self.keep_policy(&object).await.and(self.retire(&object).await),
-            _ => self.judge(&object).await,
+            _ => self.keep_policy(&object).await.and(self.retire(&object).await),
         };
         let (kind, namespace, name) = (key.kind.name(), &key.namespace, &key.name);
-        match outcome.err()? {
+        let Err(fault) = outcome else {
+            *memory = Memory::default();
+            let has_inherited = !self.0.mirror.tagged(Kind::Sandbox, namespace, object.uid()).is_empty();
+            return has_inherited.then_some(TIDY_EVERY);
+        };
+        match fault {
             Fault::Overtaken => {}
             Fault::Refused(cause) if memory.reported.as_ref() == Some(&cause) => {}
             Fault::Refused(cause) => {
                 tracing::warn!(kind, namespace, name, %cause, "cannot serve it");
-                let event = status::warning(key.kind, &object, &cause, now());
+                let event = conditions::warning(key.kind, &object, &cause, now());
                 memory.reported = self.0.api.create(Kind::Event, &event).await.ok().map(|_| cause);
             }
             Fault::Failed(error) => {
@@ -89,9 +95,7 @@ impl Upkeep {
     /// Keeps a SandboxWarmPool's WarmPool.
     async fn fill(&self, pool: &Object) -> Result<(), Fault> {
         let (world, namespace, name) = (&self.0, pool.namespace(), pool.name());
-        let plan = |(pool, template): (Object, Option<Object>)| {
-            pool::standing_supply(&pool, template.as_ref(), &world.settings)
-        };
+        let plan = |stock: pool::Stock| stock.supply(&world.settings);
         let seen = world.read_pool(Source::Mirror, namespace, name).await?;
         if seen.map(plan).is_none_or(|supply| supply.is_ok_and(|supply| world.has_supply(&supply))) {
             return Ok(());
@@ -108,19 +112,50 @@ impl Upkeep {
         };
         // No claim gets its pods now, and they may have no policy.
         if matches!(outcome, Err(Fault::Refused(_)))
-            && let Some(actual) = self.warm_pool_of(pool).filter(|actual| actual["spec"]["warm"] != 0)
+            && let Some(actual) = self.warm_pool_of(pool)
         {
-            world
-                .api
-                .replace(Kind::WarmPool, &managed::with_spec(&actual, &json!({"warm": 0})).into())
-                .await?;
+            self.empty(&actual).await?;
         }
         outcome
     }
 
+    async fn empty(&self, warm_pool: &Object) -> Result<(), Fault> {
+        if warm_pool["spec"]["warm"] == 0 {
+            return Ok(());
+        }
+        self.0.api.replace(Kind::WarmPool, &managed::with_spec(warm_pool, &json!({"warm": 0})).into()).await
+    }
+
+    /// Keeps the spares that a pool has inherited within its size, and to its template.
+    async fn tidy(&self, pool: &Object) -> Result<(), Fault> {
+        let (world, mut tidying) = (&self.0, spare::Tidying::default());
+        for source in [Source::Mirror, Source::Live] {
+            let Some(stock) = world.read_pool(source, pool.namespace(), pool.name()).await? else {
+                return Ok(());
+            };
+            tidying = spare::tidy(&stock, &world.settings, now());
+            if tidying.surplus.is_empty() && tidying.patches.is_empty() {
+                break;
+            }
+        }
+        for (spare, patch) in tidying.patches {
+            world.api.patch(Kind::Sandbox, &spare, patch).await?;
+        }
+        for spare in &tidying.surplus {
+            world.api.delete(Kind::Sandbox, spare).await?;
+        }
+        Ok(())
+    }
+
     async fn report(&self, pool: &Object) -> Result<(), Fault> {
-        let status = pool::status(pool, self.warm_pool_of(pool).as_ref());
-        self.0.api.set_status(Kind::Pool, pool, status).await.map(drop)
+        let Some(stock) = self.0.read_pool(Source::Mirror, pool.namespace(), pool.name()).await? else {
+            return Ok(());
+        };
+        self.0
+            .api
+            .set_status(Kind::Pool, &stock.pool, stock.status(self.warm_pool_of(pool).as_ref()))
+            .await
+            .map(drop)
     }
 
     fn warm_pool_of(&self, pool: &Object) -> Option<Object> {
@@ -129,14 +164,15 @@ impl Upkeep {
 
     async fn keep_policy(&self, warm_pool: &Object) -> Result<(), Fault> {
         let Some(template) = isolation::template_label_of(warm_pool) else { return Ok(()) };
-        let policies = self.0.mirror.policies_selecting(warm_pool.namespace(), template);
+        let policies = self.0.mirror.tagged(Kind::Policy, warm_pool.namespace(), template);
         match policies.iter().find_map(|policy| isolation::kept_for(policy, warm_pool)) {
             Some(policy) => self.0.api.replace(Kind::Policy, &policy).await,
             None => Ok(()),
         }
     }
 
-    /// Deletes a WarmPool that serves nobody any more. Its finalizer keeps the pods that are claimed.
+    /// Deletes a WarmPool that serves nobody any more. While claims have Sandboxes of it, it stays empty instead, because it keeps
+    /// their NetworkPolicy.
     async fn retire(&self, warm_pool: &Object) -> Result<(), Fault> {
         let Some((kind, name)) = pool::source_of(warm_pool) else { return Ok(()) };
         for source in [Source::Mirror, Source::Live] {
@@ -145,26 +181,10 @@ impl Upkeep {
                 return Ok(());
             }
         }
+        if !self.0.mirror.tagged(Kind::Sandbox, warm_pool.namespace(), warm_pool.name()).is_empty() {
+            return self.empty(warm_pool).await;
+        }
         tracing::info!(namespace = warm_pool.namespace(), pool = warm_pool.name(), "deleting a WarmPool");
         self.0.api.delete(Kind::WarmPool, warm_pool).await
-    }
-
-    /// Marks a Sandbox that has no claim, and deletes one that its claim is done with.
-    async fn judge(&self, sandbox: &Object) -> Result<(), Fault> {
-        let Some((name, uid)) = sandbox.owner(Kind::Claim) else {
-            let status = sandbox::standalone_status(sandbox, now());
-            return self.0.api.set_status(Kind::Sandbox, sandbox, status).await.map(drop);
-        };
-        for source in [Source::Mirror, Source::Live] {
-            let claim = self.0.read(source, Kind::Claim, sandbox.namespace(), name).await?;
-            let claim = claim.filter(|claim| claim.uid() == uid && sandbox::is_needed(sandbox, claim));
-            match claim.as_ref().map(life::stage) {
-                // Another Sandbox may yet win the claim, and no event would then name this one.
-                Some(Stage::Unbound) => return Err(Fault::Overtaken),
-                Some(_) => return Ok(()),
-                None => {}
-            }
-        }
-        self.0.api.delete(Kind::Sandbox, sandbox).await
     }
 }

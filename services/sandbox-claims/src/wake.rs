@@ -4,11 +4,13 @@ use crate::claims::ClaimKey;
 use crate::mirror::{Change, Mirror};
 use crate::object::{Kind, Object};
 use crate::rules::life::{self, Stage};
-use crate::rules::pool;
+use crate::rules::{keys, pool, spare};
+use crate::sandboxes::SandboxKey;
 use crate::upkeep::Key;
 
 pub enum Chore {
     Claim(ClaimKey),
+    Sandbox(SandboxKey),
     Other(Key),
 }
 
@@ -16,6 +18,7 @@ pub fn chores(&Change { kind, ref object, is_new_spec }: &Change, mirror: &Mirro
     let namespace = object.namespace();
     let reconcile =
         |kind, name: &str| Chore::Other(Key { kind, namespace: namespace.into(), name: name.into() });
+    let sandbox = |name: &str| Chore::Sandbox(SandboxKey { namespace: namespace.into(), name: name.into() });
     let pools_of = |template: &str| {
         let mut pools = mirror.within(Kind::Pool, namespace);
         pools.retain(|pool| pool::template_of(pool) == template);
@@ -43,13 +46,24 @@ pub fn chores(&Change { kind, ref object, is_new_spec }: &Change, mirror: &Mirro
         Kind::Claim => {
             chores.push(Chore::Claim(ClaimKey::of(object)));
             chores.push(reconcile(Kind::WarmPool, &pool::name_for(object)));
-            chores.extend(life::sandbox_of(object).map(|name| reconcile(Kind::Sandbox, name)));
+            chores.extend(
+                mirror.tagged(Kind::Sandbox, namespace, object.uid()).iter().map(|it| sandbox(it.name())),
+            );
         }
         Kind::Sandbox => {
-            chores.push(reconcile(kind, object.name()));
-            chores.extend(object.owner(Kind::Claim).map(|(name, uid)| {
-                Chore::Claim(ClaimKey { namespace: namespace.into(), name: name.into(), uid: uid.into() })
-            }));
+            chores.push(sandbox(object.name()));
+            let heir = object.owner(Kind::Pool).filter(|_| !spare::is_pooled(object));
+            chores.extend(heir.map(|(pool, _)| reconcile(Kind::Pool, pool)));
+            if let Some((name, uid)) = object.owner(Kind::Claim) {
+                chores.push(Chore::Claim(ClaimKey {
+                    namespace: namespace.into(),
+                    name: name.into(),
+                    uid: uid.into(),
+                }));
+            }
+            if is_new_spec {
+                chores.push(reconcile(Kind::WarmPool, object.annotation(keys::WARM_POOL)));
+            }
         }
         Kind::WarmPool => {
             chores.push(reconcile(kind, object.name()));
@@ -62,7 +76,10 @@ pub fn chores(&Change { kind, ref object, is_new_spec }: &Change, mirror: &Mirro
             let warm_pools = if is_new_spec { mirror.within(Kind::WarmPool, namespace) } else { Vec::new() };
             chores.extend(warm_pools.iter().map(|pool| reconcile(Kind::WarmPool, pool.name())));
         }
-        Kind::Pod | Kind::Event => {}
+        Kind::Pod | Kind::PoolPod | Kind::Service | Kind::Volume => {
+            chores.push(sandbox(object.owner(Kind::Sandbox).map_or(object.name(), |(name, _)| name)));
+        }
+        Kind::Event => {}
     }
     chores
 }

@@ -2,17 +2,21 @@
 
 use std::time::{Duration, SystemTime};
 
+use tracing::Instrument;
 use warmpod_model::Time;
 
 use crate::api::{Api, Fault};
 use crate::mirror::Mirror;
 use crate::object::{Kind, Object};
-use crate::rules::managed;
-use crate::rules::pool::{self, Supply};
+use crate::rules::pool::{self, Stock, Supply};
+use crate::rules::{keys, managed, spare};
 use crate::settings::Settings;
 
+/// If a release takes longer, the pod's deletion ends its lease.
+const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
+
 /// The mirror is free and may lag. Whatever refuses, deletes or overwrites is decided from a live read.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Source {
     Mirror,
     Live,
@@ -50,16 +54,46 @@ impl World {
         Ok(object.filter(|object| !object.is_deleting()))
     }
 
-    /// A SandboxWarmPool and its template.
+    /// As the mirror has it.
+    pub fn pod(&self, namespace: &str, name: &str) -> Option<Object> {
+        [Kind::Pod, Kind::PoolPod].into_iter().find_map(|kind| self.mirror.get(kind, namespace, name))
+    }
+
+    /// The spares that it has inherited always come from the mirror.
     pub async fn read_pool(
         &self,
         source: Source,
         namespace: &str,
         name: &str,
-    ) -> Result<Option<(Object, Option<Object>)>, Fault> {
+    ) -> Result<Option<Stock>, Fault> {
         let Some(pool) = self.read(source, Kind::Pool, namespace, name).await? else { return Ok(None) };
         let template = self.read(source, Kind::Template, namespace, pool::template_of(&pool)).await?;
-        Ok(Some((pool, template)))
+        Ok(Some(Stock {
+            inherited: self.mirror.tagged(Kind::Sandbox, namespace, pool.uid()),
+            pool,
+            template,
+        }))
+    }
+
+    /// Gives a new pod of the pool's WarmPool its Sandbox, and returns the Sandbox of that name.
+    pub async fn make_spare(&self, pod: &str, stock: &Stock) -> Result<Option<Object>, Fault> {
+        let pod = self.read(Source::Live, Kind::Pod, stock.pool.namespace(), pod).await?;
+        let pod = pod.filter(|pod| pod.label(keys::NAME_HASH).is_empty());
+        match pod.and_then(|pod| spare::for_pod(&pod, stock, &self.settings)) {
+            Some(sandbox) => self.api.create(Kind::Sandbox, &sandbox).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Releases its lease first, if it has one, so that the history does not call that lease lost.
+    pub async fn delete_pod(&self, pod: &Object) -> Result<(), Fault> {
+        let (lease, client) =
+            (pod.label(warmpod_crd::LEASE_LABEL), self.leases.in_namespace(pod.namespace()));
+        if !lease.is_empty() && pod.owner(Kind::WarmPool).is_some() {
+            let span = warmpod_runtime::span!("", "end claim", namespace = pod.namespace(), pod = pod.name());
+            drop(tokio::time::timeout(RELEASE_DEADLINE, client.release(lease).instrument(span)).await);
+        }
+        self.api.delete(Kind::Pod, pod).await
     }
 
     pub fn has(&self, kind: Kind, wanted: &Object) -> bool {

@@ -30,6 +30,8 @@ pub const REVISION_LABEL: &str = "warmpod.dev/revision";
 pub const TRACE_ANNOTATION: &str = "warmpod.dev/traceparent";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
+/// In the `claimName` of a template's volume, this stands for the name of each pod.
+pub const POD_NAME_PLACEHOLDER: &str = "$(POD_NAME)";
 /// The variable that gives a pod the public key of its hook.
 pub const HOOK_KEY_VARIABLE: &str = "WARMPOD_HOOK_PUBLIC_KEY";
 

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use warmpod_model::{HookKey, Pod, PodService, ServiceKind};
 
 use crate::{
-    API_VERSION, HOOK_KEY_VARIABLE, KIND, POD_LABEL, POOL_LABEL, REVISION_LABEL, SAFE_TO_EVICT,
-    TRACE_ANNOTATION,
+    API_VERSION, HOOK_KEY_VARIABLE, KIND, POD_LABEL, POD_NAME_PLACEHOLDER, POOL_LABEL, REVISION_LABEL,
+    SAFE_TO_EVICT, TRACE_ANNOTATION,
 };
 
 /// The Pod to create for a row. It prefers any node to those in `avoid`.
@@ -35,6 +35,11 @@ pub fn pod_manifest(pod: &Pod, template: &Value, avoid: &[String], traceparent: 
     default(&mut manifest, &["spec", "enableServiceLinks"], json!(false));
     if manifest["spec"]["hostNetwork"] == true {
         claim_host_ports(&mut manifest["spec"], pod);
+    }
+    for volume in manifest.pointer_mut("/spec/volumes").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(Value::String(claim)) = volume.pointer_mut("/persistentVolumeClaim/claimName") {
+            *claim = claim.replace(POD_NAME_PLACEHOLDER, &pod.name);
+        }
     }
     if let Some(key) = &pod.hook_key {
         give_hook_key(&mut manifest["spec"], key);

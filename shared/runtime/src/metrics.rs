@@ -6,11 +6,11 @@ use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use prometheus_client::metrics::family::Family;
+pub use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::{counter, gauge, histogram};
 use prometheus_client::registry::{Metric, Registry};
 
-static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| Mutex::new(Registry::with_prefix("warmpod")));
+static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(Mutex::default);
 
 /// Some label values come from an open set, as a kubelet's reasons do. The rest count as `Other`.
 const MOST_LABEL_VALUES: usize = 64;
@@ -26,6 +26,11 @@ pub type Gauges = Family<Labels, Gauge>;
 pub type Histogram = histogram::Histogram;
 
 pub fn register<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {
+    register_unprefixed(&format!("warmpod_{name}"), help, metric)
+}
+
+/// For an adapter that serves the metrics of the program that it replaces.
+pub fn register_unprefixed<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {
     REGISTRY.lock().register(name, help, metric.clone());
     metric
 }

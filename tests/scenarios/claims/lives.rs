@@ -1,31 +1,27 @@
 use super::*;
 
-const PAST: &str = "2020-01-01T00:00:00Z";
-
-fn in_seconds(count: u64) -> String {
-    let time = cluster::run("date", &["--utc", "--iso-8601=seconds", "--date", &format!("+{count} seconds")]);
-    time.trim().into()
-}
-
 #[test]
 fn a_claim_lasts_until_its_shutdown_time_or_its_deletion() {
     Scenario::PLAIN.run(async |stack| {
         let adapter = stack.claims_adapter().await;
         stack.sandbox_template("p", json!({})).await;
-        stack.sandbox_pool("p", 0).await;
+        stack.sandbox_pool("p", 1).await;
         let names = ["deleted", "retained", "removed", "foreground"];
-        for name in names {
-            stack.claim(name, "p", json!({"lifecycle": {"shutdownTime": in_seconds(3600)}})).await;
-        }
-        let claims = join_all(names.map(|name| stack.ready_claim(name))).await;
+        let claims =
+            ready_claims(stack, names, json!({"lifecycle": {"shutdownTime": in_seconds(3600)}})).await;
         join_all(claims.iter().map(assert_claim_answers)).await;
-        let [deleted, retained, removed, foreground] = &claims[..] else { unreachable!() };
+        let [deleted, retained, removed, foreground] = &claims;
         eventually("the metrics count them", async || {
             adapter.metric(r#"warmpod_sandbox_claims{reason="DependenciesReady"}"#).await == 4.0
         })
         .await;
 
-        stack.kubernetes.delete(&stack.agents("sandboxclaims/deleted")).await;
+        // A finalizer on a claim holds its pod too.
+        let claim = stack.agents("sandboxclaims/deleted");
+        stack.kubernetes.patch(&claim, json!({"metadata": {"finalizers": ["example.com/hold"]}})).await;
+        stack.kubernetes.delete(&claim).await;
+        throughout(seconds(2), async || assert!(stack.kubernetes.keeps(sandbox_of(deleted)).await)).await;
+        stack.kubernetes.patch(&claim, json!({"metadata": {"finalizers": null}})).await;
         given_up(stack, deleted).await;
 
         edit(stack, "sandboxclaims/retained", json!({"lifecycle": {"shutdownTime": in_seconds(2)}})).await;
@@ -52,54 +48,74 @@ fn a_claim_lasts_until_its_shutdown_time_or_its_deletion() {
         stack.claim("late", "p", ending("Retain")).await;
         stack.claim_shows("late", "ClaimExpired").await;
         assert_eq!(stack.client.leases(None, true).await.unwrap().len(), 4);
-        assert!(leased_pods(stack).await.is_empty());
+        eventually("no pod is held", async || leased_pods(stack).await.is_empty()).await;
     });
 }
 
 #[test]
-fn a_claim_shows_what_becomes_of_its_pod_and_gets_no_other() {
+fn a_claim_shows_what_becomes_of_its_pod_and_gets_another_if_that_is_lost() {
     Scenario::PLAIN.run(async |stack| {
         let _adapter = stack.claims_adapter().await;
-        stack.sandbox_template("p", blueprint(json!({}), json!({"restartPolicy": "Never"}))).await;
-        stack.sandbox_pool("p", 0).await;
-        let names = ["hung", "lost", "done", "unwanted"];
-        for name in names {
-            stack.claim(name, "p", json!({})).await;
-        }
-        let claims = join_all(names.map(|name| stack.ready_claim(name))).await;
-        let [hung, lost, done, unwanted] = &claims[..] else { unreachable!() };
-        let signal = async |claim: &Value, signal| {
-            signal_server(claimed_pod(stack, claim).await["metadata"]["uid"].as_str().unwrap(), signal);
-        };
+        stack.sandbox_template("p", blueprint(json!({}), json!({"restartPolicy": "OnFailure"}))).await;
+        stack.sandbox_pool("p", 1).await;
+        let [hung, lost, done, unwanted] =
+            &ready_claims(stack, ["hung", "lost", "done", "unwanted"], json!({})).await;
+        let signal =
+            async |claim: &Value, signal| signal_server(&pod_uid(stack, sandbox_of(claim)).await, signal);
         signal(hung, Signal::SIGSTOP).await;
 
         stack.kubernetes.delete(&format!("pods/{}", sandbox_of(lost))).await;
-        let failed = stack.claim_shows("lost", "PodFailed").await;
-        assert_says(&message_of(&failed), "the pod is lost");
-        assert_eq!(failed["status"]["sandbox"], json!({"name": sandbox_of(lost)}));
-        let sandbox = stack.shows(&format!("sandboxes/{}", sandbox_of(lost)), "Finished", "PodFailed").await;
-        assert!(sandbox["status"]["podIPs"].is_null());
-        edit(stack, "sandboxclaims/lost", json!({"lifecycle": {"ttlSecondsAfterFinished": 3600}})).await;
-        stack.claim_shows("lost", "PodFailed").await;
+        let again = replaced(stack, "sandboxclaims/lost").await;
+        assert_eq!(sandbox_of(&again), sandbox_of(lost));
+        assert_claim_answers(&again).await;
 
         signal(done, Signal::SIGTERM).await;
         stack.shows("sandboxclaims/done", "Finished", "PodSucceeded").await;
-        let lifecycle = json!({"ttlSecondsAfterFinished": 1, "shutdownPolicy": "Delete"});
-        edit(stack, "sandboxclaims/done", json!({"lifecycle": lifecycle})).await;
-        eventually("the finished claim is deleted", async || !exists(stack, "sandboxclaims/done").await)
-            .await;
+        let pod = format!("pods/{}", sandbox_of(done));
+        eventually("the finished pod is gone", async || stack.kubernetes.get(&pod).await.is_none()).await;
 
         stack.kubernetes.delete(&stack.agents(&format!("sandboxes/{}", sandbox_of(unwanted)))).await;
-        assert_says(&message_of(&stack.claim_shows("unwanted", "PodFailed").await), "Sandbox was deleted");
         given_up(stack, unwanted).await;
+        let other = until("the claim has another Sandbox", async || {
+            Some(stack.ready_claim("unwanted").await)
+                .filter(|claim| sandbox_of(claim) != sandbox_of(unwanted))
+        })
+        .await;
+        signal(&other, Signal::SIGKILL).await;
+        let restarted = stack.shows("sandboxclaims/unwanted", "Restarted", "Restarted").await;
+        assert_says(
+            &condition(&restarted["status"], "Restarted")["message"].to_string(),
+            "exited with code 137",
+        );
 
         assert_says(&message_of(&stack.claim_shows("hung", "DependenciesNotReady").await), "does not answer");
         signal(hung, Signal::SIGCONT).await;
         assert_eq!(sandbox_of(&stack.ready_claim("hung").await), sandbox_of(hung));
-
-        edit(stack, &format!("sandboxes/{}", sandbox_of(hung)), json!({"shutdownTime": PAST})).await;
+        let ending = json!({"shutdownTime": PAST, "shutdownPolicy": "Delete"});
+        edit(stack, &format!("sandboxes/{}", sandbox_of(hung)), ending).await;
+        given_up(stack, hung).await;
         stack.claim_shows("hung", "SandboxExpired").await;
-        eventually("no pod is held", async || leased_pods(stack).await.is_empty()).await;
-        assert_eq!(stack.client.leases(None, true).await.unwrap().len(), 4);
+
+        assert!(stack.kubernetes.get(&pod).await.is_none(), "a program that had finished runs again");
+        let lifecycle = json!({"ttlSecondsAfterFinished": 1, "shutdownPolicy": "Delete"});
+        edit(stack, "sandboxclaims/done", json!({"lifecycle": lifecycle})).await;
+        eventually("the finished claim is deleted", async || !exists(stack, "sandboxclaims/done").await)
+            .await;
+        eventually("one pod is held", async || {
+            leased_pods(stack).await == [sandbox_of(&other).into()].into()
+        })
+        .await;
+    });
+}
+
+#[test]
+fn a_claim_of_a_program_that_ends_at_once_finishes() {
+    Scenario::PLAIN.run(async |stack| {
+        let _adapter = stack.claims_adapter().await;
+        let job = blueprint(json!({"command": ["sh", "-c", "exit 3"]}), json!({"restartPolicy": "Never"}));
+        stack.sandbox_template("p", job).await;
+        stack.sandbox_pool("p", 1).await;
+        stack.claim("job", "p", json!({})).await;
+        assert_eq!(sandbox_of(&stack.shows("sandboxclaims/job", "Finished", "PodFailed").await), "job");
     });
 }

@@ -1,14 +1,21 @@
 //! The adapter for agent-sandbox.
 
+mod disks;
 mod lives;
 mod outages;
 mod pools;
 mod requests;
+mod sandboxes;
 mod sdk;
+mod switches;
 
 use warmpod_tests::claims::{blueprint, sandbox_of};
 
 use crate::prelude::*;
+
+const PAST: &str = "2020-01-01T00:00:00Z";
+const NAME_HASH: &str = "agents.x-k8s.io/sandbox-name-hash";
+const SPARE: &str = "agents.x-k8s.io/warm-pool-sandbox";
 
 fn message_of(claim: &Value) -> String {
     condition(&claim["status"], "Ready")["message"].as_str().unwrap().into()
@@ -50,4 +57,42 @@ async fn warm_pools(stack: &Stack, source: &str) -> Vec<String> {
 
 async fn leased_pods(stack: &Stack) -> BTreeSet<String> {
     stack.client.leases(None, false).await.unwrap().iter().map(|lease| pod_of(lease).into()).collect()
+}
+
+async fn pod_uid(stack: &Stack, name: &str) -> String {
+    let pod = stack.kubernetes.get(&format!("pods/{name}")).await.unwrap();
+    pod["metadata"]["uid"].as_str().unwrap().into()
+}
+
+async fn ready_sandbox(stack: &Stack, name: &str) -> Value {
+    stack.shows(&format!("sandboxes/{name}"), "Ready", "DependenciesReady").await
+}
+
+/// The names of the Sandboxes that wait for a claim, once there are just so many, all Ready.
+async fn spares(stack: &Stack, count: usize) -> Vec<String> {
+    until(&format!("{count} Sandboxes are spare"), async || {
+        let all = stack.kubernetes.list(&stack.agents(&format!("sandboxes?labelSelector={SPARE}"))).await;
+        let ready = all.iter().filter(|sandbox| condition(&sandbox["status"], "Ready")["status"] == "True");
+        let names =
+            Vec::from_iter(ready.map(|sandbox| sandbox["metadata"]["name"].as_str().unwrap().to_owned()));
+        (names.len() == count && all.len() == count).then_some(names)
+    })
+    .await
+}
+
+/// Claims pods of the pool `p`, which so have leases.
+async fn ready_claims<const N: usize>(stack: &Stack, names: [&str; N], spec: Value) -> [Value; N] {
+    join_all(names.map(|name| stack.claim(name, "p", spec.clone()))).await;
+    join_all(names.map(|name| stack.ready_claim(name))).await.try_into().unwrap()
+}
+
+/// Waits for a Sandbox, or a claim, to be Ready with a pod that took the place of a lost one.
+async fn replaced(stack: &Stack, path: &str) -> Value {
+    stack.shows(path, "Restarted", "PodReplaced").await;
+    stack.shows(path, "Ready", "DependenciesReady").await
+}
+
+fn in_seconds(count: u64) -> String {
+    let time = cluster::run("date", &["--utc", "--iso-8601=seconds", "--date", &format!("+{count} seconds")]);
+    time.trim().into()
 }

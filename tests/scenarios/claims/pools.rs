@@ -81,11 +81,8 @@ fn a_claim_stays_isolated_when_its_template_is_deleted() {
         stack.ready_claim("c").await;
         eventually("the WarmPool keeps the policy", async || owners().await.len() == 2).await;
 
-        // A policy that is made anew belongs to it too, although it is being deleted by then.
+        // A policy that is made anew belongs to it too, although its pool is gone by then.
         kubernetes.delete(&stack.agents("sandboxwarmpools/p")).await;
-        let is_going = |pool: &Value| pool["metadata"]["deletionTimestamp"].is_string();
-        eventually("the WarmPool is going", async || kubernetes.list("warmpools").await.iter().all(is_going))
-            .await;
         kubernetes.delete(&stack.agents(POLICY)).await;
         policy_with(stack, "is back", |_| true).await;
         eventually("the WarmPool keeps it again", async || owners().await.len() == 2).await;
@@ -109,7 +106,8 @@ fn a_pool_scales_updates_and_goes_without_touching_claimed_pods() {
         assert_eq!(stack.sandbox_pool_has("p", 2).await["observedGeneration"], 2);
         let scale = kubernetes.get(&stack.agents("sandboxwarmpools/p/scale")).await.unwrap();
         let selector = scale["status"]["selector"].as_str().unwrap().replace('=', "%3D");
-        assert_eq!(kubernetes.list(&format!("pods?labelSelector={selector}")).await.len(), 2);
+        let selected = format!("pods?labelSelector={selector}");
+        eventually("it selects the pods", async || kubernetes.list(&selected).await.len() == 2).await;
         let warm_pool = warm_pools(stack, "p").await.remove(0);
 
         // No pod of this template ever answers, so the old ones have no replacement.
@@ -140,5 +138,44 @@ fn a_pool_scales_updates_and_goes_without_touching_claimed_pods() {
         }
         eventually("the first WarmPool is gone", async || !warm_pools(stack, "p").await.contains(&warm_pool))
             .await;
+    });
+}
+
+#[test]
+fn a_pod_without_a_port_is_claimed_and_has_the_labels_and_metrics_that_others_read() {
+    Scenario::PLAIN.run(async |stack| {
+        let (adapter, kubernetes) = (stack.claims_adapter().await, &stack.kubernetes);
+        // It declares a port, and nothing listens there.
+        stack.sandbox_template("p", json!({"podTemplate": script("exec sleep 3600")})).await;
+        stack.sandbox_pool("p", 1).await;
+        stack.sandbox_pool_has("p", 1).await;
+        let spare = spares(stack, 1).await.remove(0);
+        let [claim] = &ready_claims(stack, ["c"], json!({})).await;
+        assert_eq!(sandbox_of(claim), spare);
+
+        // The router finds a pod by these three.
+        let sandbox = ready_sandbox(stack, &spare).await;
+        let selected = format!("pods?labelSelector={},!{SPARE}", sandbox["status"]["selector"].as_str().unwrap());
+        assert_says(&selected, NAME_HASH);
+        let pod = until("the pod is found", async || kubernetes.list(&selected).await.pop()).await;
+        let owners = pod["metadata"]["ownerReferences"].as_array().unwrap();
+        let controller = owners.iter().find(|owner| owner["controller"] == true).unwrap();
+        assert_eq!((&controller["uid"], &pod["metadata"]["name"]), (&sandbox["metadata"]["uid"], &json!(spare)));
+
+        let created = format!(
+            r#"agent_sandbox_claim_creation_total{{namespace="{}",sandbox_template="p",launch_type="warm",warmpool_name="p",pod_condition="ready",created_by="unknown"}}"#,
+            stack.namespace()
+        );
+        for series in [&created, "agent_sandbox_claim_controller_startup_latency_ms_count"] {
+            eventually(&format!("{series} is 1"), async || adapter.metric(series).await == 1.0).await;
+        }
+        eventually("both Sandboxes are counted", async || adapter.metric("agent_sandboxes{").await == 2.0).await;
+        eventually("the claim says when it was first seen", async || {
+            let claim = stack.ready_claim("c").await;
+            claim["metadata"]["annotations"]["agents.x-k8s.io/controller-first-observed-at"].is_string()
+        })
+        .await;
+        kubernetes.delete(&stack.agents("sandboxwarmpools/p")).await;
+        eventually("the pool's series is gone", async || adapter.metric(&created).await == 0.0).await;
     });
 }

@@ -1,42 +1,21 @@
 use super::*;
 
-fn volume() -> Value {
-    let resources = json!({"requests": {"storage": "1Mi"}});
-    json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": resources}})
-}
-
 #[test]
-fn a_claim_gets_its_metadata_service_variables_and_volumes() {
+fn a_claim_gets_its_metadata_service_and_variables() {
     Scenario::PLAIN.run(async |stack| {
         let (_adapter, kubernetes) = (stack.claims_adapter().await, &stack.kubernetes);
-        let mut data = volume();
-        data["spec"]["storageClassName"] = stack.namespace().into();
-        let disk = json!({
-            "capacity": {"storage": "1Mi"},
-            "hostPath": {"path": stack.folder.join("disk"), "type": "DirectoryOrCreate"},
-            "accessModes": data["spec"]["accessModes"],
-            "storageClassName": stack.namespace(),
-        });
-        let disks = "/api/v1/persistentvolumes";
-        kubernetes.create(disks, json!({"metadata": {"name": stack.namespace()}, "spec": disk})).await;
-        let allowed = json!({
-            "service": true,
-            "envVarsInjectionPolicy": "Allowed",
-            "volumeClaimTemplatesPolicy": "Allowed",
-        });
+        let allowed = json!({"service": true, "envVarsInjectionPolicy": "Allowed"});
         stack.sandbox_template("p", allowed).await;
         stack.sandbox_pool("p", 1).await;
         stack.sandbox_pool_has("p", 1).await;
         let waiting = stack.free_pods(&warm_pools(stack, "p").await[0], 1).await.remove(0);
 
         let env = json!([{"name": "TOKEN", "value": "a secret"}]);
-        stack.claim("cold", "p", json!({"env": env, "volumeClaimTemplates": [data]})).await;
+        stack.claim("cold", "p", json!({"env": env})).await;
         let cold = stack.ready_claim("cold").await;
         assert_claim_answers(&cold).await;
         assert_eq!(claimed_pod(stack, &cold).await["spec"]["containers"][0]["env"][1], env[0]);
-        let disk =
-            kubernetes.get(&format!("persistentvolumeclaims/{}-data", sandbox_of(&cold))).await.unwrap();
-        assert_eq!(disk["spec"]["volumeName"], stack.namespace());
+        assert_eq!(sandbox_of(&cold), "cold");
 
         let (label, note) = ("sandbox.users.io/user", "example.com/note");
         let metadata = json!({"labels": {label: "ada"}, "annotations": {note: "any text"}});
@@ -62,16 +41,15 @@ fn a_claim_gets_its_metadata_service_variables_and_volumes() {
         );
 
         edit(stack, "sandboxclaims/warm", json!({"additionalPodMetadata": {"labels": {label: "bob"}}})).await;
-        stack.shows("sandboxclaims/warm", "PodMetadataApplied", "Unsupported").await;
-        edit(stack, &path, json!({"operatingMode": "Suspended"})).await;
-        let suspended = stack.shows(&path, "Suspended", "Unsupported").await;
-        assert_eq!(condition(&suspended["status"], "Suspended")["status"], "False");
-        assert_claim_answers(&stack.ready_claim("warm").await).await;
-
-        kubernetes.delete(&stack.agents("sandboxclaims/cold")).await;
-        eventually("the claim's own WarmPool is gone", async || warm_pools(stack, "cold").await.is_empty())
+        eventually("the pod has the new label", async || {
+            claimed_pod(stack, &warm).await["metadata"]["labels"][label] == "bob"
+        })
+        .await;
+        edit(stack, "sandboxclaims/warm", json!({"additionalPodMetadata": {"labels": {"app": "other"}}}))
             .await;
-        kubernetes.delete(&format!("{disks}/{}", stack.namespace())).await;
+        stack.shows("sandboxclaims/warm", "PodMetadataApplied", "InvalidMetadata").await;
+        assert_claim_answers(&stack.ready_claim("warm").await).await;
+        assert!(claimed_pod(stack, &warm).await["metadata"]["labels"]["app"].is_null());
     });
 }
 
@@ -101,7 +79,7 @@ fn what_cannot_be_served_says_why_and_harms_nothing_else() {
             (
                 "disk",
                 "p",
-                json!({"volumeClaimTemplates": [volume()]}),
+                json!({"volumeClaimTemplates": [disks::volume(stack)]}),
                 "VolumeClaimTemplatesError",
                 "Disallowed",
             ),
@@ -110,16 +88,13 @@ fn what_cannot_be_served_says_why_and_harms_nothing_else() {
             stack.claim(name, pool, spec).await;
             assert_says(&message_of(&stack.claim_shows(name, reason).await), words);
         }
-        let standalone = json!({
-            "apiVersion": "agents.x-k8s.io/v1beta1",
-            "kind": "Sandbox",
-            "metadata": {"name": "alone"},
-            "spec": blueprint(json!({}), json!({})),
-        });
-        stack.kubernetes.create(&stack.agents("sandboxes"), standalone).await;
+        stack.sandbox(json!({"name": "typo"}), blueprint(json!({"securityContxt": {}}), json!({}))).await;
+        let typo = stack.shows("sandboxes/typo", "Ready", "InvalidConfiguration").await;
+        assert_says(&message_of(&typo), "securityContxt");
+        stack.claim("typo", "p", json!({})).await;
         assert_says(
-            &message_of(&stack.shows("sandboxes/alone", "Ready", "Unsupported").await),
-            "SandboxClaim",
+            &message_of(&stack.claim_shows("typo", "InvalidConfiguration").await),
+            "not this claim's",
         );
         assert!(stack.kubernetes.list("pods").await.is_empty());
 

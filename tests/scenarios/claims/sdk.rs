@@ -24,7 +24,8 @@ fn agent_sandboxs_own_sdk_creates_uses_reattaches_to_and_deletes_a_sandbox() {
 
         let leases = stack.client.leases(None, true).await.unwrap();
         let printed = String::from_utf8(output.stdout).unwrap();
-        assert_eq!(Vec::from_iter(leases.iter().map(pod_of)), Vec::from_iter(printed.lines()));
+        // The second pod was started for its claim, and had no lease.
+        assert_eq!(Vec::from_iter(leases.iter().map(pod_of)), Vec::from_iter(printed.lines().take(1)));
         for lease in &leases {
             assert_eq!(stack.ended(lease).await.state(), State::Released);
         }

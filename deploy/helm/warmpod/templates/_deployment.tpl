@@ -5,6 +5,7 @@ One service or adapter. Takes (list $ COMPONENT OWN), where OWN is YAML that say
   annotations       on its pods
   kubernetes        whether it calls the Kubernetes API
   stopSeconds       how long it may take to stop, after its shutdown delay
+  stopsFirst        whether its old replicas are stopped before new ones start
 */}}
 {{- define "warmpod.deployment" }}
 {{- $ := first . }}
@@ -19,9 +20,13 @@ kind: Deployment
 metadata: {{- include "warmpod.metadata" $this | nindent 2 }}
 spec:
   replicas: {{ $values.replicas }}
-  # A new cache migrates the schema before it is ready, and old replicas serve until then.
   strategy:
+    {{- if $own.stopsFirst }}
+    rollingUpdate: {maxUnavailable: 100%, maxSurge: 0}
+    {{- else }}
+    # A new cache migrates the schema before it is ready, and old replicas serve until then.
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels: {{- include "warmpod.selector" $this | nindent 6 }}
   template:

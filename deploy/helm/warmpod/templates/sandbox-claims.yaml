@@ -1,6 +1,8 @@
 {{- define "warmpod.sandboxClaims" }}
 {{- $values := .Values.sandboxClaims }}
 kubernetes: true
+# Replicas of two versions, or with other settings, would undo each other's writes.
+stopsFirst: true
 env:
   {{- include "warmpod.clientEnv" . | nindent 2 }}
   {{- include "warmpod.namespacesEnv" . | nindent 2 }}

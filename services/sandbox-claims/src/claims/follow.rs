@@ -1,75 +1,78 @@
-//! Showing what has become of a claim's pod.
+//! A claim that has a Sandbox shows what that one does, and passes its own edits on to it.
 
 use std::time::Duration;
 
-use warmpod_client::{Lease, Reason};
+use warmpod_client::LeaseFilter;
+use warmpod_model::{Cause, Metadata};
 
 use super::memory::Memory;
 use super::{Claims, IDLE};
 use crate::api::Fault;
 use crate::object::{Kind, Object};
-use crate::rules::status::{self, Standing, Whereabouts};
-use crate::rules::{life, sandbox};
+use crate::rules::order::{adoption, amendment};
+use crate::rules::{PENDING, life, spare, status};
 use crate::world::{Source, now};
 
 impl Claims {
     pub(super) async fn follow(&self, claim: &Object, memory: &mut Memory) -> Result<Duration, Fault> {
-        let (namespace, name) = (claim.namespace(), life::sandbox_of(claim).unwrap_or_default());
+        let (world, namespace, name) =
+            (&self.world, claim.namespace(), life::sandbox_of(claim).unwrap_or_default());
         memory.waiting = None;
-        if memory.held.as_ref().is_some_and(|(_, pod)| pod != name) {
-            self.let_go(namespace, memory).await;
-        }
-        let sandbox = match self.world.read(Source::Mirror, Kind::Sandbox, namespace, name).await? {
-            None => self.world.read(Source::Live, Kind::Sandbox, namespace, name).await?,
-            seen => seen,
+        let amend = async |source, sandbox: &Object| {
+            let stock = world.read_pool(source, namespace, life::pool_of(claim)).await?;
+            Ok::<_, Fault>(amendment(claim, sandbox, stock, &world.settings))
         };
-        let Some(sandbox) = sandbox.filter(|sandbox| sandbox::belongs_to(sandbox, claim)) else {
-            return self
-                .publish(claim, name, None, None, &Standing::sandbox_deleted(), memory)
-                .await
-                .map(|()| IDLE);
-        };
-        let id =
-            memory.held.as_ref().map_or(sandbox.annotation(warmpod_crd::LEASE_LABEL), |(id, _)| id.as_str());
-        // agent-sandbox's own controller bound it. It keeps its pod until it expires or is deleted.
-        if id.is_empty() {
+        if let Some(seen) =
+            world.mirror.get(Kind::Sandbox, namespace, name).filter(|it| it.is_controlled_by(claim))
+            && let amendment @ (Ok(None) | Err(_)) = amend(Source::Mirror, &seen).await?
+            && status::is_shown(claim, &status::bound(claim, &seen, amendment.err(), now()))
+        {
             return Ok(IDLE);
         }
-        let lease = self.lease(claim, id).await?;
-        memory.held = lease.as_ref().map(life::held);
-        let left = life::time(&sandbox["spec"]["shutdownTime"]).map(|time| time.since(now()));
-        let is_due = left.is_some_and(|left| left.is_zero());
-        let standing = if is_due { Standing::sandbox_expired() } else { Standing::of(lease.as_ref()) };
-        self.publish(claim, name, Some(&sandbox), lease.as_ref(), &standing, memory).await?;
-        Ok(left.filter(|_| !is_due).map_or(IDLE, |left| left.min(IDLE)))
+        let mut sandbox = match world.api.get(Kind::Sandbox, namespace, name).await? {
+            Some(own) if own.is_controlled_by(claim) => own,
+            Some(spare) if spare::is_pooled(&spare) && !spare.is_deleting() => {
+                match self.finish_adoption(claim, &spare).await? {
+                    Some(own) => own,
+                    None => return self.lose_sandbox(claim, memory).await,
+                }
+            }
+            _ => return self.lose_sandbox(claim, memory).await,
+        };
+        let mut amendment = amend(Source::Mirror, &sandbox).await?;
+        if !matches!(amendment, Ok(None)) {
+            amendment = amend(Source::Live, &sandbox).await?;
+        }
+        if let Ok(Some(patch)) = &amendment {
+            // An old copy of the claim would take its latest edit back.
+            let live = world.api.get(Kind::Claim, namespace, claim.name()).await?;
+            live.filter(|live| live.generation() == claim.generation()).ok_or(Fault::Overtaken)?;
+            sandbox = world.api.patch(Kind::Sandbox, &sandbox, patch.clone()).await?;
+        }
+        self.show(claim, status::bound(claim, &sandbox, amendment.err(), now()), Some(&sandbox), memory)
+            .await?;
+        Ok(IDLE)
     }
 
-    /// `None` if warmpod does not know it as this claim's.
-    pub(super) async fn lease(&self, claim: &Object, id: &str) -> Result<Option<Lease>, Fault> {
-        match self.world.leases.in_namespace(claim.namespace()).get(id).await {
-            Ok(lease) => Ok(Some(lease).filter(|lease| life::claim_of(lease) == Some(claim.uid()))),
-            Err(error) if error.reason == Reason::LeaseNotFound => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+    /// The claim was shown as Ready, and the write that was to go with that has not come through.
+    async fn finish_adoption(&self, claim: &Object, spare: &Object) -> Result<Option<Object>, Fault> {
+        let filter = LeaseFilter::default().key(life::lease_key(claim));
+        let leases = self.world.leases.in_namespace(claim.namespace()).find_leases(filter).await?;
+        let lease =
+            leases.iter().find(|lease| life::pod_of(lease) == spare.name()).map(|lease| lease.id.as_str());
+        let Some(lease) = lease else { return Ok(None) };
+        let patch = adoption(claim, &Metadata::default(), Some(lease));
+        self.world.api.patch(Kind::Sandbox, spare, patch).await.map(Some)
     }
 
-    /// Writes the Sandbox's status, and then the claim's.
-    pub(super) async fn publish(
-        &self,
-        claim: &Object,
-        name: &str,
-        sandbox: Option<&Object>,
-        lease: Option<&Lease>,
-        standing: &Standing,
-        memory: &mut Memory,
-    ) -> Result<(), Fault> {
-        let running = lease.filter(|_| !standing.is_finished);
-        let place = running.map(|lease| Whereabouts::of(lease, &self.world.settings)).unwrap_or_default();
-        if let Some(sandbox) = sandbox {
-            let status = sandbox::status(sandbox, standing, &place, now());
-            self.world.api.set_status(Kind::Sandbox, sandbox, status).await?;
-        }
-        let is_edited = sandbox.is_some_and(|sandbox| sandbox::has_other_metadata(sandbox, claim));
-        self.show(claim, status::bound(claim, name, standing, &place, is_edited, now()), memory).await
+    /// Unless that Sandbox had come to its end, the claim gets another.
+    async fn lose_sandbox(&self, claim: &Object, memory: &mut Memory) -> Result<Duration, Fault> {
+        let cause = Cause::new(PENDING, "its Sandbox was deleted, so it gets a new one");
+        let status = if life::has_ended(claim) {
+            status::restated(claim)
+        } else {
+            status::unbound(claim, &cause, now())
+        };
+        self.show(claim, status, None, memory).await.map(|()| IDLE)
     }
 }

@@ -6,13 +6,16 @@ use futures::channel::oneshot;
 use serde_json::Value;
 use tokio::task::JoinSet;
 use warmpod_client::Lease;
+use warmpod_model::Time;
 
 /// None of it has to survive a crash.
 #[derive(Default)]
 pub struct Memory {
-    pub first_seen: Option<Instant>,
-    /// The ID of the claim's lease, and its pod's name.
-    pub held: Option<(String, String)>,
+    /// When this process first saw it, if it had no Sandbox then.
+    pub first_seen: Option<(Instant, Time)>,
+    /// It has had to wait for a pod of its pool.
+    pub has_waited: bool,
+    pub has_been_ready: bool,
     pub waiting: Option<Waiting>,
     /// The version of the claim that this loop last wrote over.
     pub superseded: String,

@@ -1,31 +1,29 @@
-//! One loop for each claim. The write that names a Sandbox in its status binds it to that pod for good.
+//! One loop for each claim. It gets a Sandbox, and from then on shows what that one does.
 
 mod bind;
 mod follow;
 mod memory;
-mod past;
 mod queue;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures::channel::mpsc::UnboundedSender;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tracing::Instrument;
 use warmpod_client::Client;
 use warmpod_runtime::span;
 use warmpod_runtime::workers::Job;
 
 use self::memory::Memory;
-use self::past::Past;
 use crate::api::Fault;
 use crate::metrics;
 use crate::object::{Kind, Object, text};
 use crate::rules::life::{self, Stage};
-use crate::rules::status;
+use crate::rules::{keys, status};
 use crate::world::{World, now, pause_after};
 
-/// The watches and the sweep wake a loop long before this.
+/// The watches wake a loop long before this.
 const IDLE: Duration = Duration::from_secs(3600);
 const SOON: Duration = Duration::from_secs(1);
 
@@ -48,7 +46,6 @@ pub struct Claims {
     queue: Client,
     /// Wakes a claim whose wait is over.
     served: UnboundedSender<ClaimKey>,
-    past: Past,
 }
 
 impl Job for Claims {
@@ -57,13 +54,11 @@ impl Job for Claims {
 
     async fn step(&self, key: &ClaimKey, memory: &mut Memory, _: bool) -> Option<Duration> {
         let claim = self.world.mirror.get(Kind::Claim, &key.namespace, &key.name);
-        let Some(claim) = claim.filter(|claim| claim.uid() == key.uid && !claim.is_deleting()) else {
-            self.let_go(&key.namespace, memory).await;
-            return None;
-        };
+        let claim = claim.filter(|claim| claim.uid() == key.uid && !claim.is_deleting())?;
         if claim.version() == memory.superseded {
             return Some(IDLE);
         }
+        memory.has_been_ready |= claim.condition("Ready")["status"] == "True";
         let outcome = self.advance(&claim, memory).await;
         memory.failures = if outcome.is_ok() { 0 } else { memory.failures + 1 };
         let pause = outcome.unwrap_or_else(|fault| {
@@ -81,9 +76,8 @@ impl Job for Claims {
 }
 
 impl Claims {
-    /// The mirror must be filled already.
     pub fn new(world: Arc<World>, queue: Client, served: UnboundedSender<ClaimKey>) -> Claims {
-        Claims { past: Past::new(&world.mirror), world, queue, served }
+        Claims { world, queue, served }
     }
 
     /// Returns when to look again.
@@ -98,18 +92,21 @@ impl Claims {
                 let span = span!(&life::traceparent(claim), "bind claim", namespace, claim = name, pool);
                 self.bind(claim, memory).instrument(span).await
             }
-            Stage::Bound => self.follow(claim, memory).await,
-            Stage::Finished => {
-                self.let_go(claim.namespace(), memory).await;
-                self.show(claim, status::restated(claim), memory).await.map(|()| IDLE)
+            Stage::Bound => {
+                let pause = self.follow(claim, memory).await?;
+                self.note_first_sight(claim, memory).await.map(|()| pause)
             }
         }
     }
 
-    /// The status goes first: that write fails if the shutdown time has been put off meanwhile.
+    /// The status goes first: that write fails if the shutdown time has been put off meanwhile. The Sandbox's loop
+    /// then deletes the Sandbox.
     async fn expire(&self, claim: &Object, memory: &mut Memory) -> Result<Duration, Fault> {
-        self.show(claim, status::expired(claim, now()), memory).await?;
-        self.let_go(claim.namespace(), memory).await;
+        memory.waiting = None;
+        let status = status::expired(claim, now());
+        if !status::is_shown(claim, &status) {
+            return self.show(claim, status, None, memory).await.map(|()| SOON);
+        }
         let api = &self.world.api;
         let pod = life::sandbox_of(claim).unwrap_or_default();
         match text(&claim["spec"]["lifecycle"]["shutdownPolicy"]) {
@@ -119,7 +116,14 @@ impl Claims {
         }
     }
 
-    async fn show(&self, claim: &Object, status: Value, memory: &mut Memory) -> Result<(), Fault> {
+    /// `sandbox` is the one that the status speaks of.
+    async fn show(
+        &self,
+        claim: &Object,
+        status: Value,
+        sandbox: Option<&Object>,
+        memory: &mut Memory,
+    ) -> Result<(), Fault> {
         let written = self.world.api.set_status(Kind::Claim, claim, status).await?;
         if written.version() != claim.version() {
             memory.superseded = claim.version().into();
@@ -130,17 +134,25 @@ impl Claims {
             let (namespace, pod) = (claim.namespace(), life::sandbox_of(&written));
             tracing::info!(namespace, claim = claim.name(), pod, reason, "a claim has changed");
         }
+        if written.condition("Ready")["status"] == "True"
+            && !std::mem::replace(&mut memory.has_been_ready, true)
+            && let Some((sandbox, (first_seen, _))) = sandbox.zip(memory.first_seen)
+        {
+            metrics::upstream::time_claim(claim, sandbox, memory.has_waited, first_seen.elapsed());
+        }
         Ok(())
     }
 
-    /// Leaves the queue, and releases the lease. If that fails, the sweep does it.
-    async fn let_go(&self, namespace: &str, memory: &mut Memory) {
-        memory.waiting = None;
-        let Some((lease, pod)) = memory.held.take() else { return };
-        let (client, span) =
-            (self.world.leases.in_namespace(namespace), span!("", "end claim", namespace, pod));
-        if let Err(error) = client.release(&lease).instrument(span).await {
-            tracing::warn!(namespace, lease, %error, "cannot release a lease yet");
-        }
+    /// agent-sandbox's controller writes this before all else. Here it waits for a step that has nothing else to write.
+    async fn note_first_sight(&self, claim: &Object, memory: &mut Memory) -> Result<(), Fault> {
+        let is_due = claim.annotation(keys::FIRST_SEEN).is_empty() && claim.version() != memory.superseded;
+        let Some((_, time)) = memory.first_seen.filter(|_| is_due) else { return Ok(()) };
+        let time = humantime::format_rfc3339_millis(SystemTime::from(time)).to_string();
+        self.world
+            .api
+            .patch(Kind::Claim, claim, json!({"metadata": {"annotations": {keys::FIRST_SEEN: time}}}))
+            .await?;
+        memory.superseded = claim.version().into();
+        Ok(())
     }
 }

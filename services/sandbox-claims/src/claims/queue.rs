@@ -37,7 +37,7 @@ impl Claims {
         let explain =
             is_news || memory.waiting.as_ref().is_some_and(|it| it.explained.elapsed() >= EXPLAIN_EVERY);
         if explain {
-            self.show(claim, status::unbound(claim, &Cause::new(PENDING, why), now()), memory).await?;
+            self.show(claim, status::unbound(claim, &Cause::new(PENDING, why), now()), None, memory).await?;
         }
         let instant = Instant::now();
         let fresh = Waiting { since: instant, explained: instant, was_first: false, place: None };
@@ -56,14 +56,13 @@ impl Claims {
         let warm_pool = self.world.mirror.get(Kind::WarmPool, claim.namespace(), pool);
         let queued = warm_pool.and_then(|pool| pool["status"]["waiting"].as_u64()).unwrap_or_default();
         if waiting.place.is_none() && life::should_queue(waiting.was_first, waiting.since.elapsed(), queued) {
-            waiting.place = Some(self.join(claim, order, asked));
+            waiting.place = Some(self.join(claim, asked));
         }
         Ok(EXPLAIN_EVERY)
     }
 
-    fn join(&self, claim: &Object, order: &Order, asked: (String, Value)) -> Place {
-        let (client, request) =
-            (self.queue.in_namespace(claim.namespace()), request(claim, order, LONGEST_WAIT));
+    fn join(&self, claim: &Object, asked: (String, Value)) -> Place {
+        let (client, request) = (self.queue.in_namespace(claim.namespace()), request(claim, LONGEST_WAIT));
         let (pool, key, served) = (asked.0.clone(), ClaimKey::of(claim), self.served.clone());
         let ((grant, granted), mut task) = (oneshot::channel(), JoinSet::new());
         let acquire = async move {

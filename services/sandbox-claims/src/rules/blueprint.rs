@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use warmpod_model::Cause;
 
-use super::{INVALID, INVALID_ENV, INVALID_VOLUMES, isolation, metadata_keys};
+use super::{INVALID, INVALID_ENV, INVALID_VOLUMES, isolation, keys};
 use crate::object::{Object, items, text};
 use crate::settings::Settings;
 
@@ -15,6 +15,8 @@ pub struct Blueprint {
     pub annotations: BTreeMap<String, String>,
     /// A PodSpec with at least one container. Its lists of containers, variables and volumes hold objects.
     pub pod: Value,
+    /// Templates of PersistentVolumeClaims, each with a name of its own.
+    pub volumes: Vec<Value>,
 }
 
 impl Blueprint {
@@ -26,31 +28,36 @@ impl Blueprint {
         })?;
         isolation::secure(&mut pod, template, settings);
         let meta = &template["spec"]["podTemplate"]["metadata"];
-        let mut labels = metadata_keys::of_template(&meta["labels"]);
-        labels.insert(isolation::TEMPLATE_LABEL.into(), isolation::template_hash(name));
-        let annotations = metadata_keys::of_template(&meta["annotations"]);
-        let mut blueprint = Blueprint { template: template.clone(), labels, annotations, pod };
+        let (labels, annotations) = (keys::of_user(&meta["labels"]), keys::of_user(&meta["annotations"]));
+        let mut blueprint =
+            Blueprint { template: template.clone(), labels, annotations, pod, volumes: Vec::new() };
         blueprint
             .mount(items(&template["spec"]["volumeClaimTemplates"]))
             .map_err(|problem| Cause::new(INVALID_VOLUMES, format!("SandboxTemplate {name}: {problem}")))?;
         Ok(blueprint)
     }
 
-    pub fn has_service(&self) -> bool {
-        self.template["spec"]["service"] == true
+    pub fn template_name(&self) -> &str {
+        self.template.name()
     }
 
-    /// As a PodTemplateSpec.
-    pub fn to_json(&self) -> Value {
-        json!({"metadata": {"labels": self.labels, "annotations": self.annotations}, "spec": self.pod})
+    pub fn sandbox_spec(&self) -> Value {
+        let metadata = json!({"labels": self.labels, "annotations": self.annotations});
+        let mut spec = json!({"podTemplate": {"metadata": metadata, "spec": self.pod}});
+        if let Some(service) = self.template["spec"]["service"].as_bool() {
+            spec["service"] = service.into();
+        }
+        if !self.volumes.is_empty() {
+            spec["volumeClaimTemplates"] = self.volumes.clone().into();
+        }
+        spec
     }
 
     pub fn add_volumes(&mut self, volumes: &[Value]) -> Result<(), Cause> {
         let refuse = |problem: String| Cause::new(INVALID_VOLUMES, problem);
         let may_override = self.policy("volumeClaimTemplatesPolicy", volumes).map_err(refuse)?;
         let mut names = volumes.iter().map(|volume| text(&volume["metadata"]["name"]));
-        let is_taken =
-            |name: &&str| items(&self.pod["volumes"]).iter().any(|volume| volume["name"] == **name);
+        let is_taken = |name: &&str| self.volumes.iter().any(|volume| volume["metadata"]["name"] == **name);
         if let Some(name) = names.find(is_taken).filter(|_| !may_override) {
             return Err(refuse(format!(
                 "the template has a volume {name:?}, and its volumeClaimTemplatesPolicy is not Overrides"
@@ -104,23 +111,41 @@ impl Blueprint {
         Some(&mut self.pod[list][index])
     }
 
-    /// Ephemeral volumes, for which Kubernetes makes a PersistentVolumeClaim that goes with the pod.
+    /// They take the places of any of the same names.
     fn mount(&mut self, volumes: &[Value]) -> Result<(), String> {
-        let mut names = BTreeSet::new();
-        for volume in volumes {
-            let (meta, name) = (&volume["metadata"], text(&volume["metadata"]["name"]));
-            if !warmpod_model::is_name(name) || name.len() > 63 || name.contains('.') {
-                return Err(format!("volumeClaimTemplates: {name:?} is not a volume's name"));
-            } else if !names.insert(name) {
-                return Err(format!("volumeClaimTemplates has {name:?} twice"));
-            }
-            let mut meta = meta.as_object().cloned().unwrap_or_default();
-            meta.retain(|key, _| key == "labels" || key == "annotations");
-            let claim = json!({"metadata": meta, "spec": volume["spec"]});
-            put(&mut self.pod["volumes"], json!({"name": name, "ephemeral": {"volumeClaimTemplate": claim}}));
-        }
+        check_volumes(volumes)?;
+        self.volumes
+            .retain(|old| volumes.iter().all(|new| new["metadata"]["name"] != old["metadata"]["name"]));
+        self.volumes.extend_from_slice(volumes);
         Ok(())
     }
+}
+
+pub fn check_volumes(volumes: &[Value]) -> Result<(), String> {
+    let mut names = BTreeSet::new();
+    for name in volumes.iter().map(|volume| text(&volume["metadata"]["name"])) {
+        if !warmpod_model::is_name(name) || name.len() > 63 || name.contains('.') {
+            return Err(format!("volumeClaimTemplates: {name:?} is not a volume's name"));
+        } else if !names.insert(name) {
+            return Err(format!("volumeClaimTemplates has {name:?} twice"));
+        }
+    }
+    Ok(())
+}
+
+/// The name of the PersistentVolumeClaim that a Sandbox has for one of its `volumeClaimTemplates`.
+pub fn volume_name(volume: &Value, sandbox: &str) -> String {
+    format!("{}-{sandbox}", text(&volume["metadata"]["name"]))
+}
+
+/// The PodSpec of a Sandbox of this name and spec.
+pub fn pod_spec(spec: &Value, sandbox: &str) -> Value {
+    let mut pod = spec["podTemplate"]["spec"].clone();
+    for volume in items(&spec["volumeClaimTemplates"]) {
+        let claim = json!({"claimName": volume_name(volume, sandbox)});
+        put(&mut pod["volumes"], json!({"name": volume["metadata"]["name"], "persistentVolumeClaim": claim}));
+    }
+    pod
 }
 
 /// Adds an item to a list, in place of any of the same name.

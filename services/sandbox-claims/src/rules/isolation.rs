@@ -2,24 +2,17 @@
 
 use serde_json::{Value, json};
 
+use super::keys::{TEMPLATE_HASH, name_hash};
 use super::managed;
 use crate::object::{Kind, Object, items, text};
 use crate::settings::Settings;
 
-/// agent-sandbox's label, value and policy name, so that the pods which its controller made stay covered.
-pub const TEMPLATE_LABEL: &str = "agents.x-k8s.io/sandbox-template-ref-hash";
 /// The private and link-local ranges, and the shared one (RFC 6598) that some clusters give to pods.
 const NOT_PUBLIC_V4: [&str; 5] =
     ["10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"];
 const NOT_PUBLIC_V6: [&str; 2] = ["fc00::/7", "fe80::/10"];
 
-/// 32-bit FNV-1a.
-pub fn template_hash(name: &str) -> String {
-    let hash =
-        name.bytes().fold(0x811c_9dc5_u32, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
-    format!("{hash:08x}")
-}
-
+/// As agent-sandbox's, so that the pods which its controller made stay covered.
 pub fn policy_name(template: &Object) -> String {
     format!("{}-network-policy", template.name())
 }
@@ -68,7 +61,7 @@ pub fn policy(template: &Object, settings: &Settings) -> Option<Object> {
         json!({"matchLabels": {"app.kubernetes.io/name": "warmpod"}, "matchExpressions": [probing]});
     ingress.push(from(&settings.system_namespace, warmpod));
     let spec = json!({
-        "podSelector": {"matchLabels": {TEMPLATE_LABEL: template_hash(template.name())}},
+        "podSelector": {"matchLabels": {TEMPLATE_HASH: name_hash(template.name())}},
         "policyTypes": ["Ingress", "Egress"],
         "ingress": ingress,
         "egress": egress,
@@ -80,12 +73,12 @@ pub fn policy(template: &Object, settings: &Settings) -> Option<Object> {
 
 /// The template label of a WarmPool's pods.
 pub fn template_label_of(warm_pool: &Object) -> Option<&str> {
-    warm_pool["spec"]["template"]["metadata"]["labels"][TEMPLATE_LABEL].as_str()
+    warm_pool["spec"]["template"]["metadata"]["labels"][TEMPLATE_HASH].as_str()
 }
 
 /// The template label of the pods that a policy covers.
 pub fn selected_by(policy: &Object) -> Option<&str> {
-    policy["spec"]["podSelector"]["matchLabels"][TEMPLATE_LABEL].as_str()
+    policy["spec"]["podSelector"]["matchLabels"][TEMPLATE_HASH].as_str()
 }
 
 /// The policy with the WarmPool among its owners, if it covers that pool's pods and lacks it. A WarmPool stays for as

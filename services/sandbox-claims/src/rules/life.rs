@@ -7,7 +7,7 @@ use serde_json::Value;
 use warmpod_client::Lease;
 use warmpod_model::Time;
 
-use super::EXPIRED;
+use super::{EXPIRED, SANDBOX_EXPIRED};
 use crate::object::{Object, text};
 
 const KEY_PREFIX: &str = "sandbox-claim:";
@@ -17,21 +17,17 @@ const TRACE_ANNOTATION: &str = "opentelemetry.io/trace-context";
 const QUEUE_SHOWS_WITHIN: Duration = Duration::from_secs(4);
 const QUEUE_ANYWAY_AFTER: Duration = Duration::from_secs(120);
 
-/// As its status has it. A claim never goes back, so even an old copy of it can be believed.
+/// As its status has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Unbound,
     Bound,
-    /// Its pod has ended.
-    Finished,
     Expired,
 }
 
 pub fn stage(claim: &Object) -> Stage {
     if claim.condition("Ready")["reason"] == EXPIRED {
         Stage::Expired
-    } else if claim.condition("Finished")["status"] == "True" {
-        Stage::Finished
     } else if sandbox_of(claim).is_some() {
         Stage::Bound
     } else {
@@ -43,7 +39,6 @@ pub fn pool_of(claim: &Object) -> &str {
     text(&claim["spec"]["warmPoolRef"]["name"])
 }
 
-/// The name of its Sandbox, which is also its pod's.
 pub fn sandbox_of(claim: &Object) -> Option<&str> {
     claim["status"]["sandbox"]["name"].as_str().filter(|name| !name.is_empty())
 }
@@ -74,9 +69,23 @@ pub fn claim_of(lease: &Lease) -> Option<&str> {
     lease.key.strip_prefix(KEY_PREFIX)
 }
 
-/// A lease's ID, and its pod's name.
-pub fn held(lease: &Lease) -> (String, String) {
-    (lease.id.clone(), lease.pod.as_ref().map(|pod| pod.name.clone()).unwrap_or_default())
+pub fn pod_of(lease: &Lease) -> &str {
+    lease.pod.as_ref().map_or("", |pod| &pod.name)
+}
+
+/// Whether its Sandbox has come to an end of its own. Such a claim gets no other when that Sandbox goes.
+pub fn has_ended(claim: &Object) -> bool {
+    claim.condition("Finished")["status"] == "True" || claim.condition("Ready")["reason"] == SANDBOX_EXPIRED
+}
+
+/// Whether a claim has no more use for a Sandbox of its own. That one's volumes go with it.
+pub fn is_done_with(claim: &Object, sandbox: &Object) -> bool {
+    let deletes_itself = claim.condition("Ready")["reason"] == SANDBOX_EXPIRED
+        && sandbox.condition("Ready")["reason"] == SANDBOX_EXPIRED
+        && sandbox.condition("Ready")["observedGeneration"] == *sandbox.generation()
+        && sandbox["spec"]["shutdownPolicy"] == "Delete";
+    let has_another = sandbox_of(claim).is_some_and(|name| name != sandbox.name());
+    !claim.is_deleting() && (stage(claim) == Stage::Expired || has_another || deletes_itself)
 }
 
 /// A pool starts a pod for each caller that waits, so one replica queues for a claim: the one that was first

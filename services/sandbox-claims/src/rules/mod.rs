@@ -1,17 +1,21 @@
 //! The adapter's decisions. Everything here is a pure function of its arguments, the time included.
 
 mod blueprint;
-pub mod finding;
+pub mod conditions;
+pub mod ephemeral;
 pub mod isolation;
+pub mod keys;
 pub mod life;
 pub mod managed;
 mod metadata;
-mod metadata_keys;
+pub mod notices;
 pub mod order;
 pub mod pool;
 mod probe;
 pub mod sandbox;
+pub mod spare;
 pub mod status;
+pub mod strays;
 
 #[cfg(test)]
 mod tests;
@@ -20,10 +24,12 @@ mod tests;
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 pub const MANAGER: &str = "warmpod-sandbox-claims";
 
-// The reasons of a claim's Ready condition are agent-sandbox's. Its SDK gives up at any but the first three.
+// The reasons of a Ready condition are agent-sandbox's. Its SDK gives up at any but the first five.
 pub const READY: &str = "DependenciesReady";
-pub const SILENT: &str = "DependenciesNotReady";
+pub const NOT_READY: &str = "DependenciesNotReady";
 pub const PENDING: &str = "SandboxNotReady";
+pub const SUSPENDED: &str = "SandboxSuspended";
+pub const BLOCKED: &str = "ReconcilerError";
 pub const NO_POOL: &str = "WarmPoolNotFound";
 pub const NO_TEMPLATE: &str = "TemplateNotFound";
 pub const INVALID: &str = "InvalidConfiguration";
@@ -35,10 +41,12 @@ pub const SUCCEEDED: &str = "PodSucceeded";
 pub const SANDBOX_EXPIRED: &str = "SandboxExpired";
 pub const EXPIRED: &str = "ClaimExpired";
 
-pub const READY_REASONS: [&str; 13] = [
+pub const READY_REASONS: [&str; 15] = [
     READY,
-    SILENT,
+    NOT_READY,
     PENDING,
+    SUSPENDED,
+    BLOCKED,
     NO_POOL,
     NO_TEMPLATE,
     INVALID,
@@ -50,6 +58,3 @@ pub const READY_REASONS: [&str; 13] = [
     SANDBOX_EXPIRED,
     EXPIRED,
 ];
-
-/// The reason of every condition about something that warmpod does not do.
-const UNSUPPORTED: &str = "Unsupported";

@@ -4,23 +4,17 @@ use serde_json::{Value, json};
 
 use crate::object::{items, text};
 
-/// Where agent-sandbox's SDK calls a sandbox unless told otherwise.
-const SDK_PORT: u64 = 8888;
 /// The kubelet allows several misses in a row and warmpod only one, while a sandbox may well be busy.
 const LEAST_TIMEOUT: u64 = 3;
 
-/// It spells out the WarmPool's defaults, so that it equals what the API server stores.
+/// It spells out the WarmPool's defaults, so that it equals what the API server stores. A declared port is no reason
+/// to dial, because many a template declares one on which nothing listens until the sandbox's user starts it.
 pub fn derive(pod: &Value) -> Value {
     let of = |container: &Value| {
         let kinds = ["readinessProbe", "livenessProbe", "startupProbe"];
-        let declared = kinds.into_iter().find_map(|kind| translate(&container[kind], container));
-        declared.or_else(|| open_port(container).map(connect))
+        kinds.into_iter().find_map(|kind| translate(&container[kind], container))
     };
-    items(&pod["containers"]).iter().find_map(of).unwrap_or_else(|| connect(SDK_PORT))
-}
-
-fn connect(port: u64) -> Value {
-    timed("tcpSocket", json!({"port": port}), &Value::Null)
+    items(&pod["containers"]).iter().find_map(of).unwrap_or_else(|| timed("kubelet", json!({}), &Value::Null))
 }
 
 fn timed(kind: &str, action: Value, probe: &Value) -> Value {
@@ -49,10 +43,4 @@ fn translate(probe: &Value, container: &Value) -> Option<Value> {
         action["service"] = text(&given["service"]).into();
     }
     Some(timed(kind, action, probe))
-}
-
-fn open_port(container: &Value) -> Option<u64> {
-    let over_tcp =
-        items(&container["ports"]).iter().filter(|port| matches!(text(&port["protocol"]), "" | "TCP"));
-    over_tcp.filter_map(|port| port["containerPort"].as_u64()).min_by_key(|port| *port != SDK_PORT)
 }

@@ -23,12 +23,17 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: Describes the pod of a SandboxClaim. One without a claim gets no pod.
+          description: A pod with a name and volumes that outlast it.
           required: [spec]
           properties:
             spec:
               type: object
               required: [podTemplate]
+              x-kubernetes-validations:
+                - rule: >-
+                    has(self.volumeClaimTemplates) ? has(oldSelf.volumeClaimTemplates) &&
+                    self.volumeClaimTemplates == oldSelf.volumeClaimTemplates : !has(oldSelf.volumeClaimTemplates)
+                  message: volumeClaimTemplates is immutable
               properties:
                 podTemplate:
                   type: object
@@ -43,9 +48,9 @@ spec:
                       description: A PodSpec. The API server checks it when a pod is made.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
-                service: {type: boolean, description: Whether each pod has a headless Service.}
+                service: {type: boolean, description: Whether it has a headless Service.}
                 volumeClaimTemplates:
-                  description: Volumes that go with the pod.
+                  description: Volumes that stay for as long as the Sandbox does.
                   type: array
                   items:
                     type: object
@@ -61,7 +66,7 @@ spec:
                 shutdownTime: {type: string, format: date-time, description: When the pod is given up.}
                 shutdownPolicy: {type: string, enum: [Retain, Delete], default: Retain}
                 operatingMode:
-                  description: Suspended is not supported, and gets a condition that says so.
+                  description: A suspended Sandbox has no pod, and keeps its volumes and its Service.
                   type: string
                   enum: [Running, Suspended]
                   default: Running

@@ -37,9 +37,9 @@ spec:
                       description: A PodSpec. The API server checks it when a pod is made.
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
-                service: {type: boolean, description: Whether each pod has a headless Service.}
+                service: {type: boolean, description: Whether each Sandbox has a headless Service.}
                 volumeClaimTemplates:
-                  description: Volumes that each pod gets, and that go with it.
+                  description: Volumes that each Sandbox gets, and that outlast its pods.
                   type: array
                   items:
                     type: object

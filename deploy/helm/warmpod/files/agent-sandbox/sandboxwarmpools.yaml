@@ -11,6 +11,7 @@ spec:
     plural: sandboxwarmpools
     singular: sandboxwarmpool
     shortNames: [swp]
+    shortNames: [swp]
   versions:
     - name: v1beta1
       served: true

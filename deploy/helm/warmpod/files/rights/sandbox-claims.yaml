@@ -1,11 +1,12 @@
 pools:
   - {apiGroups: [extensions.agents.x-k8s.io], resources: [sandboxtemplates, sandboxwarmpools], verbs: [get, list, watch]}
-  - {apiGroups: [extensions.agents.x-k8s.io], resources: [sandboxclaims], verbs: [get, list, watch, delete]}
+  - {apiGroups: [extensions.agents.x-k8s.io], resources: [sandboxclaims], verbs: [get, list, watch, patch, delete]}
   - {apiGroups: [extensions.agents.x-k8s.io], resources: [sandboxclaims/status, sandboxwarmpools/status], verbs: [patch]}
-  - {apiGroups: [agents.x-k8s.io], resources: [sandboxes], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [agents.x-k8s.io], resources: [sandboxes], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [agents.x-k8s.io], resources: [sandboxes/status], verbs: [patch]}
   - {apiGroups: [warmpod.dev], resources: [warmpools], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [warmpod.dev], resources: [warmpools/leases], verbs: [create]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, update, delete]}
-  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [pods, services], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}

@@ -1,110 +1,116 @@
 use std::time::Duration;
 
 use warmpod_client::Lease;
-use warmpod_client::v1::LeasedPod;
 use warmpod_client::v1::lease::State;
 use warmpod_model::Time;
 
 use super::*;
-use crate::object::has_fields;
-use crate::rules::finding::{Finding, compare};
 use crate::rules::life::{self, Stage};
-use crate::rules::status::{self, Standing, Whereabouts};
-use crate::rules::{FAILED, READY, SANDBOX_EXPIRED, SILENT, SUCCEEDED, sandbox};
+use crate::rules::notices::LeaseState;
+use crate::rules::{FAILED, PENDING, READY, SANDBOX_EXPIRED, SUCCEEDED, status, strays};
 
-fn lease(pod: &str) -> Lease {
-    let pod = LeasedPod { name: pod.into(), ip: "10.0.0.1".into(), ..LeasedPod::default() };
-    Lease { state: State::Active.into(), pod: Some(pod), ..Lease::default() }
+/// A Sandbox of the claim, whose conditions of these types hold for these reasons.
+fn sandbox(name: &str, ready: &str, holding: &[&str]) -> Object {
+    let condition = |kind: &str, holds: bool, reason: &str| json!({"type": kind, "status": if holds { "True" } else { "False" }, "reason": reason, "observedGeneration": 1});
+    let others = holding.iter().map(|kind| condition(kind, true, ready));
+    let conditions = Vec::from_iter(others.chain([condition("Ready", ready == READY, ready)]));
+    let sandbox = owned_by(Kind::Claim, &claim(json!({})), &object(name, json!({})));
+    with_status(&sandbox, json!({"conditions": conditions, "podIPs": ["10.0.0.1"], "serviceFQDN": "a.ns"}))
 }
 
-fn silent() -> Lease {
-    Lease { notice_messages: [("SILENT".to_owned(), "timed out".to_owned())].into(), ..lease("a") }
-}
-
-fn ended(state: State, reason: &str) -> Lease {
-    Lease { state: state.into(), reason: reason.into(), ..lease("a") }
-}
-
-fn status_for(claim: &Object, lease: &Lease, now: Time) -> Value {
-    status::bound(claim, "a", &Standing::of(Some(lease)), &Whereabouts::of(lease, &settings()), false, now)
-}
-
-fn showing(claim: &Object, lease: &Lease, now: Time) -> Object {
-    with_status(claim, status_for(claim, lease, now))
+fn showing(claim: &Object, sandbox: &Object, now: Time) -> Object {
+    patched(claim, &json!({"status": status::bound(claim, sandbox, None, now)}))
 }
 
 #[test]
-fn each_state_of_a_lease_has_its_reason() {
-    for (lease, reason, is_finished) in [
-        (Some(lease("a")), READY, false),
-        (Some(silent()), SILENT, false),
-        (Some(ended(State::Lost, "Completed")), SUCCEEDED, true),
-        (Some(ended(State::Lost, "OOMKilled")), FAILED, true),
-        (Some(ended(State::Lost, "DrainTimeout")), FAILED, true),
-        (Some(ended(State::Released, "Released")), FAILED, true),
-        (Some(ended(State::Expired, "Expired")), SANDBOX_EXPIRED, true),
-        (None, FAILED, true),
+fn a_lease_has_finished_only_if_its_pods_own_program_ended() {
+    for (state, reason, finish) in [
+        (State::Lost, "Completed", Some(SUCCEEDED)),
+        (State::Lost, "OOMKilled", Some(FAILED)),
+        (State::Lost, "DrainTimeout", None),
+        (State::Lost, "Deleted", None),
+        (State::Lost, "TerminationByKubelet", None),
+        (State::Released, "Released", None),
+        (State::Expired, "Expired", None),
     ] {
-        let standing = Standing::of(lease.as_ref());
-        assert_eq!((standing.cause.reason.as_str(), standing.is_finished), (reason, is_finished));
+        match LeaseState::of(&Lease { state: state.into(), reason: reason.into(), ..Lease::default() }) {
+            LeaseState::Finished(cause) => assert_eq!(Some(cause.reason.as_str()), finish),
+            other => assert_eq!((other, finish), (LeaseState::None, None)),
+        }
     }
 }
 
 #[test]
-fn a_status_that_is_shown_is_not_written_again() {
-    let bound = showing(&claim(json!({})), &lease("a"), Time(0));
-    assert!(has_fields(&bound["status"], &status_for(&bound, &lease("a"), Time(9000))));
-    assert!(!has_fields(&bound["status"], &status_for(&bound, &silent(), Time(9000))));
+fn a_claim_shows_its_sandboxs_conditions_and_writes_them_once() {
+    let (draining, calm) = (sandbox("a", READY, &["Draining", "Restarted"]), sandbox("a", READY, &[]));
+    let shown = showing(&claim(json!({})), &draining, Time(0));
+    assert!(["Ready", "Draining", "Restarted"].iter().all(|kind| shown.condition(kind)["status"] == "True"));
+    let is_shown =
+        |claim: &Object, sandbox| status::is_shown(claim, &status::bound(claim, sandbox, None, Time(9000)));
+    assert!(is_shown(&shown, &draining) && !is_shown(&shown, &calm));
+    assert!(is_shown(&patched(&shown, &json!({"status": {"sandbox": {"serviceFQDN": null}}})), &draining));
+    assert!(showing(&shown, &calm, Time(0)).condition("Draining").is_null());
 }
 
 #[test]
-fn a_claim_stays_ready_and_says_so_while_its_node_drains() {
-    let notice_messages = [("DRAINING".to_owned(), "the lease ends at noon".to_owned())].into();
-    let (draining, bound) =
-        (Lease { notice_messages, ..lease("a") }, showing(&claim(json!({})), &lease("a"), Time(0)));
-    assert_eq!(compare(&bound, &draining), Finding::News);
-    let shown = showing(&bound, &draining, Time(0));
-    assert_eq!(shown.condition("Ready")["status"], "True");
-    assert_eq!(shown.condition("Draining")["message"], "the lease ends at noon");
-    assert_eq!([&draining, &lease("a")].map(|it| compare(&shown, it)), [Finding::InStep, Finding::News]);
-    for later in [lease("a"), ended(State::Lost, "DrainTimeout")] {
-        assert!(showing(&shown, &later, Time(0)).condition("Draining").is_null());
-    }
+fn a_claim_is_not_ready_before_its_metadata_is_on_the_pod_and_stays_ready_through_an_edit() {
+    let edited = patched(&sandbox("a", READY, &[]), &json!({"metadata": {"generation": 2}}));
+    assert_eq!(showing(&claim(json!({})), &edited, Time(0)).condition("Ready")["reason"], PENDING);
+    let ready = showing(&claim(json!({})), &sandbox("a", READY, &[]), Time(0));
+    assert_eq!(showing(&ready, &edited, Time(0)).condition("Ready")["reason"], READY);
 }
 
 #[test]
 fn a_claim_expires_at_the_earlier_of_its_two_limits() {
-    let expiry = |lifecycle: Value, lease: &Lease| {
-        life::expiry(&showing(&claim(json!({"lifecycle": lifecycle})), lease, Time(10_000)))
+    let expiry = |lifecycle: Value, sandbox: &Object| {
+        life::expiry(&showing(&claim(json!({"lifecycle": lifecycle})), sandbox, Time(10_000)))
     };
     let both = json!({"shutdownTime": "1970-01-01T02:01:00+02:00", "ttlSecondsAfterFinished": 5});
-    let lost = ended(State::Lost, "Deleted");
-    assert_eq!(expiry(both.clone(), &lease("a")), Some(Time(60_000)));
-    assert_eq!(expiry(both.clone(), &lost), Some(Time(15_000)));
-    assert_eq!(expiry(merge(both, json!({"ttlSecondsAfterFinished": 99})), &lost), Some(Time(60_000)));
-    assert_eq!(expiry(json!({}), &lost), None);
+    let finished = sandbox("a", FAILED, &["Finished"]);
+    assert_eq!(expiry(both.clone(), &sandbox("a", READY, &[])), Some(Time(60_000)));
+    assert_eq!(expiry(both.clone(), &finished), Some(Time(15_000)));
+    assert_eq!(expiry(merge(both, json!({"ttlSecondsAfterFinished": 99})), &finished), Some(Time(60_000)));
+    assert_eq!(expiry(json!({}), &finished), None);
 }
 
 #[test]
-fn only_the_lease_of_the_claims_own_pod_is_kept() {
-    let unbound = claim(json!({}));
-    let bound = showing(&unbound, &lease("a"), Time(0));
-    let finished = showing(&bound, &ended(State::Lost, "Deleted"), Time(0));
+fn a_claim_gives_up_its_sandbox_only_where_agent_sandbox_would() {
+    let (own, unbound) = (sandbox("a", READY, &[]), claim(json!({})));
+    let bound = showing(&unbound, &own, Time(0));
+    let finished = showing(&bound, &sandbox("a", FAILED, &["Finished"]), Time(0));
     let expired = with_status(&bound, status::expired(&bound, Time(0)));
-    let stages = [&unbound, &bound, &finished, &expired].map(life::stage);
-    assert_eq!(stages, [Stage::Unbound, Stage::Bound, Stage::Finished, Stage::Expired]);
-    for (claim, lease, finding) in [
-        (&unbound, lease("a"), Finding::News),
-        (&bound, lease("a"), Finding::InStep),
-        (&bound, silent(), Finding::News),
-        (&bound, lease("b"), Finding::Unwanted),
-        (&finished, lease("a"), Finding::Unwanted),
-        (&expired, lease("a"), Finding::Unwanted),
-    ] {
-        assert_eq!(compare(claim, &lease), finding);
-    }
-    let needs = |claim: &Object| ["a", "b"].map(|name| sandbox::is_needed(&object(name, json!({})), claim));
-    assert_eq!([&unbound, &finished, &expired].map(needs), [[true, true], [true, false], [false, false]]);
+    assert_eq!(
+        [&unbound, &finished, &expired].map(life::stage),
+        [Stage::Unbound, Stage::Bound, Stage::Expired]
+    );
+    let held_by_finalizer = patched(&expired, &json!({"metadata": {"deletionTimestamp": "now"}}));
+    let gives_up =
+        [&unbound, &bound, &finished, &held_by_finalizer, &expired].map(|it| life::is_done_with(it, &own));
+    assert_eq!(gives_up, [false, false, false, false, true]);
+    assert!(life::is_done_with(&bound, &sandbox("b", READY, &[])));
+
+    let over = sandbox("a", SANDBOX_EXPIRED, &[]);
+    let (told, deleting) =
+        (showing(&bound, &over, Time(0)), patched(&over, &json!({"spec": {"shutdownPolicy": "Delete"}})));
+    let put_off = patched(&deleting, &json!({"metadata": {"generation": 2}}));
+    assert_eq!([&over, &put_off, &deleting].map(|it| life::is_done_with(&told, it)), [false, false, true]);
+    assert!(!life::is_done_with(&bound, &deleting));
+}
+
+#[test]
+fn a_leased_pod_is_kept_for_its_sandbox_or_for_a_claim_that_is_taking_it() {
+    let (own, unbound) = (sandbox("a", READY, &[]), claim(json!({})));
+    let (bound, spare) = (showing(&unbound, &own, Time(0)), owned_by(Kind::Pool, &pool(json!({})), &own));
+    assert!(
+        strays::is_wanted("a", None, Some(&own))
+            && strays::is_wanted("a", None, Some(&object("a", json!({}))))
+    );
+    assert!(
+        strays::is_wanted("a", Some(&unbound), None) && strays::is_wanted("a", Some(&bound), Some(&spare))
+    );
+    assert!(
+        !strays::is_wanted("a", None, Some(&spare)) && !strays::is_wanted("b", Some(&bound), Some(&spare))
+    );
 }
 
 #[test]

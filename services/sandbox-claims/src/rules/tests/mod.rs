@@ -1,12 +1,15 @@
 mod lives;
 mod orders;
 mod pools;
+mod sandboxes;
+mod spares;
 
 use serde_json::{Value, json};
 use warmpod_model::Cause;
 
 use super::order::{Order, order};
-use crate::object::Object;
+use super::pool::Stock;
+use crate::object::{Kind, Object};
 use crate::settings::Settings;
 
 fn settings() -> Settings {
@@ -47,8 +50,30 @@ fn with_status(object: &Object, status: Value) -> Object {
     merge(Value::clone(object), json!({"status": status})).into()
 }
 
+/// As the API server applies a merge patch.
+fn patched(object: &Object, patch: &Value) -> Object {
+    fn apply(base: &mut Value, patch: &Value) {
+        let Value::Object(fields) = patch else { return base.clone_from(patch) };
+        for (key, value) in fields {
+            apply(&mut base[key], value);
+        }
+        base.as_object_mut().into_iter().for_each(|map| map.retain(|_, value| !value.is_null()));
+    }
+    let mut value = Value::clone(object);
+    apply(&mut value, patch);
+    value.into()
+}
+
+fn owned_by(kind: Kind, owner: &Object, object: &Object) -> Object {
+    patched(object, &json!({"metadata": {"ownerReferences": owner.as_owner(kind)}}))
+}
+
+fn stock(pool_spec: Value, template_spec: Value) -> Stock {
+    Stock { pool: pool(pool_spec), template: Some(template(template_spec)), inherited: Vec::new() }
+}
+
 fn ask(template_spec: Value, claim_spec: Value) -> Result<Order, Cause> {
-    order(&claim(claim_spec), Some((pool(json!({})), Some(template(template_spec)))), &settings())
+    order(&claim(claim_spec), Some(stock(json!({}), template_spec)), &settings())
 }
 
 #[track_caller]

@@ -1,15 +1,20 @@
 use super::*;
+use crate::rules::order::{adoption, amendment};
 use crate::rules::{INVALID, INVALID_ENV, INVALID_METADATA, INVALID_VOLUMES, NO_POOL, NO_TEMPLATE};
 
-fn pod_of(order: &Order) -> &Value {
-    &order.supply.pool["spec"]["template"]["spec"]
+fn spec_of(order: &Order) -> Value {
+    order.cold_sandbox(&claim(json!({})))["spec"].clone()
+}
+
+fn pod_of(order: &Order) -> Value {
+    spec_of(order)["podTemplate"]["spec"].take()
 }
 
 #[test]
 fn a_missing_pool_or_template_is_named() {
     assert_refused(order(&claim(json!({})), None, &settings()), NO_POOL, "\"p\"");
     assert_refused(
-        order(&claim(json!({})), Some((pool(json!({})), None)), &settings()),
+        order(&claim(json!({})), Some(Stock { template: None, ..stock(json!({}), json!({})) }), &settings()),
         NO_TEMPLATE,
         "\"t\"",
     );
@@ -51,9 +56,7 @@ fn variables_follow_the_templates_policy() {
     assert_eq!(pod_of(&added)["initContainers"][0]["env"], json!([{"name": "B", "value": "new"}]));
     let replaced = set("Overrides", "A", "").unwrap();
     assert_eq!(pod_of(&replaced)["containers"][0]["env"], json!([{"name": "A", "value": "new"}]));
-    let cold = &replaced.supply.pool;
-    assert_eq!((&cold["spec"]["warm"], &cold["spec"]["max"]), (&json!(0), &json!(1)));
-    assert!(cold.name().starts_with("c-"));
+    assert!(replaced.is_cold && !replaced.supply.pool.to_string().contains("new"));
 }
 
 #[test]
@@ -66,9 +69,8 @@ fn volumes_follow_the_templates_policy() {
         ask(template, json!({"volumeClaimTemplates": volumes}))
     };
     let classes = |order: Order| {
-        let class =
-            |volume: &Value| volume["ephemeral"]["volumeClaimTemplate"]["spec"]["storageClassName"].clone();
-        Vec::from_iter(pod_of(&order)["volumes"].as_array().unwrap().iter().map(class))
+        let class = |volume: &Value| volume["spec"]["storageClassName"].clone();
+        Vec::from_iter(spec_of(&order)["volumeClaimTemplates"].as_array().unwrap().iter().map(class))
     };
     assert_eq!(classes(mount("", json!([])).unwrap()), ["slow"]);
     assert_eq!(classes(mount("Allowed", json!([volume("more", "fast")])).unwrap()), ["slow", "fast"]);
@@ -85,17 +87,16 @@ fn pod_metadata_is_held_to_its_domains_and_to_the_template() {
     let template = json!({"podTemplate": {"metadata": meta, "spec": {"containers": [{}]}}});
     let add = |metadata: Value| ask(template.clone(), json!({"additionalPodMetadata": metadata}));
     let evict = warmpod_crd::SAFE_TO_EVICT;
-    let many = Value::from_iter((0..31).map(|index| (format!("sandbox.users.io/l{index}"), "")));
+    let many = Value::from_iter((0..33).map(|index| (format!("sandbox.users.io/l{index}"), "")));
     for (metadata, words) in [
         (json!({"labels": {"app": "sandbox-router"}}), "allowed domain"),
         (json!({"labels": {"notsandbox.users.io/a": "b"}}), "allowed domain"),
         (json!({"labels": {"sandbox.users.io/a": "two words"}}), "at most 63"),
         (json!({"labels": {"sandbox.users.io/a/b": ""}}), "is not a key"),
         (json!({"labels": {"sandbox.users.io/tier": "paid"}}), "another value"),
-        (json!({"labels": many}), "31 labels"),
+        (json!({"labels": many}), "33 labels"),
         (json!({"annotations": {"x.kubernetes.io/a": ""}}), "reserved"),
         (json!({"annotations": {"warmpod.dev/lease": ""}}), "reserved"),
-        (json!({"annotations": {evict: "true"}}), "always"),
         (json!({"annotations": {"note": "x".repeat(32 * 1024)}}), "bytes"),
     ] {
         assert_refused(add(metadata), INVALID_METADATA, words);
@@ -103,13 +104,42 @@ fn pod_metadata_is_held_to_its_domains_and_to_the_template() {
 
     let labels = json!({"sandbox.users.io/tier": "free", "team.sandbox.users.io/a": "b"});
     let order = add(json!({"labels": labels, "annotations": {"note": "any text", evict: "false"}})).unwrap();
-    assert_eq!(
-        json!(order.metadata.labels),
-        json!({"team.sandbox.users.io/a": "b", "agents.x-k8s.io/claim-uid": "uid-c"})
-    );
-    assert_eq!(json!(order.metadata.annotations), json!({"note": "any text"}));
-    assert!(order.awaits_metadata && !add(json!({})).unwrap().awaits_metadata);
+    let expected = json!({"labels": labels, "annotations": {"note": "any text", evict: "false"}});
+    assert_eq!(spec_of(&order)["podTemplate"]["metadata"], expected);
     assert!(
         order.supply.pool["spec"]["template"]["metadata"]["labels"]["agents.x-k8s.io/claim-uid"].is_null()
     );
+}
+
+#[test]
+fn only_a_claim_that_no_pod_of_its_pool_can_serve_is_cold() {
+    let is_cold = |replicas: u64| {
+        let stock = stock(json!({"replicas": replicas}), json!({}));
+        order(&claim(json!({})), Some(stock), &settings()).unwrap().is_cold
+    };
+    assert!(is_cold(0) && !is_cold(1));
+    let cold = ask(json!({}), json!({})).unwrap().cold_sandbox(&claim(json!({})));
+    assert_eq!((cold.name(), cold.owner(Kind::Claim)), ("c", Some(("c", "uid-c"))));
+}
+
+#[test]
+fn edited_metadata_replaces_the_old_unless_it_is_not_allowed() {
+    let with = |labels: Value| claim(json!({"additionalPodMetadata": {"labels": labels}}));
+    let template =
+        json!({"podTemplate": {"metadata": {"labels": {"app": "a"}}, "spec": {"containers": [{}]}}});
+    let stock = || Some(stock(json!({}), template.clone()));
+    let (first, second) =
+        (with(json!({"sandbox.users.io/a": "1"})), with(json!({"sandbox.users.io/b": "2"})));
+    let asked = order(&first, stock(), &settings()).unwrap().metadata;
+    let sandbox = patched(&object("s", template.clone()), &adoption(&first, &asked, Some("lease")));
+    assert_eq!(amendment(&first, &sandbox, stock(), &settings()), Ok(None));
+
+    let edited = patched(&sandbox, &amendment(&second, &sandbox, stock(), &settings()).unwrap().unwrap());
+    assert_eq!(
+        edited["spec"]["podTemplate"]["metadata"]["labels"],
+        json!({"app": "a", "sandbox.users.io/b": "2"})
+    );
+    assert_eq!(amendment(&second, &edited, None, &settings()), Ok(None));
+    let refusal = amendment(&with(json!({"app": "sandbox-router"})), &edited, stock(), &settings());
+    assert_eq!(refusal.unwrap_err().reason, INVALID_METADATA);
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::rules::{isolation, managed, pool as pools, probe};
+use crate::rules::{isolation, keys, managed, pool as pools, probe};
 
 #[test]
 fn the_probe_is_the_first_one_that_warmpod_can_run() {
@@ -18,25 +18,30 @@ fn the_probe_is_the_first_one_that_warmpod_can_run() {
     let exec = json!({"exec": {"command": ["true"]}});
     let grpc = derive(json!([{"readinessProbe": exec, "livenessProbe": {"grpc": {"port": 9}}}]));
     assert_eq!((&grpc["grpc"]["port"], &grpc["timeoutSeconds"]), (&json!(9), &json!(3)));
+}
 
-    let port = |containers: Value| derive(containers)["tcpSocket"]["port"].clone();
-    let elsewhere = json!({"tcpSocket": {"port": 1, "host": "db"}});
-    assert_eq!(port(json!([{"ports": ports, "readinessProbe": elsewhere}])), 80);
-    assert_eq!(port(json!([{"ports": [{"containerPort": 80}, {"containerPort": 8888}]}])), 8888);
-    assert_eq!(port(json!([{}, {"ports": ports}])), 80);
-    assert_eq!(port(json!([{"readinessProbe": "nonsense"}])), 8888);
+#[test]
+fn a_pod_is_dialled_only_if_a_probe_of_its_own_is() {
+    for container in [
+        json!({}),
+        json!({"ports": [{"containerPort": 8888}]}),
+        json!({"readinessProbe": {"exec": {"command": ["true"]}}}),
+        json!({"readinessProbe": {"tcpSocket": {"port": 1, "host": "db"}}}),
+        json!({"readinessProbe": "nonsense"}),
+    ] {
+        assert_eq!(probe::derive(&json!({"containers": [container]}))["kubelet"], json!({}), "{container}");
+    }
 }
 
 #[test]
 fn the_label_of_a_template_is_the_fnv_hash_of_its_name() {
-    assert_eq!(isolation::template_hash(""), "811c9dc5");
-    assert_eq!(isolation::template_hash("foobar"), "bf9cf968");
+    assert_eq!(keys::name_hash(""), "811c9dc5");
+    assert_eq!(keys::name_hash("foobar"), "bf9cf968");
 }
 
 #[test]
 fn a_template_is_isolated_unless_it_says_otherwise() {
-    let supply =
-        |spec: Value| pools::standing_supply(&pool(json!({})), Some(&template(spec)), &settings()).unwrap();
+    let supply = |spec: Value| stock(json!({}), spec).supply(&settings()).unwrap();
     let default = supply(json!({}));
     let (policy, pod) = (default.policy.unwrap(), &default.pool["spec"]["template"]);
     assert_eq!(policy["spec"]["podSelector"]["matchLabels"], pod["metadata"]["labels"]);
@@ -84,8 +89,7 @@ fn a_widened_policy_is_put_right_and_a_strangers_is_left_alone() {
 
 #[test]
 fn a_warm_pools_drain_timeout_and_max_per_caller_are_left_to_the_user() {
-    let wanted =
-        pools::standing_supply(&pool(json!({})), Some(&template(json!({}))), &settings()).unwrap().pool;
+    let wanted = stock(json!({}), json!({})).supply(&settings()).unwrap().pool;
     let mut stored = Value::clone(&wanted);
     stored["spec"]["lease"]["drainTimeout"] = json!("8h");
     stored["spec"]["lease"]["maxPerCaller"] = json!(5);
@@ -94,7 +98,7 @@ fn a_warm_pools_drain_timeout_and_max_per_caller_are_left_to_the_user() {
     assert!(!managed::is_as_wanted(&stored.clone().into(), &wanted));
     let mended = managed::update(&stored.into(), &wanted).unwrap();
     let kept = ["ttl", "drainTimeout", "maxPerCaller"].map(|field| mended["spec"]["lease"][field].clone());
-    assert_eq!(kept, [json!("365d"), json!("8h"), json!(5)]);
+    assert_eq!(kept, [json!("5m"), json!("8h"), json!(5)]);
 }
 
 #[test]

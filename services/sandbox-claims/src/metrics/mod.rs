@@ -1,5 +1,7 @@
 //! The adapter's metrics.
 
+pub mod upstream;
+
 use std::sync::LazyLock;
 
 use warmpod_runtime::metrics::{self, Counters, Gauges, Timings};
@@ -22,7 +24,7 @@ pub static CLAIMS: LazyLock<Gauges> = LazyLock::new(|| {
 
 pub static FAILURES: LazyLock<Counters> = LazyLock::new(|| {
     let help = "Failures of the sandbox-claims adapter, which tries again";
-    Counters::new("sandbox_failures", help, "task", &["claim", "upkeep", "sweep", "watch"])
+    Counters::new("sandbox_failures", help, "task", &["claim", "sandbox", "upkeep", "sweep", "watch"])
 });
 
 pub fn register() {
@@ -30,4 +32,5 @@ pub fn register() {
     LazyLock::force(&TRANSITIONS);
     LazyLock::force(&CLAIMS);
     LazyLock::force(&FAILURES);
+    upstream::register();
 }
