@@ -20,7 +20,7 @@ use crate::settings::Settings;
 const SOURCE: &str = "warmpod.dev/serves";
 /// The annotation in which a pod with volumes has its Sandbox's spec. The template may have other volumes by the time
 /// that Sandbox is made.
-pub const SANDBOX_SPEC: &str = "warmpod.dev/sandbox-spec";
+pub const SANDBOX_SPEC: &str = "sandbox.warmpod.dev/spec";
 /// The most that a WarmPool allows.
 const MOST_PODS: u64 = 10_000;
 /// The most that a lease allows. Nothing renews a claim's, so no outage of the adapter ends it.

@@ -78,10 +78,11 @@ impl State {
 
     /// Version 0.1.0 gave a Service to the pod. It serves until that pod goes.
     pub(super) fn own_service(&self) -> Option<&Object> {
-        let owners = [Some(&self.sandbox), self.own_pod()];
+        let pod = self.own_pod().map(|pod| (pod.name(), pod.uid()));
+        let is_the_pods = |service: &Object| pod.is_some() && service.owner(Kind::Pod) == pod;
         self.service
             .as_ref()
-            .filter(|service| owners.iter().flatten().any(|owner| service.is_controlled_by(owner)))
+            .filter(|service| service.is_controlled_by(&self.sandbox) || is_the_pods(service))
     }
 
     /// How its program ended, if it has. A leased pod is deleted then, so the status has to remember.
