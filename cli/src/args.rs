@@ -97,7 +97,7 @@ pub enum ServiceCommand {
     Gateway(warmpod_gateway::Args),
     /// Evaluate KRM functions for Porch, in place of its own function runner
     FunctionRunner(Box<warmpod_function_runner::Args>),
-    /// Serve agent-sandbox's templates, warm pools and claims
+    /// Serve agent-sandbox's Sandboxes, templates, warm pools and claims
     SandboxClaims(warmpod_sandbox_claims::Args),
 }
 

@@ -49,7 +49,7 @@ pub async fn measure(stack: &Stack) -> bool {
         claims.print(&format!("claim to Ready, {refill}"));
         patches.print(&format!("pod patch, {refill}"));
         let ratio = claims.percentile(50).div_duration_f64(patches.percentile(50));
-        met &= target("median claim over median patch", format!("{ratio:.2}"), "at most 6", ratio <= 6.0);
+        met &= target("median claim over median patch", format!("{ratio:.2}"), "at most 4", ratio <= 4.0);
     }
     met
 }

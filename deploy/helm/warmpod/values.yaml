@@ -118,7 +118,7 @@ functionRunner:
     plainHttp: []
   shutdownDelaySeconds: 10
 sandboxClaims:
-  # Serve agent-sandbox's templates, warm pools and claims, in place of its own controller.
+  # Serve agent-sandbox's Sandboxes, templates, warm pools and claims, in place of its own controller.
   enabled: false
   # Install compatible definitions of its four resources. Leave it off where agent-sandbox's own are installed.
   installCRDs: false
