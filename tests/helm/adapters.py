@@ -121,7 +121,8 @@ def check_sandbox_claims(release, client):
     with check("a SandboxClaim becomes Ready with a pod that answers, and takes it along when deleted"):
         for plural in ("sandboxtemplates", "sandboxwarmpools", "sandboxclaims"):
             await_resource(plural)
-        container = {"name": "server", "image": images.EXAMPLE, "ports": [{"containerPort": 8080}]}
+        probe = {"httpGet": {"port": 8080, "path": "/healthz"}, "periodSeconds": 1, "timeoutSeconds": 10}
+        container = {"name": "server", "image": images.EXAMPLE, "readinessProbe": probe}
         create(
             resource("SandboxTemplate", {"podTemplate": {"spec": restricted_pod(container)}}),
             resource("SandboxWarmPool", {"replicas": 1, "sandboxTemplateRef": {"name": "box"}}),

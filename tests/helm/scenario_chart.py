@@ -98,8 +98,9 @@ def check_closed():
             "serveReleaseNamespace=true": None,
             "namespaces={own}": None,
         }.items():
-            env = environment("deployments.yaml", "warmpod-watcher", "--namespace=own", f"--set={setting}")
-            expect(env.get("WARMPOD_EXCEPT_NAMESPACE"), left_out)
+            for template, service in {"deployments.yaml": "watcher", "sandbox-claims.yaml": "sandbox-claims"}.items():
+                options = ("--namespace=own", "--set=sandboxClaims.enabled=true", f"--set={setting}")
+                expect(environment(template, f"warmpod-{service}", *options).get("WARMPOD_EXCEPT_NAMESPACE"), left_out)
 
 
 def run(bed):

@@ -10,7 +10,7 @@ use warmpod_model::{Cause, is_name};
 use warmpod_runtime::kubernetes::{Error, call_within};
 
 use crate::object::{Kind, Object, has_fields, items, text};
-use crate::rules::{INVALID, MANAGER};
+use crate::rules::{BLOCKED, INVALID, MANAGER};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// Each call in flight takes a connection, and after an outage every claim has one to make.
@@ -18,14 +18,24 @@ const MOST_CALLS_AT_ONCE: usize = 32;
 const JSON: &str = "application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
-#[derive(Debug)]
 pub enum Fault {
     /// Somebody else wrote first, or is about to, and the watch will bring what they wrote.
     Overtaken,
-    /// It takes an edit by the user.
+    /// It is for the user to mend.
     Refused(Cause),
     /// Another try may work.
     Failed(String),
+}
+
+/// For the log, so without a refusal's message.
+impl std::fmt::Debug for Fault {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Fault::Overtaken => "somebody else wrote first",
+            Fault::Refused(cause) => &cause.reason,
+            Fault::Failed(error) => error,
+        })
+    }
 }
 
 impl From<warmpod_client::Error> for Fault {
@@ -102,10 +112,26 @@ impl Api {
         Ok(all.map(|meta| (text(&meta["uid"]).into(), text(&meta["name"]).into())).collect())
     }
 
+    /// `selector` is a label's key, or a key and a value, and no user's text.
+    pub async fn list(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<Object>, Fault> {
+        let path = format!("{}?labelSelector={selector}", collection(kind, namespace));
+        let list = self.send(Method::GET, path, JSON, &Value::Null).await?;
+        Ok(items(&list["items"]).iter().cloned().map(Object::from).collect())
+    }
+
     /// Returns the new object, or the one that has its name already.
     pub async fn create(&self, kind: Kind, object: &Object) -> Result<Object, Fault> {
         let path = format!("{}?{}", collection(kind, object.namespace()), write_options(kind));
-        match unless(409, self.send(Method::POST, path, JSON, object).await)? {
+        let outcome = match self.send(Method::POST, path, JSON, object).await {
+            // A quota's or a webhook's words may quote a pod's variables, so they are for the user and not the log.
+            Err(error)
+                if matches!(kind, Kind::Sandbox | Kind::Pod) && matches!(error.code(), Some(403 | 500)) =>
+            {
+                return Err(Fault::Refused(Cause::new(BLOCKED, error.to_string())));
+            }
+            outcome => outcome,
+        };
+        match unless(409, outcome)? {
             Some(created) => Ok(created),
             None => self.get(kind, object.namespace(), object.name()).await?.ok_or(Fault::Overtaken),
         }
@@ -134,10 +160,15 @@ impl Api {
     }
 
     pub async fn delete(&self, kind: Kind, object: &Object) -> Result<(), Fault> {
+        self.delete_in(kind, object, "Background").await
+    }
+
+    /// `propagation` is Background or Foreground.
+    pub async fn delete_in(&self, kind: Kind, object: &Object, propagation: &str) -> Result<(), Fault> {
         if object.is_deleting() {
             return Ok(());
         }
-        let mut options = json!({"preconditions": {"uid": object.uid()}, "propagationPolicy": "Background"});
+        let mut options = json!({"preconditions": {"uid": object.uid()}, "propagationPolicy": propagation});
         // Its volumes go with it, so it stays if it has just been claimed, orphaned or given more time.
         if matches!(kind, Kind::Sandbox | Kind::Claim) {
             options["preconditions"]["resourceVersion"] = object.version().into();

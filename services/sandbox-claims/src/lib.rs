@@ -48,7 +48,7 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
     metrics::register();
 
     let client = kubernetes::connect(&service).await?;
-    let mut watches = Watches::new(&client, &scopes);
+    let mut watches = Watches::new(&client, &scopes, settings.except_namespace.as_deref());
     let world = Arc::new(World { api: Api::new(client), mirror: Mirror::default(), leases, settings });
     while !watches.are_listed() {
         watches.advance(&world.mirror).await;

@@ -19,13 +19,15 @@ pub enum Kind {
     PoolPod,
     Service,
     Volume,
+    /// A PodDisruptionBudget of a user's.
+    Budget,
     Event,
 }
 
 impl Kind {
-    pub const WATCHED: [Kind; 10] = {
+    pub const WATCHED: [Kind; 11] = {
         use Kind::*;
-        [Template, Pool, Claim, Sandbox, WarmPool, Policy, Pod, PoolPod, Service, Volume]
+        [Template, Pool, Claim, Sandbox, WarmPool, Policy, Pod, PoolPod, Service, Volume, Budget]
     };
 
     fn names(self) -> (&'static str, &'static str, &'static str) {
@@ -40,6 +42,7 @@ impl Kind {
             Kind::Pod | Kind::PoolPod => ("v1", "Pod", "pods"),
             Kind::Service => ("v1", "Service", "services"),
             Kind::Volume => ("v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
+            Kind::Budget => ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
             Kind::Event => ("v1", "Event", "events"),
         }
     }
@@ -114,10 +117,13 @@ impl Object {
         conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
     }
 
-    /// The name and UID of its owner of this kind.
+    /// The name and UID of its owner of this kind. A user may add a claim or a pool to the owners of a Sandbox of their
+    /// own, so those count only as its controller.
     pub fn owner(&self, kind: Kind) -> Option<(&str, &str)> {
         let is_it = |owner: &&Value| {
-            owner["kind"] == kind.name() && group(text(&owner["apiVersion"])) == group(kind.api_version())
+            owner["kind"] == kind.name()
+                && group(text(&owner["apiVersion"])) == group(kind.api_version())
+                && (owner["controller"] == true || !matches!(kind, Kind::Claim | Kind::Pool))
         };
         let owner = self.owners().iter().find(is_it)?;
         Some((text(&owner["name"]), text(&owner["uid"])))
@@ -144,6 +150,8 @@ impl Object {
             "name": self.name(),
             "uid": self.uid(),
             "controller": true,
+            // A foreground deletion then waits for the pod.
+            "blockOwnerDeletion": matches!(kind, Kind::Claim | Kind::Sandbox).then_some(true),
         }])
     }
 }

@@ -6,6 +6,9 @@ use warmpod_model::is_name;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// A namespace to leave out when all are served, since a Sandbox can mount any Secret beside it
+    #[arg(long, env = "WARMPOD_EXCEPT_NAMESPACE", value_name = "NAMESPACE", value_parser = name)]
+    except_namespace: Option<String>,
     /// Where warmpod's prober, cache and evictor run, which each NetworkPolicy admits [default: this pod's]
     #[arg(long, env = "WARMPOD_SYSTEM_NAMESPACE", value_name = "NAMESPACE", value_parser = name)]
     system_namespace: Option<String>,
@@ -50,6 +53,7 @@ pub struct Args {
 }
 
 pub struct Settings {
+    pub except_namespace: Option<String>,
     pub system_namespace: String,
     pub router_namespace: String,
     pub label_domains: Vec<String>,
@@ -60,6 +64,7 @@ pub struct Settings {
 impl Args {
     pub(crate) fn settle(self, own_namespace: &str) -> Settings {
         Settings {
+            except_namespace: self.except_namespace,
             system_namespace: self.system_namespace.unwrap_or_else(|| own_namespace.into()),
             router_namespace: self.router_namespace,
             label_domains: self.label_domains,

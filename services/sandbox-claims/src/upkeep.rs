@@ -12,7 +12,7 @@ use warmpod_runtime::workers::Job;
 use crate::api::Fault;
 use crate::metrics;
 use crate::object::{Kind, Object};
-use crate::rules::{conditions, isolation, managed, pool, spare};
+use crate::rules::{budget, conditions, isolation, keys, managed, pool, spare};
 use crate::world::{Source, World, now, pause_after};
 
 /// No event says that an inherited spare has been unready for too long.
@@ -49,7 +49,10 @@ impl Job for Upkeep {
                 let filled = self.fill(&object).await;
                 filled.and(self.tidy(&object).await).and(self.report(&object).await)
             }
-            _ => self.keep_policy(&object).await.and(self.retire(&object).await),
+            _ => {
+                let kept = self.keep_policy(&object).await.and(self.heed_budgets(&object).await);
+                kept.and(self.retire(&object).await)
+            }
         };
         let (kind, namespace, name) = (key.kind.name(), &key.namespace, &key.name);
         let Err(fault) = outcome else {
@@ -171,6 +174,19 @@ impl Upkeep {
         }
     }
 
+    async fn heed_budgets(&self, warm_pool: &Object) -> Result<(), Fault> {
+        let (world, namespace) = (&self.0, warm_pool.namespace());
+        if budget::adjusted(warm_pool, &world.mirror.within(Kind::Budget, namespace)).is_none() {
+            return Ok(());
+        }
+        let budgets =
+            world.api.list(Kind::Budget, namespace, &format!("!{}", warmpod_crd::POOL_LABEL)).await?;
+        match budget::adjusted(warm_pool, &budgets) {
+            Some(adjusted) => world.api.replace(Kind::WarmPool, &adjusted).await,
+            None => Ok(()),
+        }
+    }
+
     /// Deletes a WarmPool that serves nobody any more. While claims have Sandboxes of it, it stays empty instead, because it keeps
     /// their NetworkPolicy.
     async fn retire(&self, warm_pool: &Object) -> Result<(), Fault> {
@@ -183,6 +199,13 @@ impl Upkeep {
         }
         if !self.0.mirror.tagged(Kind::Sandbox, warm_pool.namespace(), warm_pool.name()).is_empty() {
             return self.empty(warm_pool).await;
+        }
+        let claimed = self.0.api.list(Kind::Sandbox, warm_pool.namespace(), keys::CLAIM_UID).await?;
+        let is_its = |sandbox: &Object| {
+            sandbox.owner(Kind::Claim).is_some() && sandbox.annotation(keys::WARM_POOL) == warm_pool.name()
+        };
+        if claimed.iter().any(is_its) {
+            return Err(Fault::Overtaken);
         }
         tracing::info!(namespace = warm_pool.namespace(), pool = warm_pool.name(), "deleting a WarmPool");
         self.0.api.delete(Kind::WarmPool, warm_pool).await

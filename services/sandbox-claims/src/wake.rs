@@ -71,7 +71,7 @@ pub fn chores(&Change { kind, ref object, is_new_spec }: &Change, mirror: &Mirro
                 chores.push(reconcile(Kind::Pool, name));
             }
         }
-        Kind::Policy => {
+        Kind::Policy | Kind::Budget => {
             chores.extend(object.owner(Kind::Template).map(|(name, _)| reconcile(Kind::Template, name)));
             let warm_pools = if is_new_spec { mirror.within(Kind::WarmPool, namespace) } else { Vec::new() };
             chores.extend(warm_pools.iter().map(|pool| reconcile(Kind::WarmPool, pool.name())));

@@ -34,11 +34,12 @@ pub struct Watches {
 }
 
 impl Watches {
-    pub fn new(client: &kube::Client, scopes: &[String]) -> Watches {
+    /// `except` is a namespace to leave out of the empty scope, which is all.
+    pub fn new(client: &kube::Client, scopes: &[String], except: Option<&str>) -> Watches {
         let (mut watches, mut events) = (Vec::new(), SelectAll::new());
         for (scope, kind) in scopes.iter().flat_map(|scope| Kind::WATCHED.map(|kind| (scope, kind))) {
             let index = watches.len();
-            events.push(watch(client.clone(), kind, scope).map(move |event| (index, event)).boxed());
+            events.push(watch(client.clone(), kind, scope, except).map(move |event| (index, event)).boxed());
             watches.push(Watch { kind, scope: scope.clone(), listing: HashSet::new(), is_listed: false });
         }
         Watches { watches, events }
@@ -76,7 +77,12 @@ impl Watches {
 }
 
 /// Never ends.
-fn watch(client: kube::Client, kind: Kind, scope: &str) -> BoxStream<'static, Event<DynamicObject>> {
+fn watch(
+    client: kube::Client,
+    kind: Kind,
+    scope: &str,
+    except: Option<&str>,
+) -> BoxStream<'static, Event<DynamicObject>> {
     let (group, version) = kind.api_version().split_once('/').unwrap_or(("", kind.api_version()));
     let resource = ApiResource {
         group: group.into(),
@@ -90,10 +96,13 @@ fn watch(client: kube::Client, kind: Kind, scope: &str) -> BoxStream<'static, Ev
         namespace => kube::Api::namespaced_with(client, namespace, &resource),
     };
     let mut config = Config::default().timeout(WATCH_SECONDS).page_size(100);
+    config.field_selector =
+        except.filter(|_| scope.is_empty()).map(|name| format!("metadata.namespace!={name}"));
     config.label_selector = match kind {
         Kind::WarmPool | Kind::Policy => Some(format!("{MANAGED_BY}={MANAGER}")),
         Kind::Pod | Kind::Service | Kind::Volume => Some(NAME_HASH.into()),
         Kind::PoolPod => Some(format!("{POOL_LABEL},{TEMPLATE_HASH},!{NAME_HASH}")),
+        Kind::Budget => Some(format!("!{POOL_LABEL}")),
         _ => None,
     };
     let events = watcher(api, config).filter_map(move |outcome| async move {

@@ -59,7 +59,6 @@ impl World {
         [Kind::Pod, Kind::PoolPod].into_iter().find_map(|kind| self.mirror.get(kind, namespace, name))
     }
 
-    /// The spares that it has inherited always come from the mirror.
     pub async fn read_pool(
         &self,
         source: Source,
@@ -68,11 +67,14 @@ impl World {
     ) -> Result<Option<Stock>, Fault> {
         let Some(pool) = self.read(source, Kind::Pool, namespace, name).await? else { return Ok(None) };
         let template = self.read(source, Kind::Template, namespace, pool::template_of(&pool)).await?;
-        Ok(Some(Stock {
-            inherited: self.mirror.tagged(Kind::Sandbox, namespace, pool.uid()),
-            pool,
-            template,
-        }))
+        let mut inherited = self.mirror.tagged(Kind::Sandbox, namespace, pool.uid());
+        // They only ever get fewer.
+        if source == Source::Live && !inherited.is_empty() {
+            let selector = format!("{}={}", keys::SPARE, keys::name_hash(name));
+            inherited = self.api.list(Kind::Sandbox, namespace, &selector).await?;
+            inherited.retain(|sandbox| spare::inherited_by(sandbox) == Some(pool.uid()));
+        }
+        Ok(Some(Stock { pool, template, inherited }))
     }
 
     /// Gives a new pod of the pool's WarmPool its Sandbox, and returns the Sandbox of that name.

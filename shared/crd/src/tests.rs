@@ -139,7 +139,10 @@ fn manifest(template: Value) -> Value {
 fn a_volumes_claim_can_be_named_after_its_pod() {
     let volumes = |claim: &str| json!([{"persistentVolumeClaim": {"claimName": claim}}, {"emptyDir": {}}]);
     let pod = manifest(json!({"spec": {"volumes": volumes("data-$(POD_NAME)")}}));
-    assert_eq!(pod["spec"]["volumes"], volumes(&format!("data-{}", pod["metadata"]["name"].as_str().unwrap())));
+    assert_eq!(
+        pod["spec"]["volumes"],
+        volumes(&format!("data-{}", pod["metadata"]["name"].as_str().unwrap()))
+    );
 }
 
 #[test]

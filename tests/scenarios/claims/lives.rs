@@ -39,8 +39,13 @@ fn a_claim_lasts_until_its_shutdown_time_or_its_deletion() {
         let pod = format!("pods/{}", sandbox_of(foreground));
         stack.kubernetes.patch(&pod, json!({"metadata": {"finalizers": ["example.com/hold"]}})).await;
         edit(stack, "sandboxclaims/foreground", ending("DeleteForeground")).await;
-        given_up(stack, foreground).await;
-        throughout(seconds(2), async || assert!(exists(stack, "sandboxclaims/foreground").await)).await;
+        let is_going = async || {
+            let claim = stack.kubernetes.get(&stack.agents("sandboxclaims/foreground")).await;
+            claim.expect("it waits for its pod")["metadata"]["deletionTimestamp"].is_string()
+        };
+        eventually("the claim is being deleted", is_going).await;
+        throughout(seconds(2), async || assert!(is_going().await)).await;
+        assert!(!stack.kubernetes.keeps(sandbox_of(foreground)).await);
         stack.kubernetes.patch(&pod, json!({"metadata": {"finalizers": null}})).await;
         eventually("the claim follows its pod", async || !exists(stack, "sandboxclaims/foreground").await)
             .await;

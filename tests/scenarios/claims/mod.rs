@@ -75,7 +75,11 @@ async fn spares(stack: &Stack, count: usize) -> Vec<String> {
         let ready = all.iter().filter(|sandbox| condition(&sandbox["status"], "Ready")["status"] == "True");
         let names =
             Vec::from_iter(ready.map(|sandbox| sandbox["metadata"]["name"].as_str().unwrap().to_owned()));
-        (names.len() == count && all.len() == count).then_some(names)
+        // A claim can be Ready a moment before its Sandbox has lost the label.
+        let claims = stack.kubernetes.list(&stack.agents("sandboxclaims")).await;
+        let is_claimed =
+            |name: &String| claims.iter().any(|claim| claim["status"]["sandbox"]["name"] == **name);
+        (names.len() == count && all.len() == count && !names.iter().any(is_claimed)).then_some(names)
     })
     .await
 }

@@ -179,3 +179,25 @@ fn a_pod_without_a_port_is_claimed_and_has_the_labels_and_metrics_that_others_re
         eventually("the pool's series is gone", async || adapter.metric(&created).await == 0.0).await;
     });
 }
+
+#[test]
+fn a_users_own_budget_decides_about_a_claims_pod() {
+    Scenario::PLAIN.run(async |stack| {
+        let (_adapter, kubernetes) = (stack.claims_adapter().await, &stack.kubernetes);
+        let labels = json!({"app": "guarded"});
+        let pod = merge(template(json!({}), json!({})), json!({"metadata": {"labels": labels}}));
+        stack.sandbox_template("p", json!({"podTemplate": pod})).await;
+        stack.sandbox_pool("p", 1).await;
+        let [claim] = &ready_claims(stack, ["c"], json!({})).await;
+        let budgets = format!("/apis/policy/v1/namespaces/{}/poddisruptionbudgets", stack.namespace());
+        let only = async |own: bool| matches!(&kubernetes.list(&budgets).await[..], [it] if (it["metadata"]["name"] == "own") == own);
+        eventually("warmpod has a budget", async || only(false).await).await;
+
+        let spec = json!({"minAvailable": 100, "selector": {"matchLabels": labels}});
+        kubernetes.create(&budgets, json!({"metadata": {"name": "own"}, "spec": spec})).await;
+        eventually("the user's is the only one", async || only(true).await).await;
+        assert_eq!(evict(stack, sandbox_of(claim)).await.unwrap_err().0, 429);
+        kubernetes.delete(&format!("{budgets}/own")).await;
+        eventually("warmpod's is back", async || only(false).await).await;
+    });
+}

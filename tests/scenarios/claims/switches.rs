@@ -113,6 +113,11 @@ fn a_claim_of_the_first_release_keeps_its_pod_and_its_ephemeral_volume_becomes_d
         kubernetes.delete(&format!("pods/{name}")).await;
         replaced(stack, "sandboxclaims/c").await;
         disks::assert_has_note(stack, name).await;
+        let labels = kubernetes.get(&format!("pods/{name}")).await.unwrap()["metadata"]["labels"].take();
+        assert_eq!(
+            labels["agents.x-k8s.io/sandbox-template-ref-hash"], "f50c43ef",
+            "no policy selects the pod"
+        );
         kubernetes.delete(&stack.agents("sandboxclaims/c")).await;
         disks::volume_goes(stack, &format!("{name}-data")).await;
     });

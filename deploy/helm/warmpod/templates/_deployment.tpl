@@ -5,7 +5,7 @@ One service or adapter. Takes (list $ COMPONENT OWN), where OWN is YAML that say
   annotations       on its pods
   kubernetes        whether it calls the Kubernetes API
   stopSeconds       how long it may take to stop, after its shutdown delay
-  stopsFirst        whether its old replicas are stopped before new ones start
+  stopsFirst        whether its old replicas are told to stop before new ones start
 */}}
 {{- define "warmpod.deployment" }}
 {{- $ := first . }}

@@ -6,6 +6,9 @@ stopsFirst: true
 env:
   {{- include "warmpod.clientEnv" . | nindent 2 }}
   {{- include "warmpod.namespacesEnv" . | nindent 2 }}
+  {{- with include "warmpod.exceptNamespace" . }}
+  - {name: WARMPOD_EXCEPT_NAMESPACE, value: {{ quote . }}}
+  {{- end }}
   - {name: WARMPOD_SYSTEM_NAMESPACE, value: {{ quote .Release.Namespace }}}
   - {name: WARMPOD_ROUTER_NAMESPACE, value: {{ quote $values.routerNamespace }}}
   - {name: WARMPOD_LABEL_DOMAINS, value: {{ join "," $values.labelDomains | quote }}}

@@ -7,17 +7,17 @@ use warmpod_model::Cause;
 use warmpod_runtime::telemetry;
 
 use super::memory::Memory;
-use super::{Claims, IDLE};
+use super::{Claims, IDLE, RECONSIDER};
 use crate::api::Fault;
 use crate::metrics;
 use crate::object::{Kind, Object, has_fields};
 use crate::rules::keys::CLAIM_UID;
 use crate::rules::order::{Order, adoption, order};
 use crate::rules::{INVALID, life, pool, spare, status};
-use crate::world::{Source, now};
+use crate::world::{Source, World, now};
 
-/// Most refusals end with an edit that a watch reports. This is for the rest.
-const RECONSIDER: Duration = Duration::from_secs(30);
+/// Inherited spares that one claim tries to take before it turns to the WarmPool.
+const MOST_INHERITED_TRIES: usize = 3;
 
 enum Attempt {
     Bound,
@@ -133,9 +133,16 @@ impl Claims {
     }
 
     async fn take_inherited(&self, claim: &Object, order: &Order) -> Result<Option<Object>, Fault> {
-        let api = &self.world.api;
-        for seen in spare::candidates(claim, &order.stock, &self.world.settings) {
-            let found = match api.patch(Kind::Sandbox, &seen, adoption(claim, &order.metadata, None)).await {
+        let World { api, mirror, settings, .. } = &*self.world;
+        // Each as it is by its turn, since a burst of claims takes them fast.
+        let mut candidates = spare::candidates(claim, &order.stock, settings).into_iter();
+        for _ in 0..MOST_INHERITED_TRIES {
+            let latest = |it: Object| {
+                mirror.get(Kind::Sandbox, it.namespace(), it.name()).filter(|now| now.uid() == it.uid())
+            };
+            let is_open = |it: &Object| spare::inherited_by(it).is_some() || it.is_controlled_by(claim);
+            let Some(seen) = candidates.by_ref().filter_map(latest).find(is_open) else { break };
+            let found = match api.patch(Kind::Sandbox, &seen, order.inheritance(claim, &seen)).await {
                 Err(Fault::Overtaken) => api.get(Kind::Sandbox, seen.namespace(), seen.name()).await?,
                 taken => Some(taken?),
             };

@@ -6,7 +6,7 @@ use warmpod_client::LeaseFilter;
 use warmpod_model::{Cause, Metadata};
 
 use super::memory::Memory;
-use super::{Claims, IDLE};
+use super::{Claims, IDLE, RECONSIDER};
 use crate::api::Fault;
 use crate::object::{Kind, Object};
 use crate::rules::order::{adoption, amendment};
@@ -25,9 +25,9 @@ impl Claims {
         if let Some(seen) =
             world.mirror.get(Kind::Sandbox, namespace, name).filter(|it| it.is_controlled_by(claim))
             && let amendment @ (Ok(None) | Err(_)) = amend(Source::Mirror, &seen).await?
-            && status::is_shown(claim, &status::bound(claim, &seen, amendment.err(), now()))
+            && status::is_shown(claim, &status::bound(claim, &seen, amendment.clone().err(), now()))
         {
-            return Ok(IDLE);
+            return Ok(amendment.map_or(RECONSIDER, |_| IDLE));
         }
         let mut sandbox = match world.api.get(Kind::Sandbox, namespace, name).await? {
             Some(own) if own.is_controlled_by(claim) => own,
@@ -49,9 +49,10 @@ impl Claims {
             live.filter(|live| live.generation() == claim.generation()).ok_or(Fault::Overtaken)?;
             sandbox = world.api.patch(Kind::Sandbox, &sandbox, patch.clone()).await?;
         }
+        let pause = if amendment.is_ok() { IDLE } else { RECONSIDER };
         self.show(claim, status::bound(claim, &sandbox, amendment.err(), now()), Some(&sandbox), memory)
             .await?;
-        Ok(IDLE)
+        Ok(pause)
     }
 
     /// The claim was shown as Ready, and the write that was to go with that has not come through.

@@ -25,6 +25,8 @@ use crate::world::{World, now, pause_after};
 
 /// The watches wake a loop long before this.
 const IDLE: Duration = Duration::from_secs(3600);
+/// Most refusals end with an edit that a watch reports. This is for the rest.
+const RECONSIDER: Duration = Duration::from_secs(30);
 const SOON: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -100,20 +102,27 @@ impl Claims {
     }
 
     /// The status goes first: that write fails if the shutdown time has been put off meanwhile. The Sandbox's loop
-    /// then deletes the Sandbox.
+    /// then deletes the Sandbox, unless a foreground deletion is to.
     async fn expire(&self, claim: &Object, memory: &mut Memory) -> Result<Duration, Fault> {
         memory.waiting = None;
         let status = status::expired(claim, now());
         if !status::is_shown(claim, &status) {
             return self.show(claim, status, None, memory).await.map(|()| SOON);
         }
-        let api = &self.world.api;
-        let pod = life::sandbox_of(claim).unwrap_or_default();
+        let (world, name) = (&self.world, life::sandbox_of(claim).unwrap_or_default());
         match text(&claim["spec"]["lifecycle"]["shutdownPolicy"]) {
-            "DeleteForeground" if api.get(Kind::Pod, claim.namespace(), pod).await?.is_some() => Ok(SOON),
-            "Delete" | "DeleteForeground" => api.delete(Kind::Claim, claim).await.map(|()| IDLE),
-            _ => Ok(IDLE),
+            "Delete" => world.api.delete(Kind::Claim, claim).await?,
+            "DeleteForeground" => {
+                // Kubernetes waits for a pod that has a second owner only if that pod is being deleted already.
+                let pod = world.api.get(Kind::Pod, claim.namespace(), name).await?;
+                if let Some(pod) = pod.filter(|pod| pod.label(keys::CLAIM_UID) == claim.uid()) {
+                    world.delete_pod(&pod).await?;
+                }
+                world.api.delete_in(Kind::Claim, claim, "Foreground").await?;
+            }
+            _ => {}
         }
+        Ok(IDLE)
     }
 
     /// `sandbox` is the one that the status speaks of.

@@ -78,6 +78,11 @@ pub fn has_ended(claim: &Object) -> bool {
     claim.condition("Finished")["status"] == "True" || claim.condition("Ready")["reason"] == SANDBOX_EXPIRED
 }
 
+/// Whether it has expired, and is to take its Sandbox along by a foreground deletion.
+pub fn goes_in_foreground(claim: &Object) -> bool {
+    stage(claim) == Stage::Expired && claim["spec"]["lifecycle"]["shutdownPolicy"] == "DeleteForeground"
+}
+
 /// Whether a claim has no more use for a Sandbox of its own. That one's volumes go with it.
 pub fn is_done_with(claim: &Object, sandbox: &Object) -> bool {
     let deletes_itself = claim.condition("Ready")["reason"] == SANDBOX_EXPIRED

@@ -1,6 +1,7 @@
 //! The adapter's decisions. Everything here is a pure function of its arguments, the time included.
 
 mod blueprint;
+pub mod budget;
 pub mod conditions;
 pub mod ephemeral;
 pub mod isolation;

@@ -1,13 +1,15 @@
 //! What a claim asks for, or why it cannot have it, and how a Sandbox becomes the claim's.
 
 use serde_json::{Value, json};
+use warmpod_crd::SAFE_TO_EVICT;
 use warmpod_model::{Cause, Metadata};
 
 use super::blueprint::Blueprint;
 use super::keys::{self, CLAIM_METADATA, CLAIM_UID, CREATOR, LAUNCH_TYPE, LEASE, Map, SPARE, WARM_POOL};
 use super::pool::{Stock, Supply};
+use super::probe::may_finish;
 use super::{NO_POOL, life, metadata, spare};
-use crate::object::{Kind, Object, fields, items, text};
+use crate::object::{Kind, Object, fields, items};
 use crate::settings::Settings;
 
 pub struct Order {
@@ -44,7 +46,19 @@ fn require(claim: &Object, stock: Option<Stock>) -> Result<Stock, Cause> {
 impl Order {
     /// Its pods may run to their end at once, and then none is ever free.
     pub fn may_finish(&self) -> bool {
-        matches!(text(&self.blueprint.pod["restartPolicy"]), "Never" | "OnFailure")
+        may_finish(&self.blueprint.pod)
+    }
+
+    /// The patch that makes an inherited spare the claim's. agent-sandbox lets autoscalers evict a spare, and not a
+    /// claim's pod.
+    pub fn inheritance(&self, claim: &Object, spare: &Object) -> Value {
+        let mut patch = adoption(claim, &self.metadata, None);
+        patch["metadata"]["annotations"][WARM_POOL] = self.supply.pool.name().into();
+        if spare["spec"]["podTemplate"]["metadata"]["annotations"][SAFE_TO_EVICT] == "true" {
+            patch["spec"]["podTemplate"]["metadata"]["annotations"][SAFE_TO_EVICT] =
+                json!(self.blueprint.annotations.get(SAFE_TO_EVICT));
+        }
+        patch
     }
 
     /// The Sandbox of a claim that takes no pod of the pool. It has the claim's name.

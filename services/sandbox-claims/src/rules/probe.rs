@@ -14,7 +14,19 @@ pub fn derive(pod: &Value) -> Value {
         let kinds = ["readinessProbe", "livenessProbe", "startupProbe"];
         kinds.into_iter().find_map(|kind| translate(&container[kind], container))
     };
-    items(&pod["containers"]).iter().find_map(of).unwrap_or_else(|| timed("kubelet", json!({}), &Value::Null))
+    // warmpod deletes a pod whose probed container has ended for good, and the others may still have work to do.
+    let containers = items(&pod["containers"]);
+    let may_dial = containers.len() == 1 || !may_finish(pod);
+    containers
+        .iter()
+        .filter(|_| may_dial)
+        .find_map(of)
+        .unwrap_or_else(|| timed("kubelet", json!({}), &Value::Null))
+}
+
+/// Whether a PodSpec lets its containers end for good.
+pub fn may_finish(pod: &Value) -> bool {
+    matches!(text(&pod["restartPolicy"]), "Never" | "OnFailure")
 }
 
 fn timed(kind: &str, action: Value, probe: &Value) -> Value {

@@ -70,7 +70,8 @@ pub fn is_pooled(sandbox: &Object) -> bool {
 
 /// The UID of the pool that has inherited this Sandbox, if one has.
 pub fn inherited_by(sandbox: &Object) -> Option<&str> {
-    sandbox.owner(Kind::Pool).filter(|_| !is_pooled(sandbox) && !sandbox.is_deleting()).map(|(_, uid)| uid)
+    let (pool, uid) = sandbox.owner(Kind::Pool)?;
+    (sandbox.label(SPARE) == name_hash(pool) && !is_pooled(sandbox) && !sandbox.is_deleting()).then_some(uid)
 }
 
 /// Whether a claim may show this Sandbox of its lease's pod before the Sandbox has it as its owner. Volumes rule that

@@ -1,8 +1,8 @@
 //! One loop for each Sandbox. A step looks at the mirror first, and at the API server if there seems to be work, so
 //! that a replica whose watches lag neither undoes another's writes nor shows an old state.
 
+mod missing;
 mod observe;
-mod pool_pods;
 mod upgrade;
 
 use std::sync::Arc;
@@ -63,7 +63,7 @@ impl Job for Sandboxes {
         let outcome = match sandbox {
             Some(sandbox) if sandbox.is_deleting() => return None,
             Some(sandbox) => self.reconcile(sandbox).await,
-            None => self.tend_pool_pod(key).await.map(Outcome::Settled),
+            None => self.reconcile_missing(key).await.map(Outcome::Settled),
         };
         let pause = pause_after(memory.failures + 1);
         match outcome {
@@ -86,7 +86,7 @@ impl Job for Sandboxes {
 impl Sandboxes {
     async fn reconcile(&self, sandbox: Object) -> Result<Outcome, Fault> {
         let world = &self.0;
-        if self.delete_if_unwanted(&sandbox).await? {
+        if self.is_given_up(&sandbox).await? {
             return Ok(Outcome::Settled(None));
         }
         let is_in_step = |state: &State| {
@@ -133,6 +133,9 @@ impl Sandboxes {
                     state.put(kind, api.patch(kind, &object, patch).await?)
                 }
                 Some(Write::Delete(Kind::Pod, pod)) => {
+                    // The Sandbox may have been resumed since it was read, and this be its new pod.
+                    let live = api.get(Kind::Sandbox, pod.namespace(), state.sandbox.name()).await?;
+                    live.filter(|live| live.version() == state.sandbox.version()).ok_or(Fault::Overtaken)?;
                     self.0.delete_pod(&pod).await?;
                     state.pod = api.get(Kind::Pod, pod.namespace(), pod.name()).await?;
                 }
@@ -148,17 +151,21 @@ impl Sandboxes {
         Err(Fault::Failed("something keeps changing the Sandbox's pod, Service or volumes".into()))
     }
 
-    /// Deletes a claim's Sandbox if that claim is gone or done with it. One that is being deleted may yet orphan it.
-    async fn delete_if_unwanted(&self, sandbox: &Object) -> Result<bool, Fault> {
+    /// Whether the Sandbox's claim is gone or done with it, and if so sees to its deletion. A claim that is being deleted
+    /// may yet orphan it.
+    async fn is_given_up(&self, sandbox: &Object) -> Result<bool, Fault> {
         let Some((name, uid)) = sandbox.owner(Kind::Claim) else { return Ok(false) };
-        let is_wanted = |claim: Option<Object>| {
-            claim.is_some_and(|it| it.uid() == uid && !life::is_done_with(&it, sandbox))
-        };
         let (world, namespace) = (&self.0, sandbox.namespace());
-        if is_wanted(world.mirror.get(Kind::Claim, namespace, name))
-            || is_wanted(world.api.get(Kind::Claim, namespace, name).await?)
-        {
-            return Ok(false);
+        for source in [Source::Mirror, Source::Live] {
+            let claim = match source {
+                Source::Mirror => world.mirror.get(Kind::Claim, namespace, name),
+                Source::Live => world.api.get(Kind::Claim, namespace, name).await?,
+            };
+            match claim.filter(|claim| claim.uid() == uid) {
+                Some(claim) if life::goes_in_foreground(&claim) => return Ok(true),
+                Some(claim) if !life::is_done_with(&claim, sandbox) => return Ok(false),
+                _ => {}
+            }
         }
         world.api.delete(Kind::Sandbox, sandbox).await.map(|()| true)
     }

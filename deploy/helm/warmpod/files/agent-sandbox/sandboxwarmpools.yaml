@@ -11,7 +11,6 @@ spec:
     plural: sandboxwarmpools
     singular: sandboxwarmpool
     shortNames: [swp]
-    shortNames: [swp]
   versions:
     - name: v1beta1
       served: true

@@ -40,10 +40,14 @@ fn wanted_metadata(sandbox: &Object, pod: &Object) -> BTreeMap<(&'static str, St
     let mut label = |key: &str, value| wanted.insert(("labels", key.into()), value);
     label(CREATOR, some(sandbox.label(CREATOR)).map(|_| keys::creator(sandbox).into()));
     label(SPARE, sandbox.owner(Kind::Pool).and(some(sandbox.label(SPARE))));
-    // A NetworkPolicy selects by the template's label, so a Sandbox's author cannot choose it, and it never comes off.
+    // A NetworkPolicy selects by the template's label, so that never comes off. Version 0.1.0 had it only in the
+    // `podTemplate`.
     if sandbox.owner(Kind::Pool).or(sandbox.owner(Kind::Claim)).is_some() {
-        for key in [TEMPLATE_HASH, CLAIM_UID].into_iter().filter(|key| !sandbox.label(key).is_empty()) {
-            label(key, some(sandbox.label(key)));
+        let given = &sandbox["spec"]["podTemplate"]["metadata"]["labels"];
+        for key in [TEMPLATE_HASH, CLAIM_UID] {
+            if let Some(value) = some(sandbox.label(key)).or(some(text(&given[key]))) {
+                label(key, Some(value));
+            }
         }
     }
     wanted

@@ -6,12 +6,12 @@ use serde_json::Value;
 use warmpod_model::{Cause, Time};
 
 use super::{ownership, pod};
-use crate::object::{Kind, Object, items, text};
+use crate::object::{Kind, Object, items};
 use crate::rules::blueprint::{check_volumes, volume_name};
 use crate::rules::conditions::holding;
 use crate::rules::keys::{LEASE, POD_NAME};
 use crate::rules::notices::LeaseState;
-use crate::rules::{BLOCKED, INVALID_VOLUMES, life};
+use crate::rules::{BLOCKED, INVALID_VOLUMES, life, probe};
 
 #[derive(Clone)]
 pub struct State {
@@ -100,8 +100,8 @@ impl State {
 
     /// Only the lease can tell whether the pod that is gone had finished, and a program must not run twice for that.
     pub fn awaits_lease(&self) -> bool {
-        let policy = text(&self.sandbox["spec"]["podTemplate"]["spec"]["restartPolicy"]);
-        self.pod.is_none() && self.lease == LeaseState::Unknown && matches!(policy, "Never" | "OnFailure")
+        let pod = &self.sandbox["spec"]["podTemplate"]["spec"];
+        self.pod.is_none() && self.lease == LeaseState::Unknown && probe::may_finish(pod)
     }
 
     /// What keeps it from its volumes. No pod is made meanwhile, since it would mount somebody else's data.

@@ -14,6 +14,7 @@ use crate::settings::Settings;
 
 fn settings() -> Settings {
     Settings {
+        except_namespace: None,
         system_namespace: "warmpod".into(),
         router_namespace: "routers".into(),
         label_domains: vec!["sandbox.users.io".into()],

@@ -1,5 +1,5 @@
 use super::*;
-use crate::rules::{isolation, keys, managed, pool as pools, probe};
+use crate::rules::{budget, isolation, keys, managed, pool as pools, probe};
 
 #[test]
 fn the_probe_is_the_first_one_that_warmpod_can_run() {
@@ -107,4 +107,35 @@ fn a_warm_pools_name_fits_and_differs_between_namesakes() {
     let name = |uid: &str| pools::name_for(&json!({"metadata": {"name": long, "uid": uid}}).into());
     assert!(name("1").len() <= 40 && !name("1").contains('.'));
     assert_ne!(name("1"), name("2"));
+}
+
+#[test]
+fn a_pod_whose_other_containers_could_outlast_its_server_is_not_dialled() {
+    let (server, worker) = (json!({"readinessProbe": {"tcpSocket": {"port": 80}}}), json!({}));
+    let is_dialled = |policy: &str, containers: Value| {
+        probe::derive(&json!({"restartPolicy": policy, "containers": containers}))["kubelet"].is_null()
+    };
+    assert!(is_dialled("Always", json!([worker, server])) && is_dialled("Never", json!([server])));
+    assert!(
+        !is_dialled("Never", json!([server, worker])) && !is_dialled("OnFailure", json!([server, worker]))
+    );
+}
+
+#[test]
+fn a_users_budget_takes_the_place_of_warmpods_for_as_long_as_it_selects_the_pods() {
+    let template =
+        json!({"podTemplate": {"metadata": {"labels": {"app": "a"}}, "spec": {"containers": [{}]}}});
+    let made = stock(json!({}), template).supply(&settings()).unwrap().pool;
+    let before = patched(&made, &json!({"spec": {"lease": {"drainTimeout": "8h"}}}));
+    let selecting = |selector: Value| [object("b", json!({"selector": selector}))];
+    for other in [json!({"matchLabels": {"app": "b"}}), Value::Null] {
+        assert!(budget::adjusted(&before, &selecting(other)).is_none());
+    }
+    for own in [json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]}), json!({})].map(selecting)
+    {
+        let during = budget::adjusted(&before, &own).unwrap();
+        assert_eq!(during["spec"]["lease"]["drainTimeout"], "0s");
+        assert!(budget::adjusted(&during, &own).is_none() && managed::is_as_wanted(&during, &made));
+        assert_eq!(*budget::adjusted(&during, &[]).unwrap(), *before);
+    }
 }

@@ -29,9 +29,10 @@ fn a_spare_has_the_volumes_that_its_pod_was_made_with() {
 }
 
 fn inherited(name: &str, ready: &str) -> Object {
+    let labels = json!({"metadata": {"labels": {"agents.x-k8s.io/warm-pool-sandbox": "f50c43ef"}}});
     let condition = json!({"type": "Ready", "status": ready, "lastTransitionTime": "1970-01-01T00:00:00Z"});
     with_status(
-        &owned_by(Kind::Pool, &pool(json!({})), &object(name, json!({}))),
+        &patched(&owned_by(Kind::Pool, &pool(json!({})), &object(name, json!({}))), &labels),
         json!({"conditions": [condition]}),
     )
 }
@@ -95,4 +96,23 @@ fn the_ephemeral_volumes_of_a_released_sandbox_become_its_own() {
     let durable = json!({"name": "data", "persistentVolumeClaim": {"claimName": "a-data"}});
     assert_eq!(migrated["spec"]["podTemplate"]["spec"]["volumes"], json!([durable, volumes[1]]));
     assert!(!ephemeral::is_due(&migrated));
+}
+
+#[test]
+fn a_claimed_inherited_spare_keeps_its_policy_and_is_no_longer_safe_to_evict() {
+    let annotations = json!({warmpod_crd::SAFE_TO_EVICT: "true", "other": "stays"});
+    let spec = json!({"spec": {"podTemplate": {"metadata": {"annotations": annotations}}}});
+    let (spare, order) = (patched(&inherited("a", "True"), &spec), ask(json!({}), json!({})).unwrap());
+    let claimed = patched(&spare, &order.inheritance(&claim(json!({})), &spare));
+    assert_eq!(claimed["spec"]["podTemplate"]["metadata"]["annotations"], json!({"other": "stays"}));
+    assert_eq!(claimed.annotation("warmpod.dev/pool"), order.supply.pool.name());
+}
+
+#[test]
+fn a_sandbox_that_only_lists_a_pool_or_a_claim_among_its_owners_is_its_authors() {
+    for kind in [Kind::Pool, Kind::Claim] {
+        let mut sandbox = Value::clone(&owned_by(kind, &pool(json!({})), &inherited("a", "True")));
+        sandbox["metadata"]["ownerReferences"][0]["controller"] = false.into();
+        assert_eq!(Object::from(sandbox).owner(kind), None);
+    }
 }

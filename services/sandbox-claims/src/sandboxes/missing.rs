@@ -11,7 +11,7 @@ use crate::world::Source;
 
 impl Sandboxes {
     /// Returns when to look again.
-    pub(super) async fn tend_pool_pod(&self, key: &SandboxKey) -> Result<Option<Duration>, Fault> {
+    pub(super) async fn reconcile_missing(&self, key: &SandboxKey) -> Result<Option<Duration>, Fault> {
         let (world, SandboxKey { namespace, name }) = (&self.0, key);
         let is_pooled = |pod: &Object| pod.owner(Kind::WarmPool).is_some() && !pod.is_deleting();
         let Some(pod) = world.pod(namespace, name).filter(is_pooled) else { return Ok(None) };
