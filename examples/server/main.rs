@@ -77,15 +77,16 @@ async fn remove(Path(name): Path<String>) -> Result<(), StatusCode> {
     tokio::fs::remove_file(file(&name)?).await.map_err(|_| StatusCode::NOT_FOUND)
 }
 
-/// Keeps the lease's ID and its payload, a line apart. It fails while there is a file named `refuse`.
-async fn take_lease(headers: HeaderMap, payload: Bytes) -> Result<(), StatusCode> {
+/// Keeps the lease's ID and its payload, a line apart. It fails while there is a file named `refuse`, whose
+/// content is then the reply's.
+async fn take_lease(headers: HeaderMap, payload: Bytes) -> axum::response::Result<()> {
     let header = |name| headers.get(name).map_or(&[][..], HeaderValue::as_bytes);
     let signed = [header("warmpod-lease-id"), b"\n", &payload].concat();
     verify(&signed, header("warmpod-signature")).ok_or(StatusCode::FORBIDDEN)?;
-    if file("refuse")?.exists() {
-        return Err(StatusCode::INTERNAL_SERVER_ERROR);
+    if let Ok(why) = tokio::fs::read(file("refuse")?).await {
+        return Err((StatusCode::INTERNAL_SERVER_ERROR, why).into());
     }
-    write(Path("lease".into()), signed.into()).await
+    Ok(write(Path("lease".into()), signed.into()).await?)
 }
 
 fn verify(signed: &[u8], signature: &[u8]) -> Option<()> {

@@ -7,7 +7,7 @@ async fn delivered(lease: &Lease) -> String {
 
 async fn make_refuse(ip: &str) {
     let pod = Lease { address: format!("{ip}:8080"), ..Lease::default() };
-    ask(&pod, Method::PUT, "/files/refuse", "").await.unwrap();
+    ask(&pod, Method::PUT, "/files/refuse", "no use for\nthis secret").await.unwrap();
 }
 
 #[test]
@@ -54,10 +54,11 @@ fn a_pod_whose_hook_fails_is_retired_and_the_acquire_goes_on_to_the_next_but_not
     Scenario::PLAIN.run(async |stack| {
         let pods = stack.fill("p", json!({"warm": 4, "max": 4, "onLease": {"timeoutSeconds": 30}})).await;
         stack.service("provisioner").stop().await;
+        let mut bus = stack.jetstream().await.client().subscribe(">").await.unwrap();
         join_all(pods.iter().map(|pod| make_refuse(&pod.ip))).await;
         let error = stack.client.acquire("p", patiently().payload("secret")).await.unwrap_err();
         assert_eq!(error.reason, Reason::HookFailed);
-        assert_says(&error.message, "status 500");
+        assert_says(&error.message, "status 500 Internal Server Error: no use for this secret");
         let retired = stack.events("p", "Retired").await;
         assert_eq!(Vec::from_iter(retired.iter().map(|event| event.reason.as_str())), ["HookFailed"; 3]);
 
@@ -70,6 +71,37 @@ fn a_pod_whose_hook_fails_is_retired_and_the_acquire_goes_on_to_the_next_but_not
         assert!(pods.iter().all(|pod| pod.name != pod_of(&lease)));
         assert_eq!(delivered(&lease).await, format!("{}\nsecret", lease.id));
         assert_eq!(stack.client.leases(Some("p"), false).await.unwrap().len(), 1);
+
+        // What the pods said is in no message, row or Event. Every scenario ends with a check of the logs.
+        let mut messages = String::new();
+        eventually("the bus has told of the hooks", async || {
+            while let Some(Some(message)) = futures::FutureExt::now_or_never(bus.next()) {
+                messages += &String::from_utf8_lossy(&message.payload);
+            }
+            messages.matches("status 500").count() >= 4
+        })
+        .await;
+        let events = until("Kubernetes has an Event of them", async || {
+            Some(json!(stack.kubernetes.list("events").await).to_string())
+                .filter(|all| all.contains("status 500"))
+        });
+        for kept in [events.await, messages, cluster::run("pg_dump", &["--data-only", &stack.database_url()])]
+        {
+            assert_says(&kept, "status 500");
+            assert!(!kept.contains("no use for"));
+        }
+    });
+}
+
+#[test]
+fn a_caller_whose_pool_runs_out_of_pods_hears_why_the_hook_failed() {
+    Scenario::PLAIN.run(async |stack| {
+        let pods = stack.fill("p", json!({"warm": 1, "max": 1, "onLease": {"timeoutSeconds": 30}})).await;
+        stack.service("provisioner").stop().await;
+        make_refuse(&pods[0].ip).await;
+        let error = stack.client.acquire("p", at_once().payload("secret")).await.unwrap_err();
+        assert_ne!(error.reason, Reason::HookFailed);
+        assert_says(&error.message, "status 500 Internal Server Error: no use for this secret");
     });
 }
 

@@ -1,11 +1,15 @@
 //! Posts a lease's payload to its pod.
 
+use std::net::SocketAddr;
+use std::time::Duration;
+
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use http::Request;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
-use http_body_util::Full;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
 use warmpod_model::{Hook, HookKey, Pod, clip};
 use warmpod_runtime::telemetry;
 
@@ -16,6 +20,27 @@ use crate::identity::identify;
 
 const LEASE_HEADER: &str = "warmpod-lease-id";
 const SIGNATURE_HEADER: &str = "warmpod-signature";
+/// How many characters of a refusal's body its caller gets.
+const EXCERPT: usize = 300;
+/// How long that body may take, after its status.
+const EXCERPT_WAIT: Duration = Duration::from_secs(1);
+
+/// It has no `Debug` and no `Display`, so that it cannot be logged whole.
+pub struct HookFailure {
+    /// A sentence for the pod's history. It quotes nothing that the pod sent.
+    pub message: String,
+    body: Vec<u8>,
+}
+
+impl HookFailure {
+    /// With the start of the pod's reply, which may quote the payload and so is for nobody else.
+    pub fn for_caller(&self) -> String {
+        match clip(&String::from_utf8_lossy(&self.body), EXCERPT).as_str() {
+            "" => self.message.clone(),
+            excerpt => format!("{}: {excerpt}", self.message),
+        }
+    }
+}
 
 /// A pair of keys, because whoever may read a pod can read what it is given.
 pub fn new_hook_key() -> HookKey {
@@ -31,29 +56,71 @@ fn sign(key: &HookKey, lease: &str, payload: &[u8]) -> Result<String, Failure> {
     Ok(BASE64_STANDARD.encode(pair.sign(&[lease.as_bytes(), b"\n", payload].concat())))
 }
 
-/// The error is a sentence for the pod's history. It quotes nothing that the pod sent.
-pub async fn deliver(pod: &Pod, hook: &Hook, lease: &str, payload: Bytes) -> Result<(), String> {
-    let (address, uid) = pod.address(hook.port).zip(pod.uid()).ok_or("the pod has no address")?;
+pub async fn deliver(pod: &Pod, hook: &Hook, lease: &str, payload: Bytes) -> Result<(), HookFailure> {
+    let Some((address, uid)) = pod.address(hook.port).zip(pod.uid()) else {
+        return Err(HookFailure { message: "the pod has no address".into(), body: Vec::new() });
+    };
+    post(address, uid, hook, pod.hook_key.as_ref(), lease, payload).await
+}
+
+fn request(
+    hook: &Hook,
+    key: Option<&HookKey>,
+    lease: &str,
+    payload: Bytes,
+) -> Result<Request<Full<Bytes>>, Failure> {
     let is_json = serde_json::from_slice::<serde::de::IgnoredAny>(&payload).is_ok();
-    let post = async {
-        let mut request = Request::post(&hook.path)
-            .header(CONTENT_TYPE, if is_json { "application/json" } else { "application/octet-stream" })
-            .header(CONTENT_LENGTH, payload.len())
-            .header(LEASE_HEADER, lease)
-            .header(telemetry::TRACEPARENT, telemetry::current());
-        if let Some(key) = &pod.hook_key {
-            request = request.header(SIGNATURE_HEADER, sign(key, lease, &payload)?);
+    let mut request = Request::post(&hook.path)
+        .header(CONTENT_TYPE, if is_json { "application/json" } else { "application/octet-stream" })
+        .header(CONTENT_LENGTH, payload.len())
+        .header(LEASE_HEADER, lease)
+        .header(telemetry::TRACEPARENT, telemetry::current());
+    if let Some(key) = key {
+        request = request.header(SIGNATURE_HEADER, sign(key, lease, &payload)?);
+    }
+    request.body(Full::new(payload)).map_err(Failure::of)
+}
+
+pub(crate) async fn post(
+    address: SocketAddr,
+    uid: &str,
+    hook: &Hook,
+    key: Option<&HookKey>,
+    lease: &str,
+    payload: Bytes,
+) -> Result<(), HookFailure> {
+    // Outside the exchange, so that a body which stalls loses neither the status nor its own start.
+    let (mut refusal, mut body) = (None, Vec::new());
+    let (refused, start) = (&mut refusal, &mut body);
+    let read = move |response: Response<Incoming>| async move {
+        // What another pod says is not for this caller.
+        identify(response.headers(), uid, false)?;
+        if !response.status().is_success() {
+            *refused = Some(Failure::Other(format!("status {}", response.status())));
+            let _ = tokio::time::timeout(EXCERPT_WAIT, read_start(response.into_body(), start)).await;
         }
-        let request = request.body(Full::new(payload)).map_err(Failure::of)?;
-        let head = http1::send(connect(address).await?, address, request).await?;
-        if !head.status.is_success() {
-            return Err(Failure::Other(format!("status {}", head.status)));
-        }
-        identify(&head.headers, uid, false).map(drop)
+        Ok(())
+    };
+    let exchange = async {
+        let request = request(hook, key, lease, payload)?;
+        http1::send(connect(address).await?, address, request, read).await?
     };
     let outcome =
-        tokio::time::timeout(hook.timeout, post).await.unwrap_or(Err(Failure::Timeout(hook.timeout)));
+        tokio::time::timeout(hook.timeout, exchange).await.unwrap_or(Err(Failure::Timeout(hook.timeout)));
     // A query may hold a secret.
     let path = hook.path.split('?').next().unwrap_or_default();
-    outcome.map_err(|failure| clip(&format!("POST {path} on {address}: {failure}"), 300))
+    refusal.map_or(outcome, Err).map_err(|failure| HookFailure {
+        message: clip(&format!("POST {path} on {address}: {failure}"), 300),
+        body,
+    })
+}
+
+async fn read_start(mut body: Incoming, start: &mut Vec<u8>) {
+    // A character has four bytes at most, and one more shows that the text goes on.
+    let enough = 4 * (EXCERPT + 1);
+    while start.len() < enough
+        && let Some(Ok(frame)) = body.frame().await
+    {
+        start.extend(frame.data_ref().into_iter().flatten().take(enough - start.len()));
+    }
 }

@@ -1,10 +1,11 @@
 use std::net::SocketAddr;
 
 use bytes::Bytes;
-use http::Request;
 use http::header::{ACCEPT, CONNECTION, HOST, USER_AGENT};
 use http::response::Parts;
+use http::{Request, Response};
 use http_body_util::Full;
+use hyper::body::Incoming;
 use hyper::client::conn::http1::Builder;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -12,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::connection::{HEAD_LIMIT, exchange};
 use crate::failure::Failure;
 
+/// Reads the status and the headers only: the pod may be hostile.
 pub async fn get(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     address: SocketAddr,
@@ -22,15 +24,17 @@ pub async fn get(
     for (name, value) in headers {
         request = request.header(name, value);
     }
-    send(stream, address, request.body(Full::default()).map_err(Failure::of)?).await
+    let request = request.body(Full::default()).map_err(Failure::of)?;
+    send(stream, address, request, |response| std::future::ready(response.into_parts().0)).await
 }
 
-/// Reads the status and the headers only: the pod may be hostile.
-pub async fn send(
+/// The connection lasts for as long as `read` takes.
+pub async fn send<F: Future>(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     address: SocketAddr,
     mut request: Request<Full<Bytes>>,
-) -> Result<Parts, Failure> {
+    read: impl FnOnce(Response<Incoming>) -> F,
+) -> Result<F::Output, Failure> {
     let host = address.to_string();
     for (name, value) in [
         (HOST, host.as_str()),
@@ -43,5 +47,9 @@ pub async fn send(
     let handshake =
         Builder::new().max_buf_size(HEAD_LIMIT).title_case_headers(true).handshake(TokioIo::new(stream));
     let (mut sender, connection) = handshake.await.map_err(Failure::of)?;
-    Ok(exchange(connection, sender.send_request(request)).await.map_err(Failure::of)?.into_parts().0)
+    let call = async {
+        let response = sender.send_request(request).await.map_err(Failure::of)?;
+        Ok(read(response).await)
+    };
+    exchange(connection, call).await
 }

@@ -20,7 +20,7 @@ use std::time::Instant;
 use warmpod_model::{Check, Pod, Probe, clip};
 use warmpod_runtime::metrics::{self, Counters, Histogram};
 
-pub use hook::{deliver, new_hook_key};
+pub use hook::{HookFailure, deliver, new_hook_key};
 pub use identity::{Answer, UID_HEADER};
 pub use urgency::Urgency;
 

@@ -1,4 +1,5 @@
 mod certificates;
+mod hooks;
 mod redirects;
 mod sidecars;
 

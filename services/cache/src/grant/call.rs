@@ -42,6 +42,7 @@ pub struct Call<'a> {
     restocked: Option<Listener<'a>>,
     reserved: Vec<Reservation>,
     prepared: Option<Prepared>,
+    /// It may quote the payload, so it goes into the refusal and nowhere else.
     last_hook_failure: String,
     /// For the reply.
     leases: Vec<Lease>,
@@ -238,10 +239,12 @@ impl<'a> Call<'a> {
         let (request, reading) = (&*self.request, self.reading());
         match why {
             Refusal::Denied(denial) => refusal::denied(request, denial),
-            Refusal::OverLimit => refusal::over_limit(request, admitted(reading).1),
+            Refusal::OverLimit => self.after_hook(refusal::over_limit(request, admitted(reading).1)),
             Refusal::Shortage => {
                 let (pool, spec) = admitted(reading);
-                self.cache.explanation.of(request, pool, spec, &self.context.state.store).await
+                self.after_hook(
+                    self.cache.explanation.of(request, pool, spec, &self.context.state.store).await,
+                )
             }
             Refusal::HookFailed(pods) => Reason::HookFailed.because(format!(
                 "the onLease hook failed on {pods} pods of pool {}; the last: {}",
@@ -251,6 +254,14 @@ impl<'a> Call<'a> {
                 Reason::PoolStarting.because("an earlier call with this key is still preparing its pod")
             }
         }
+    }
+
+    /// A small pool runs out of pods before the hook has failed often enough to be the reason.
+    fn after_hook(&self, mut error: Error) -> Error {
+        if !self.last_hook_failure.is_empty() {
+            error.message += &format!("; before that, the onLease hook failed: {}", self.last_hook_failure);
+        }
+        error
     }
 }
 

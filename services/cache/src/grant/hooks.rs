@@ -10,6 +10,7 @@ use warmpod_api::{Error, Reason};
 use warmpod_model::request::Request;
 use warmpod_model::stock::Candidate;
 use warmpod_model::{Fact, Lease, LeaseChange};
+use warmpod_probe::HookFailure;
 use warmpod_runtime::telemetry;
 use warmpod_store::{PodFact, StillReserved};
 
@@ -28,7 +29,7 @@ pub struct Prepared {
 pub struct Shortfall {
     pub prepared: Prepared,
     pub failed: usize,
-    /// How the last one failed.
+    /// How the last one failed, in its pod's words too. Only the caller may see it.
     pub message: String,
 }
 
@@ -67,9 +68,10 @@ impl Prepared {
         for ((lease, candidate), outcome) in new.into_iter().zip(outcomes) {
             match outcome {
                 Ok(()) => self.reservations.push((lease, candidate)),
-                Err(why) => {
-                    message.clone_from(&why);
-                    let (pod, fact) = (lease.pod_key(), Fact::HookFailed { lease: lease.id, message: why });
+                Err(failure) => {
+                    message = failure.for_caller();
+                    let pod = lease.pod_key();
+                    let fact = Fact::HookFailed { lease: lease.id, message: failure.message };
                     failures.push(PodFact { pod, fact, trace: telemetry::current() });
                 }
             }
@@ -134,12 +136,12 @@ impl Drop for Prepared {
     }
 }
 
-async fn call_hook((lease, candidate): &Reservation, payload: Bytes) -> Result<(), String> {
+async fn call_hook((lease, candidate): &Reservation, payload: Bytes) -> Result<(), HookFailure> {
     let Some(hook) = &candidate.pod.hook else { return Ok(()) };
     let delivered = async {
         warmpod_probe::deliver(&candidate.pod, hook, &lease.id, payload)
             .await
-            .inspect_err(|why| telemetry::fail(why))
+            .inspect_err(|failure| telemetry::fail(&failure.message))
     };
     delivered.instrument(tracing::info_span!("lease hook", pod = lease.pod)).await
 }
