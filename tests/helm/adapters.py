@@ -35,6 +35,7 @@ def adapter_values(bed, release, authority, pod_namespace):
         "env": [{"name": "SSL_CERT_FILE", "value": "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt"}],
         "defaultImagePrefix": f"{registry.name}/functions",
         "podCacheConfig": f"{registry.name}/functions/{FUNCTION}: 30m\n",
+        "binariesConfig": "functions:\n- {function: unused, images: ['unused:latest', 'unused:v1.0.0']}\n",
         "registry": {"credentialsSecretName": "registry", "caSecretName": "registry"},
     }
     claims = {"installCRDs": True, "dnsServers": ["127.0.0.1"]}

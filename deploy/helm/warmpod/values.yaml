@@ -109,6 +109,8 @@ functionRunner:
   maxPools: 100
   # The text of Porch's pod-cache-config.yaml, with settings for each image.
   podCacheConfig: ""
+  # The text of the config.yaml in the image of Porch's runner, which lists the tags of its binaries.
+  binariesConfig: ""
   registry:
     # A Secret with .dockerconfigjson. The runner copies it to podNamespace, as the pods' pull secret.
     credentialsSecretName: ""

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
@@ -53,6 +53,12 @@ pub struct Args {
     /// Per-image settings, as a YAML map or list [default: /pod-cache-config/pod-cache-config.yaml, if it exists]
     #[arg(long, value_name = "FILE")]
     pub(crate) pod_cache_config: Option<PathBuf>,
+    /// Porch's list of binaries; for the tags that it gives one, the image of that binary's version runs
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// With exec, no tag stands for a binary's version
+    #[arg(long, value_name = "RUNTIMES")]
+    disable_runtimes: Option<String>,
     /// Keep serving for this long after SIGTERM, while load balancers take the replica out
     #[arg(long, env = "WARMPOD_SHUTDOWN_DELAY", default_value = "0s", value_parser = between(Duration::ZERO, LONGEST_CALL), value_name = "DURATION")]
     pub(crate) shutdown_delay: Duration,
@@ -115,31 +121,44 @@ struct IgnoredArgs {
     #[arg(long, hide = true)]
     functions: Option<String>,
     #[arg(long, hide = true)]
-    config: Option<String>,
-    #[arg(long, hide = true)]
-    disable_runtimes: Option<String>,
-    #[arg(long, hide = true)]
     log_level: Option<String>,
     #[arg(long, hide = true)]
     function_pod_template: Option<String>,
 }
 
 impl Args {
+    fn disabled_runtimes(&self) -> impl Iterator<Item = &str> {
+        self.disable_runtimes
+            .iter()
+            .flat_map(|list| list.split(','))
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+    }
+
+    /// Whether Porch's runner would have run binaries, with these flags.
+    pub(crate) fn has_binaries(&self) -> bool {
+        self.disabled_runtimes().all(|runtime| runtime != "exec")
+    }
+
+    pub(crate) fn binaries_file(&self) -> Option<&Path> {
+        self.config.as_deref().filter(|_| self.has_binaries())
+    }
+
     /// One for each of Porch's flags that was given and has no meaning here.
     pub(crate) fn warnings(&self) -> Vec<String> {
         let (ignored, pods_only) = (&self.ignored, "every function runs in a pod");
         let flags = [
-            ("functions", &ignored.functions, pods_only),
-            ("config", &ignored.config, pods_only),
-            ("disable-runtimes", &ignored.disable_runtimes, pods_only),
-            ("log-level", &ignored.log_level, "RUST_LOG sets the level"),
+            ("functions", ignored.functions.is_some(), pods_only),
+            ("config", self.binaries_file().is_some_and(|file| !file.exists()), "its file does not exist"),
+            ("disable-runtimes=pod", self.disabled_runtimes().any(|runtime| runtime == "pod"), pods_only),
+            ("log-level", ignored.log_level.is_some(), "RUST_LOG sets the level"),
             (
                 "function-pod-template",
-                &ignored.function_pod_template,
+                ignored.function_pod_template.is_some(),
                 "put the template in a PodTemplate named base-pod-template, in the pods' namespace",
             ),
         ];
-        let given = flags.into_iter().filter(|(_, value, _)| value.is_some());
+        let given = flags.into_iter().filter(|(_, is_given, _)| *is_given);
         given.map(|(flag, _, why)| format!("--{flag} has no effect: {why}")).collect()
     }
 }

@@ -1,20 +1,31 @@
 //! The mounted dockerconfigjson and CA. No error quotes either file.
 
-use std::path::Path;
-
 use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
-use oci_client::secrets::RegistryAuth;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use serde_json::Value;
 
 use crate::args::RegistryArgs;
+use crate::files::read_text;
 use crate::image::Image;
 
 pub struct Credentials {
     /// For the pods' pull secret.
     pub text: String,
     /// By registry, or by path in one.
-    logins: Vec<(String, RegistryAuth)>,
+    logins: Vec<(String, Login)>,
+}
+
+#[derive(Clone)]
+pub struct Login {
+    pub user: String,
+    pub password: String,
+}
+
+impl Login {
+    /// As the value of an Authorization header.
+    pub fn basic(&self) -> String {
+        format!("Basic {}", BASE64_STANDARD.encode(format!("{}:{}", self.user, self.password)))
+    }
 }
 
 impl Credentials {
@@ -39,11 +50,11 @@ impl Credentials {
     }
 
     /// The most specific entry, so the one that a kubelet tries first.
-    pub fn login(&self, image: &Image) -> RegistryAuth {
+    pub fn login(&self, image: &Image) -> Option<Login> {
         let repository = image.repository();
         let fitting = self.logins.iter().filter(|(scope, _)| fits(scope, &repository));
         let best = fitting.max_by_key(|(scope, _)| (!scope.starts_with('*'), scope.len()));
-        best.map_or(RegistryAuth::Anonymous, |(_, login)| login.clone())
+        best.map(|(_, login)| login.clone())
     }
 }
 
@@ -72,7 +83,7 @@ fn fits(scope: &str, repository: &str) -> bool {
     repository.strip_prefix(scope).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
-fn login(entry: &Value) -> Result<Option<RegistryAuth>, &'static str> {
+fn login(entry: &Value) -> Result<Option<Login>, &'static str> {
     let field = |name: &str| entry[name].as_str().filter(|value| !value.is_empty());
     if let Some(auth) = field("auth") {
         // The `base64` command wraps its lines.
@@ -82,10 +93,10 @@ fn login(entry: &Value) -> Result<Option<RegistryAuth>, &'static str> {
             .as_deref()
             .and_then(|pair| pair.split_once(':'))
             .ok_or("has an \"auth\" that is not USER:PASSWORD in base64")?;
-        return Ok(Some(RegistryAuth::Basic(user.into(), password.into())));
+        return Ok(Some(Login { user: user.into(), password: password.into() }));
     }
     let pair = field("username").zip(field("password"));
-    Ok(pair.map(|(user, password)| RegistryAuth::Basic(user.into(), password.into())))
+    Ok(pair.map(|(user, password)| Login { user: user.into(), password: password.into() }))
 }
 
 /// The PEM text of the CAs to trust beside the system's, if that is enabled.
@@ -97,8 +108,4 @@ pub fn read_authorities(args: &RegistryArgs) -> Result<Option<String>, String> {
         Err(error) => Err(format!("cannot read ca.crt or ca.pem in {}: {error}", folder.display())),
     };
     args.enable_private_registries_tls.then(read).transpose()
-}
-
-pub fn read_text(path: &Path) -> std::io::Result<String> {
-    std::fs::read_to_string(path).map(|text| text.trim_start_matches('\u{feff}').into())
 }

@@ -44,17 +44,13 @@ impl Runner {
         response.map_err(|_| Status::unavailable("the runner is stopping"))?
     }
 
-    pub async fn warm(&self, image: &Image) -> Result<(), Status> {
-        self.allowed.check(image).map_err(Status::permission_denied)?;
-        let pool = image.pool();
-        self.pools.ready(image, &pool).await?;
-        Ok(self.pools.start_pod(&pool).await?)
-    }
-
     async fn resolve(&self, name: &str, tag: &str) -> Result<Image, Status> {
         let (image, tag) =
             (Image::parse(name, &self.default_prefix).map_err(Status::invalid_argument)?, tag.trim());
         self.allowed.check(&image).map_err(Status::permission_denied)?;
+        if let Some(image) = self.pools.sources.latest().binary_for(&image, name, tag) {
+            return Ok(image);
+        }
         if tag.is_empty() {
             return Ok(image);
         }
@@ -84,10 +80,11 @@ impl Runner {
                     // A mesh's sidecar says so when it cannot reach the pod.
                     None if matches!(head.status.as_u16(), 502..=504) && retries > 0 => retries -= 1,
                     None => {
+                        // On a line of its own, which is not logged: it may be the function's output.
                         let text = clip(&String::from_utf8_lossy(&body), 200);
                         return Err(about(
                             Code::Unavailable,
-                            &format!("pod {pod} answered {}: {text}", head.status),
+                            &format!("pod {pod} answered {}\n{text}", head.status),
                         ));
                     }
                 },

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use oci_client::Reference;
+use oci_spec::distribution::Reference;
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use warmpod_model::clip;
 
@@ -77,6 +78,12 @@ impl fmt::Display for Image {
     }
 }
 
+/// The tag as a name spells it, which is empty where `latest` is only implied. `None` if it has a digest.
+pub fn spelt_tag(name: &str) -> Option<&str> {
+    let last = name.trim().rsplit('/').next().filter(|last| !last.contains('@'))?;
+    Some(last.split_once(':').map_or("", |(_, tag)| tag))
+}
+
 /// Long enough that nobody finds a second name for another image's pool.
 pub fn fingerprint(text: &str) -> String {
     Sha256::digest(text)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
@@ -104,6 +111,46 @@ impl FromStr for Prefix {
             _ => {
                 Err(format!("{:?} is not a registry or a path in one, like ghcr.io/kptdev", clip(text, 200)))
             }
+        }
+    }
+}
+
+/// The repositories that a setting is for.
+#[derive(Clone, Debug)]
+pub enum Scope {
+    /// Those of these images.
+    Only(Vec<Image>),
+    /// All whose path ends as this image's does.
+    Namesakes(Image),
+}
+
+impl Scope {
+    /// Its `image` under each of its `prefixes`, or without any, under all.
+    pub fn of_function_config(spec: &Value, default_prefix: &Prefix) -> Result<Scope, String> {
+        let name = spec["image"].as_str().unwrap_or_default().trim();
+        let under = |prefix: &str| match prefix.trim().trim_end_matches('/') {
+            "" => Image::parse(name, default_prefix),
+            prefix => format!("{prefix}/{name}").parse(),
+        };
+        let prefixes = spec["prefixes"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        Ok(match prefixes.map(under).collect::<Result<Vec<_>, _>>()? {
+            images if !images.is_empty() => Scope::Only(images),
+            _ if name.contains('/') => Scope::Only(vec![under("")?]),
+            _ => Scope::Namesakes(under("")?),
+        })
+    }
+
+    pub fn first(&self) -> Option<&Image> {
+        match self {
+            Scope::Only(images) => images.first(),
+            Scope::Namesakes(image) => Some(image),
+        }
+    }
+
+    pub fn covers(&self, image: &Image) -> bool {
+        match self {
+            Scope::Only(images) => images.iter().any(|it| it.repository() == image.repository()),
+            Scope::Namesakes(it) => it.base_name() == image.base_name(),
         }
     }
 }

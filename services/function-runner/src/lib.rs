@@ -1,12 +1,15 @@
 //! Replaces Porch's function runner. Each image gets a shared pool, whose pods run it under a small wrapper.
 
 mod args;
+mod binaries;
 mod credentials;
 mod evaluate;
+mod files;
 mod grpc;
 mod image;
 mod manifest;
 mod output;
+mod pod_cache;
 mod pools;
 mod proto;
 mod registry;
@@ -107,5 +110,6 @@ fn pod_namespace(args: &Args, mut named: Vec<String>) -> anyhow::Result<String> 
 fn check_files(args: &Args) -> Result<(), String> {
     Credentials::read(&args.registries)?;
     read_authorities(&args.registries)?;
+    sources::read_binaries(args.binaries_file(), &args.default_image_prefix)?;
     sources::read_file(args.pod_cache_config.as_deref(), &args.default_image_prefix).map(drop)
 }

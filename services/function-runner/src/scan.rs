@@ -8,6 +8,7 @@ use futures::StreamExt;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, PostParams, Preconditions};
 use parking_lot::Mutex;
+use tonic::{Code, Status};
 use warmpod_runtime::kubernetes::{Error, call};
 use warmpod_runtime::metrics::{Gauge, register};
 
@@ -29,7 +30,7 @@ static POOLS: LazyLock<Gauge> =
 pub struct Scanner {
     runner: Arc<Runner>,
     warms_up: bool,
-    warmed: Mutex<HashSet<Image>>,
+    warmed: Arc<Mutex<HashSet<Image>>>,
     /// Since when each version of a pool has been seen without pods.
     empty: Mutex<HashMap<String, Instant>>,
 }
@@ -60,7 +61,7 @@ async fn keep_warm(pools: Arc<Pools>, name: String) {
 
 impl Scanner {
     pub fn new(runner: Arc<Runner>, warms_up: bool) -> Scanner {
-        Scanner { runner, warms_up, warmed: Mutex::default(), empty: Mutex::default() }
+        Scanner { runner, warms_up, warmed: Arc::default(), empty: Mutex::default() }
     }
 
     pub async fn scan(&self) -> Result<(), String> {
@@ -156,13 +157,26 @@ impl Scanner {
         let wanted: HashSet<Image> = settings.images_to_warm().cloned().collect();
         let before = std::mem::replace(&mut *self.warmed.lock(), wanted.clone());
         let (new, runner) = (Vec::from_iter(wanted.difference(&before).cloned()), self.runner.clone());
+        let warmed = self.warmed.clone();
         tokio::spawn(futures::stream::iter(new).for_each_concurrent(AT_ONCE, move |image| {
-            let runner = runner.clone();
+            let (runner, warmed) = (runner.clone(), warmed.clone());
             async move {
-                if let Err(error) = runner.warm(&image).await {
+                if let Err(error) = warm(&runner, &image, &warmed).await {
                     tracing::warn!(%image, error = error.message(), "cannot warm up an image");
                 }
             }
         }));
     }
+}
+
+/// If the registry or Kubernetes is away, it takes the image out of `warmed`, so that the next scan tries again.
+async fn warm(runner: &Runner, image: &Image, warmed: &Mutex<HashSet<Image>>) -> Result<(), Status> {
+    runner.allowed.check(image).map_err(Status::permission_denied)?;
+    let pool = image.pool();
+    runner.pools.ready(image, &pool).await.inspect_err(|error| {
+        if error.code() == Code::Unavailable {
+            warmed.lock().remove(image);
+        }
+    })?;
+    Ok(runner.pools.start_pod(&pool).await?)
 }

@@ -1,8 +1,9 @@
-//! Reads the settings from their file and from Kubernetes, and writes the pods' pull secret.
+//! Reads the settings from their files and from Kubernetes, and writes the pods' pull secret.
 
 use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -15,9 +16,12 @@ use serde_json::json;
 use warmpod_runtime::kubernetes::{Error, call};
 
 use crate::args::{Args, RegistryArgs};
-use crate::credentials::{Credentials, read_text};
+use crate::binaries::{self, Binary};
+use crate::credentials::Credentials;
+use crate::files::read_text;
 use crate::image::{Image, Prefix};
-use crate::settings::{FunctionConfig, Settings, Tuning, parse_file};
+use crate::pod_cache::parse_file;
+use crate::settings::{FunctionConfig, Settings, Tuning};
 
 const DEFAULT_FILE: &str = "/pod-cache-config/pod-cache-config.yaml";
 const BASE_TEMPLATE: &str = "base-pod-template";
@@ -27,12 +31,14 @@ const OBSERVED: &str = "functionRunnerObservedGeneration";
 
 pub struct Sources {
     file: Option<PathBuf>,
+    binaries_file: Option<PathBuf>,
+    has_binaries: bool,
     default_prefix: Prefix,
     registries: RegistryArgs,
     configs: Api<DynamicObject>,
     templates: Api<DynamicObject>,
     secrets: Api<Secret>,
-    latest: Mutex<Settings>,
+    latest: Mutex<Arc<Settings>>,
     problems: Mutex<HashSet<String>>,
 }
 
@@ -46,6 +52,17 @@ pub fn read_file(given: Option<&Path>, default_prefix: &Prefix) -> Result<Vec<(I
     listed.map_err(|why| format!("cannot use {} (--pod-cache-config): {why}", path.display()))
 }
 
+/// The file is in Porch's image, so flags that were copied from Porch may name one that is not here.
+pub fn read_binaries(given: Option<&Path>, default_prefix: &Prefix) -> Result<Vec<Binary>, String> {
+    let Some(path) = given else { return Ok(Vec::new()) };
+    let listed = match read_text(path) {
+        Ok(text) => binaries::parse_file(&text, default_prefix),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(error.to_string()),
+    };
+    listed.map_err(|why| format!("cannot use {} (--config): {why}", path.display()))
+}
+
 impl Sources {
     pub fn new(args: &Args, client: &kube::Client, namespace: &str) -> Sources {
         let api = |group, version, kind| {
@@ -54,6 +71,8 @@ impl Sources {
         };
         Sources {
             file: args.pod_cache_config.clone(),
+            binaries_file: args.binaries_file().map(PathBuf::from),
+            has_binaries: args.has_binaries(),
             default_prefix: args.default_image_prefix.clone(),
             registries: args.registries.clone(),
             configs: api("config.porch.kpt.dev", "v1alpha1", "FunctionConfig"),
@@ -65,7 +84,7 @@ impl Sources {
     }
 
     /// The settings as they are now. A mistake in one place is logged, once, and spoils no other.
-    pub async fn load(&self) -> Result<Settings, Error> {
+    pub async fn load(&self) -> Result<Arc<Settings>, Error> {
         let objects = match call(self.configs.list(&ListParams::default())).await {
             // Only later releases of Porch define the resource.
             Err(error) if error.code() == Some(404) => Vec::new(),
@@ -73,16 +92,20 @@ impl Sources {
         };
         let template = call(self.templates.get_opt(BASE_TEMPLATE)).await?;
         let base_template = template.map(|object| object.data["template"].clone()).unwrap_or_default();
-        let (mut configs, mut problems) = (Vec::new(), HashSet::new());
+        let (mut configs, mut configured_binaries, mut problems) = (Vec::new(), Vec::new(), HashSet::new());
         for object in &objects {
             let name = object.metadata.name.as_deref().unwrap_or_default();
-            match FunctionConfig::parse(&object.data["spec"], &self.default_prefix) {
-                Ok(config) => configs.extend(config.filter(|_| object.metadata.deletion_timestamp.is_none())),
-                Err(why) if object.metadata.deletion_timestamp.is_none() => {
+            let (spec, prefix) = (&object.data["spec"], &self.default_prefix);
+            match (FunctionConfig::parse(spec, prefix), binaries::parse_executor(spec, prefix)) {
+                _ if object.metadata.deletion_timestamp.is_some() => {}
+                (Ok(config), Ok(binary)) => {
+                    configs.extend(config);
+                    configured_binaries.extend(binary.filter(|_| self.has_binaries));
+                }
+                (Err(why), _) | (_, Err(why)) => {
                     problems.insert(format!("FunctionConfig {name} is ignored: {why}"));
                     continue;
                 }
-                Err(_) => {}
             }
             if let Err(error) = self.acknowledge(name, object).await
                 && !matches!(error.code(), Some(404 | 409))
@@ -92,16 +115,22 @@ impl Sources {
         }
         let listed = read_file(self.file.as_deref(), &self.default_prefix).unwrap_or_else(|why| {
             problems.insert(format!("{why}; its last settings stay"));
-            self.latest().listed
+            self.latest().listed.clone()
         });
+        let listed_binaries = read_binaries(self.binaries_file.as_deref(), &self.default_prefix)
+            .unwrap_or_else(|why| {
+                problems.insert(format!("{why}; its last settings stay"));
+                self.latest().listed_binaries.clone()
+            });
         let mut known = self.problems.lock();
         problems.difference(&known).for_each(|problem| tracing::warn!("{problem}"));
         *known = problems;
-        *self.latest.lock() = Settings { listed, configs, base_template };
+        *self.latest.lock() =
+            Arc::new(Settings { listed, configs, listed_binaries, configured_binaries, base_template });
         Ok(self.latest())
     }
 
-    pub fn latest(&self) -> Settings {
+    pub fn latest(&self) -> Arc<Settings> {
         self.latest.lock().clone()
     }
 

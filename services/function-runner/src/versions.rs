@@ -27,7 +27,13 @@ struct Pattern {
 impl Constraint {
     /// `None` for what is to be taken as a literal tag, which a lone version such as `v1.2` is too.
     pub fn parse(text: &str) -> Option<Constraint> {
-        if text.len() > LONGEST_CONSTRAINT || Pattern::parse(text).is_some_and(|pattern| !pattern.wild) {
+        let is_version = Pattern::parse(text).is_some_and(|pattern| !pattern.wild);
+        Constraint::parse_even_a_version(text).filter(|_| !is_version)
+    }
+
+    /// `v1.2` then allows every `v1.2.x`.
+    pub fn parse_even_a_version(text: &str) -> Option<Constraint> {
+        if text.len() > LONGEST_CONSTRAINT {
             return None;
         }
         text.split("||").map(comparisons).collect::<Option<_>>().map(Constraint)
@@ -46,6 +52,13 @@ impl Constraint {
             (version.pre.is_empty() || names_a_prerelease) && all.iter().all(|each| each.holds(version))
         })
     }
+}
+
+/// The highest of the tags that have all three numbers.
+pub fn highest_version(tags: &[String]) -> Option<&str> {
+    let versions = tags.iter().filter_map(|tag| Some((Pattern::parse(tag)?, tag.as_str())));
+    let whole = versions.filter(|(version, _)| version.given == 3);
+    whole.map(|(version, tag)| (version.floor, tag)).max().map(|(_, tag)| tag)
 }
 
 fn comparisons(text: &str) -> Option<Vec<Comparison>> {

@@ -17,7 +17,10 @@ fn tags_constraints_digests_and_indexes_resolve_within_the_allow_list() {
         registry.push_index("fn/say:all", pushed[2].clone(), pushed[3].clone()).await;
         registry.push("fnord/say:v1", &layer, saying("outside")).await;
         registry.push("fn/mute:v1", &layer, json!({})).await;
-        let runner = Runner::start(stack, &registry, &[]).await;
+        let binaries = stack.folder.join("config.yaml");
+        std::fs::write(&binaries, "functions: [{function: say, images: ['say:latest', 'say:v0.1.0']}]")
+            .unwrap();
+        let runner = Runner::start(stack, &registry, &["--config", binaries.to_str().unwrap()]).await;
 
         for tag in ["", "^1"] {
             let outside = runner.call_tag(&format!("{}/fnord/say:v1", registry.host), tag).await;
@@ -53,6 +56,9 @@ fn tags_constraints_digests_and_indexes_resolve_within_the_allow_list() {
         let versions = join_all(calls.map(|(image, tag)| version(image, tag))).await;
         assert_eq!(versions, ["v1.10.0", "v1.10.0", "v1.10.0", "v1.9.0", "v2.0.0"]);
         assert_eq!(stack.kubernetes.list("warmpools").await.len(), 3);
+
+        registry.push("fn/say:v0.1.0", &layer, saying("the binary's")).await;
+        assert_eq!(version("say:latest", "").await, "the binary's");
 
         registry.push("fn/say:v1.10.0", &layer, saying("rebuilt")).await;
         eventually("the moved tag is followed", async || version("say:v1.10.0", "").await == "rebuilt").await;

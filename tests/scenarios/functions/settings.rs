@@ -35,7 +35,7 @@ async fn sized(stack: &Stack, image: &str, sizes: Value) {
 fn each_form_of_settings_warms_and_shapes_a_pool() {
     Scenario::PLAIN.run(async |stack| {
         let registry = Registry::public(stack).await;
-        push_shells(&registry, &["listed:v1", "configured:v1"]).await;
+        push_shells(&registry, &["listed:v1", "configured:v1", "configured:v0.4.2", "configured:v0.4.3"]).await;
         let file = stack.folder.join("settings.yaml");
         let rewrite = |text: &str| {
             std::fs::write(file.with_extension("new"), text).unwrap();
@@ -43,7 +43,10 @@ fn each_form_of_settings_warms_and_shapes_a_pool() {
         };
         rewrite(&format!("\u{feff}{}/fn/listed:v1: 1h\r\nabsent:v1: 1h\r\n", registry.host));
         let flags = ["--pod-cache-config", file.to_str().unwrap(), "--max-waitlist-length=3"];
+        registry.process.kill();
         let runner = Runner::start(stack, &registry, &flags).await;
+        eventually("a warm-up fails", async || runner.process.read_log().contains("cannot warm up")).await;
+        registry.process.spawn();
         let warm = warm_pod(stack, "listed:v1").await;
         assert_eq!(runner.pod("listed:v1").await, warm);
         sized(stack, "listed:v1", json!(["3600s", 3, 1])).await;
@@ -56,8 +59,8 @@ fn each_form_of_settings_warms_and_shapes_a_pool() {
         let pod = until("a new pod is warm, without a call", other).await;
         let pod = stack.kubernetes.get(&format!("pods/{pod}")).await.unwrap();
         assert_eq!(pod["spec"]["containers"][0]["resources"], resources);
-        rewrite("listed:v1: soon");
-        eventually("the mistake is logged", async || runner.process.read_log().contains("is not a duration")).await;
+        rewrite("- {name: 'listed:v1', timeToLife: 1m}");
+        eventually("the mistake is logged", async || runner.process.read_log().contains("timeToLife")).await;
 
         let container = json!({"name": "function", "image": "replaced", "workingDir": "/tmp"});
         let base = json!({"metadata": {"name": "base-pod-template"}, "template": {"spec": {"containers": [container]}}});
@@ -67,10 +70,11 @@ fn each_form_of_settings_warms_and_shapes_a_pool() {
             "tags": ["v1"], "timeToLive": "10m", "preferredMaxQueueLength": 4, "maxParallelExecutions": 3,
             "templateOverrides": overrides,
         });
+        let binary = json!({"tags": ["v0.4", "v0.4.2"], "path": "configured"});
         let config = json!({
             "apiVersion": "config.porch.kpt.dev/v1alpha1", "kind": "FunctionConfig",
             "metadata": {"name": "configured", "finalizers": [FINALIZER]},
-            "spec": {"image": "configured", "prefixes": [""], "podExecutor": executor},
+            "spec": {"image": "configured", "prefixes": [""], "podExecutor": executor, "binaryExecutor": binary},
         });
         let configs = define_function_configs(stack).await;
         stack.kubernetes.create(&configs, config).await;
@@ -78,6 +82,8 @@ fn each_form_of_settings_warms_and_shapes_a_pool() {
         sized(stack, "configured:v1", json!(["600s", 4, 3])).await;
         let seen = runner.call("configured:v1", "echo kind: ResourceList; echo seen: $WORD $(id -u) $(pwd)").await;
         assert_eq!(seen.unwrap().field("seen"), "hi 1234 /tmp");
+        let of_binary = runner.send(["configured", "~0.4", NAME_THE_POD], PATIENCE).await.unwrap().field("pod");
+        assert_eq!(of_binary, warm_pod(stack, "configured:v0.4.2").await);
 
         let path = format!("{configs}/configured");
         let observed = async || stack.kubernetes.get(&path).await.unwrap()["status"]["functionRunnerObservedGeneration"] == 1;

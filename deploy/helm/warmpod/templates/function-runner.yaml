@@ -14,6 +14,9 @@ args:
   {{- if $values.podCacheConfig }}
   - --pod-cache-config=/etc/warmpod/settings/pod-cache-config.yaml
   {{- end }}
+  {{- if $values.binariesConfig }}
+  - --config=/etc/warmpod/settings/config.yaml
+  {{- end }}
   {{- if $values.registry.credentialsSecretName }}
   - --enable-private-registries=true
   - --registry-auth-secret-path=/etc/warmpod/registry-credentials/.dockerconfigjson
@@ -41,7 +44,7 @@ volumes:
   {{- with $values.registry.caSecretName }}
   registry-ca: {{ include "warmpod.secretVolume" (list . "ca.crt") }}
   {{- end }}
-  {{- with $values.podCacheConfig }}
+  {{- with print ($values.podCacheConfig | default "") ($values.binariesConfig | default "") }}
   settings: {configMap: {name: {{ include "warmpod.name" $ }}-function-runner}}
 annotations: {checksum/settings: {{ sha256sum . | quote }}}
   {{- end }}
@@ -59,12 +62,14 @@ spec:
   selector: {{- include "warmpod.selector" $this | nindent 4 }}
   ports:
     - {name: grpc, port: 9445, targetPort: grpc}
-{{- with $values.podCacheConfig }}
+{{- if or $values.podCacheConfig $values.binariesConfig }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "warmpod.metadata" $this | nindent 2 }}
-data: {{- dict "pod-cache-config.yaml" . | toYaml | nindent 2 }}
+data:
+  pod-cache-config.yaml: {{ $values.podCacheConfig | default "" | toJson }}
+  config.yaml: {{ $values.binariesConfig | default "" | toJson }}
 {{- end }}
 {{- if .Values.networkPolicy.enabled }}
 ---

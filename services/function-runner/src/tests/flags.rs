@@ -35,8 +35,7 @@ fn flags_may_be_spelt_as_in_go() {
 
 #[test]
 fn a_flag_without_a_meaning_gets_a_warning() {
-    let line =
-        "--functions=/f -config c.yaml --disable-runtimes=exec --log-level 4 --function-pod-template=t";
+    let line = "--functions=/f -config c.yaml --disable-runtimes=pod --log-level 4 --function-pod-template=t";
     let warnings = args(line).unwrap().warnings();
     assert_eq!(warnings.len(), 5);
     assert_says(&warnings[3], "--log-level has no effect: RUST_LOG");

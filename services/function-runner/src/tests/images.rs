@@ -1,8 +1,7 @@
-use oci_client::secrets::RegistryAuth;
 use serde_json::json;
 
 use super::{assert_says, image, prefix};
-use crate::credentials::Credentials;
+use crate::credentials::{Credentials, Login};
 use crate::image::{AllowList, Image};
 use crate::registry::entry_point;
 use crate::versions::Constraint;
@@ -124,8 +123,8 @@ fn the_most_specific_login_is_used() {
     }});
     let credentials = Credentials::parse(file.to_string()).unwrap();
     let user = |name| match credentials.login(&image(name)) {
-        RegistryAuth::Basic(user, password) => format!("{user} {password}"),
-        _ => "nobody".into(),
+        Some(Login { user, password }) => format!("{user} {password}"),
+        None => "nobody".into(),
     };
     assert_eq!(
         ["u/x", "a.io/teams/x", "a.io/team/x", "eu.b.io/x"].map(user),

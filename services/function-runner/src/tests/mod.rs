@@ -1,7 +1,12 @@
+mod binaries;
 mod flags;
 mod images;
+mod logins;
+mod manifests;
 mod outputs;
 mod pools;
+mod stand_in;
+mod tags;
 
 use clap::Parser;
 

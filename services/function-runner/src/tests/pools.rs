@@ -3,8 +3,10 @@ use serde_json::{Value, json};
 
 use super::{args, assert_says, image, prefix};
 use crate::manifest::{Recipe, origin};
+use crate::pod_cache::parse_file;
 use crate::registry::Function;
-use crate::settings::{FunctionConfig, Settings, parse_file};
+use crate::settings::{FunctionConfig, Settings};
+use crate::sources::read_file;
 
 fn function() -> Function {
     Function { digest: format!("sha256:{}", "a".repeat(64)), command: vec!["run".into(), "$(HOME)".into()] }
@@ -58,8 +60,47 @@ fn a_mistake_in_the_file_is_named() {
         ("- {name: a, maxWaitlistLength: -1}", "maxWaitlistLength must be a number from 0 to 1000"),
         ("text", "a map from images to durations"),
         ("A B: 1m", "is not an image's name"),
+        (
+            "- {name: a}\n- {name: b, timeToLife: 1m}",
+            "entry 2: \"timeToLife\" is not one of name, timeToLive,",
+        ),
+        ("- {nmae: a}", "entry 1: \"nmae\" is not one of name,"),
+        ("- {name: a, resources: {limit: {}}}", "\"limit\" is not one of limits, requests, claims"),
+        (
+            "- {name: a, resources: {limits: {memroy: 1Gi}}}",
+            "resources.limits: \"memroy\" is not cpu, memory",
+        ),
+        ("- {name: a, resources: {requests: 1Gi}}", "resources.requests must be a map"),
+        ("- {name: a, resources: 1Gi}", "resources must be a map"),
+        ("- {name: a, timeToLive: 1m, timetolive: 2m}", "timeToLive is given twice"),
+        ("- a:v1", "entry 1 must be a map"),
     ] {
         assert_says(&parse_file(text, &prefix()).unwrap_err(), why);
+    }
+}
+
+#[test]
+fn as_in_porch_a_keys_case_means_nothing_and_an_images_last_entry_counts() {
+    let list = from_file(
+        "- {name: 'a:v1', timeToLive: 1m}
+- {Name: 'a:v1', timetolive: 2m, maxWaitListLength: 4, Resources: {Limits: {a.io/gpu: 1}, claims: []}}",
+    );
+    assert_eq!(sizes(&list, "a:v1"), "120s 4 1");
+    let container = &spec(&list, "a:v1")["template"]["spec"]["containers"][0];
+    assert_eq!(container["resources"], json!({"limits": {"a.io/gpu": 1}}));
+}
+
+#[test]
+fn the_file_loads_as_editors_and_shells_save_it() {
+    let text = "\u{feff}# café\r\n---\r\n- name: a:v1\r\n  timeToLive: 1m\r\n";
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| Vec::from_iter(text.encode_utf16().flat_map(bytes));
+    for bytes in [text.into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytes).unwrap();
+        assert_eq!(
+            read_file(Some(file.path()), &prefix()),
+            parse_file("- {name: 'a:v1', timeToLive: 1m}", &prefix())
+        );
     }
 }
 
