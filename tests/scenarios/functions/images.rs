@@ -73,7 +73,8 @@ fn tags_constraints_digests_and_indexes_resolve_within_the_allow_list() {
 fn a_private_image_needs_the_registrys_ca_and_credentials() {
     Scenario::PLAIN.run(async |stack| {
         let registry = Registry::private(stack).await;
-        registry.push("fn/say:v1.0.0", &registry.busybox_layer(), saying("private")).await;
+        // Of this run alone, since a node does not pull an image that it has from an earlier one.
+        registry.push("fn/say:v1.0.0", &registry.busybox_layer(), saying(stack.namespace())).await;
         let without_ca = Runner::start(stack, &registry, &[]).await;
         assert_fails(without_ca.call("say:v1.0.0", "").await, Code::Unavailable, "certificate");
         without_ca.process.stop().await;
@@ -98,7 +99,7 @@ fn a_private_image_needs_the_registrys_ca_and_credentials() {
         std::fs::rename(registry.folder.join("login.json"), &login).unwrap();
         eventually("the pull secret follows the file", async || stored().await.is_some_and(|new| new != old))
             .await;
-        assert_eq!(runner.call_tag("say", "1.x").await.unwrap().field("version"), "private");
+        assert_eq!(runner.call_tag("say", "1.x").await.unwrap().field("version"), stack.namespace());
         assert_says(&registry.process.read_log(), "containerd/");
     });
 }
