@@ -67,9 +67,11 @@ spec:
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "warmpod.metadata" $this | nindent 2 }}
+{{- $files := dict "pod-cache-config.yaml" $values.podCacheConfig "config.yaml" $values.binariesConfig }}
 data:
-  pod-cache-config.yaml: {{ $values.podCacheConfig | default "" | toJson }}
-  config.yaml: {{ $values.binariesConfig | default "" | toJson }}
+  {{- range $name, $text := $files }}
+  {{- with $text }}{{ dict $name . | toYaml | nindent 2 }}{{ end }}
+  {{- end }}
 {{- end }}
 {{- if .Values.networkPolicy.enabled }}
 ---

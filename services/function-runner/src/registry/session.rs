@@ -43,6 +43,13 @@ pub struct Reply {
     pub body: Vec<u8>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Challenged {
+    Repository,
+    /// Its scope, if it names one, is only an example.
+    Root,
+}
+
 impl Session {
     pub fn new(
         http: reqwest::Client,
@@ -80,9 +87,8 @@ impl Session {
 
     async fn attempt(&mut self, query: &Query<'_>) -> Result<Reply, Failure> {
         let mut response = self.send(query).await?;
-        // The place that a redirect leads to has no claim on the registry's password.
-        if response.status() == StatusCode::UNAUTHORIZED && response.url().origin() == self.base.origin() {
-            self.authorization = Some(self.log_in(response.headers()).await?);
+        if let Some(authorization) = self.answer_refusal(&response).await? {
+            self.authorization = Some(authorization);
             response = self.send(query).await?;
         }
         let (status, headers) = (response.status(), response.headers().clone());
@@ -101,12 +107,32 @@ impl Session {
         request.header(ACCEPT, query.accept).send().await
     }
 
-    async fn log_in(&self, refusal: &HeaderMap) -> Result<HeaderValue, Failure> {
+    /// `None` if the response is not one that a login would change.
+    async fn answer_refusal(&self, response: &Response) -> Result<Option<HeaderValue>, Failure> {
+        // The place that a redirect leads to has no claim on the registry's password.
+        let is_challenge = |it: &Response| {
+            it.status() == StatusCode::UNAUTHORIZED && it.url().origin() == self.base.origin()
+        };
+        if is_challenge(response) {
+            return self.log_in(response.headers(), Challenged::Repository).await.map(Some);
+        }
+        // Some registries hide a private repository from strangers, and say only at their root how to log in.
+        let may_be_hidden = matches!(response.status(), StatusCode::FORBIDDEN | StatusCode::NOT_FOUND);
+        if may_be_hidden && self.login.is_some() && self.authorization.is_none() {
+            let root = self.http.get(self.base.join("/v2/").expect("that is a path")).send().await?;
+            if is_challenge(&root) {
+                return self.log_in(root.headers(), Challenged::Root).await.map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    async fn log_in(&self, refusal: &HeaderMap, at: Challenged) -> Result<HeaderValue, Failure> {
         let texts = refusal.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
         let challenges =
             Vec::from_iter(texts.flat_map(|text| ChallengeParser::new(text).map_while(Result::ok)));
         let text = match challenges.iter().find(|it| it.scheme.eq_ignore_ascii_case("bearer")) {
-            Some(challenge) => format!("Bearer {}", self.token(challenge).await?),
+            Some(challenge) => format!("Bearer {}", self.token(challenge, at).await?),
             None => self.login.as_ref().ok_or_else(Failure::denied)?.basic(),
         };
         let mut value = HeaderValue::try_from(text).map_err(|_| unusable_token())?;
@@ -114,7 +140,7 @@ impl Session {
         Ok(value)
     }
 
-    async fn token(&self, challenge: &ChallengeRef<'_>) -> Result<String, Failure> {
+    async fn token(&self, challenge: &ChallengeRef<'_>, at: Challenged) -> Result<String, Failure> {
         let parameter = |name: &str| {
             let found = challenge.params.iter().find(|(it, _)| it.eq_ignore_ascii_case(name));
             found.map(|(_, value)| value.to_unescaped()).filter(|value| !value.is_empty())
@@ -122,7 +148,8 @@ impl Session {
         let realm = parameter("realm").and_then(|realm| Url::parse(&realm).ok());
         let realm = realm.ok_or_else(|| Failure::unusable("its registry names no token server"))?;
         let own_scope = || format!("repository:{}:pull", self.image.reference().repository());
-        let (service, scopes) = (parameter("service"), parameter("scope").unwrap_or_else(own_scope));
+        let scopes = parameter("scope").filter(|_| at == Challenged::Repository).unwrap_or_else(own_scope);
+        let service = parameter("service");
         let mut wanted = Vec::from_iter(service.as_deref().map(|service| ("service", service)));
         wanted.extend(scopes.split_whitespace().map(|scope| ("scope", scope)));
 

@@ -77,6 +77,23 @@ async fn the_challenge_is_that_of_the_repository_and_not_of_the_registrys_root()
 }
 
 #[tokio::test]
+async fn a_repository_that_hides_from_strangers_is_found_with_the_login() {
+    for status in [403, 404] {
+        let registry = StandIn::start(move |asked| match (asked.path(), asked.authorization.as_str()) {
+            ("/v2/", _) => {
+                challenge(&format!(r#"Bearer realm="http://{}/token",scope="example""#, asked.host))
+            }
+            ("/token", BASIC) => token(asked),
+            (_, "Bearer t") => listing(asked),
+            _ => reply(status, &[], ""),
+        })
+        .await;
+        look_up(&registry).await.unwrap();
+        assert_eq!(registry.asked("/token")[0].target, "/token?scope=repository%3Af%3Apull");
+    }
+}
+
+#[tokio::test]
 async fn a_basic_challenge_gets_the_password_and_a_wrong_one_is_tried_once() {
     for (accepted, outcome) in [(BASIC, Ok(())), ("another", Err(Code::PermissionDenied))] {
         let registry = StandIn::start(move |asked| match asked.authorization == accepted {
