@@ -17,7 +17,10 @@ fn tags_constraints_digests_and_indexes_resolve_within_the_allow_list() {
         registry.push_index("fn/say:all", pushed[2].clone(), pushed[3].clone()).await;
         registry.push("fnord/say:v1", &layer, saying("outside")).await;
         registry.push("fn/mute:v1", &layer, json!({})).await;
-        let runner = Runner::start(stack, &registry, &[]).await;
+        let binaries = stack.folder.join("config.yaml");
+        std::fs::write(&binaries, "functions: [{function: say, images: ['say:latest', 'say:v0.1.0']}]")
+            .unwrap();
+        let runner = Runner::start(stack, &registry, &["--config", binaries.to_str().unwrap()]).await;
 
         for tag in ["", "^1"] {
             let outside = runner.call_tag(&format!("{}/fnord/say:v1", registry.host), tag).await;
@@ -54,6 +57,9 @@ fn tags_constraints_digests_and_indexes_resolve_within_the_allow_list() {
         assert_eq!(versions, ["v1.10.0", "v1.10.0", "v1.10.0", "v1.9.0", "v2.0.0"]);
         assert_eq!(stack.kubernetes.list("warmpools").await.len(), 3);
 
+        registry.push("fn/say:v0.1.0", &layer, saying("the binary's")).await;
+        assert_eq!(version("say:latest", "").await, "the binary's");
+
         registry.push("fn/say:v1.10.0", &layer, saying("rebuilt")).await;
         eventually("the moved tag is followed", async || version("say:v1.10.0", "").await == "rebuilt").await;
 
@@ -67,7 +73,8 @@ fn tags_constraints_digests_and_indexes_resolve_within_the_allow_list() {
 fn a_private_image_needs_the_registrys_ca_and_credentials() {
     Scenario::PLAIN.run(async |stack| {
         let registry = Registry::private(stack).await;
-        registry.push("fn/say:v1.0.0", &registry.busybox_layer(), saying("private")).await;
+        // Of this run alone, since a node does not pull an image that it has from an earlier one.
+        registry.push("fn/say:v1.0.0", &registry.busybox_layer(), saying(stack.namespace())).await;
         let without_ca = Runner::start(stack, &registry, &[]).await;
         assert_fails(without_ca.call("say:v1.0.0", "").await, Code::Unavailable, "certificate");
         without_ca.process.stop().await;
@@ -92,7 +99,7 @@ fn a_private_image_needs_the_registrys_ca_and_credentials() {
         std::fs::rename(registry.folder.join("login.json"), &login).unwrap();
         eventually("the pull secret follows the file", async || stored().await.is_some_and(|new| new != old))
             .await;
-        assert_eq!(runner.call_tag("say", "1.x").await.unwrap().field("version"), "private");
+        assert_eq!(runner.call_tag("say", "1.x").await.unwrap().field("version"), stack.namespace());
         assert_says(&registry.process.read_log(), "containerd/");
     });
 }
