@@ -721,7 +721,7 @@ components:
     Reason:
       type: string
       description: |
-        Why a call failed. The names are stable.
+        Why a call failed. The names are stable. The last four come only from the gateway or another adapter.
 
         | Reason | Status | Meaning |
         |---|---|---|
@@ -749,11 +749,16 @@ components:
         | STORE_UNAVAILABLE | 503 | Retry with the same key. The call may have taken effect. |
         | AUTH_UNAVAILABLE | 503 | The token could not be checked. Retry. |
         | SHUTTING_DOWN | 503 | This replica is stopping. Retry with the same key. |
+        | POOL_NOT_SHARED | 409 | A call named a single-use pool. Acquire a lease and name that. |
+        | POD_FAILED | 502 | No pod could be reached, or one broke off a call that was not repeated. |
+        | RESPONSE_TOO_LARGE | 502 | The pod's response is over the function runner's limit. |
+        | DEADLINE_EXCEEDED | 504 | The call timed out. |
       x-extensible-enum:
         [INVALID_ARGUMENT, UNAUTHENTICATED, FORBIDDEN, POOL_NOT_FOUND, POD_NOT_FOUND, LEASE_NOT_FOUND, ROUTE_NOT_FOUND,
          METHOD_NOT_ALLOWED, POOL_INVALID, POOL_DELETING, LEASE_ENDED, HOOK_FAILED, REQUEST_TOO_LARGE, POOL_AT_MAX,
          CALLER_AT_MAX, QUEUE_FULL, INTERNAL, POOL_STARTING, POOL_UNHEALTHY, METADATA_PENDING, VIEW_STALE,
-         STORE_UNAVAILABLE, AUTH_UNAVAILABLE, SHUTTING_DOWN]
+         STORE_UNAVAILABLE, AUTH_UNAVAILABLE, SHUTTING_DOWN, POOL_NOT_SHARED, POD_FAILED, RESPONSE_TOO_LARGE,
+         DEADLINE_EXCEEDED]
 
     Span:
       description: A duration such as `90s` or `1h30m`, or a number of seconds.

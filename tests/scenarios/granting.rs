@@ -279,7 +279,12 @@ fn no_renewal_outlasts_max_duration() {
         let lease = stack.client.acquire("p", patiently().ttl(seconds(600))).await.unwrap();
         assert_eq!(lease.expires_at, lease.max_expires_at);
         let mut hold = stack.client.hold(lease.clone());
-        let ended = tokio::time::timeout(PATIENCE, hold.changed()).await.unwrap().unwrap();
+        let mut news = async || tokio::time::timeout(PATIENCE, hold.changed()).await.unwrap().unwrap();
+        let mut ended = news().await;
+        // The warning lasts for too short a time to be sure of seeing it.
+        if ended.notice_messages.contains_key("ENDING") {
+            ended = news().await;
+        }
         assert_eq!((ended.state(), ended.expires_at), (State::Expired, lease.max_expires_at));
     });
 }

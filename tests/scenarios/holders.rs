@@ -1,7 +1,7 @@
 //! A holder keeps its lease through trouble that is not its own.
 
 mod connections;
-mod stand_in;
+pub mod stand_in;
 mod tokens;
 
 use std::process::Stdio;

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, UPGRADE};
 use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body_util::Either;
 use hyper::body::Incoming;
@@ -13,13 +13,14 @@ use tracing::field::Empty;
 use tracing::{Instrument, Span};
 use warmpod_auth::{Auth, Caller, Verb};
 use warmpod_client::Reason;
+use warmpod_listen::{Client, Drained, drained};
 use warmpod_proxy::{Call, Error, Leased, Limits, Proxy, Retry, grpc};
 use warmpod_runtime::span;
 use warmpod_runtime::telemetry::{self, TRACEPARENT};
 
 use crate::headers::{self, Peer};
 use crate::metrics::{CALLS, ERRORS, OUTCOMES};
-use crate::respond::{Outgoing, Relayed, refusal};
+use crate::respond::{Form, Outgoing, Relayed, refusal};
 use crate::target::{Defaults, Route, Target};
 
 pub struct Gateway {
@@ -36,10 +37,11 @@ pub struct Gateway {
 impl Gateway {
     pub async fn handle(
         self: Arc<Self>,
+        client: Client,
         peer: Peer,
         request: Request<Incoming>,
     ) -> Result<Response<Outgoing>, Infallible> {
-        let (began, is_grpc) = (Instant::now(), grpc::is_grpc(request.headers()));
+        let (began, form, version) = (Instant::now(), Form::of(&request), request.version());
         let span = if self.traces {
             let parent = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok());
             span!(
@@ -54,17 +56,24 @@ impl Gateway {
             Span::none()
         };
         let (outcome, response) =
-            match self.forward(peer, request, began, &span).instrument(span.clone()).await {
+            match self.forward(peer, drained(request), began, &span).instrument(span.clone()).await {
                 Ok(response) => (OUTCOMES[usize::from(response.status().as_u16() / 100).min(5)], response),
                 Err(error) => {
-                    ERRORS.inc(error.reason());
+                    let reason = error.reason().as_str();
+                    ERRORS.inc(reason);
                     span.in_scope(|| {
-                        telemetry::fail(error.reason());
-                        tracing::debug!(reason = error.reason(), "refused a call");
+                        telemetry::fail(reason);
+                        tracing::debug!(reason, "refused a call");
                     });
-                    (OUTCOMES[0], refusal(error, is_grpc))
+                    (OUTCOMES[0], refusal(error, form))
                 }
             };
+        let is_stream = match response.body() {
+            Either::Left(relayed) => relayed.reply.is_stream(),
+            Either::Right(_) => response.status() == StatusCode::SWITCHING_PROTOCOLS,
+        };
+        // HTTP/2 has its pings for this.
+        client.set_must_keep_up(is_stream && version != Version::HTTP_2);
         CALLS.observe(outcome, began.elapsed());
         Ok(response)
     }
@@ -72,16 +81,21 @@ impl Gateway {
     async fn forward(
         &self,
         peer: Peer,
-        mut request: Request<Incoming>,
+        mut request: Request<Drained>,
         began: Instant,
         span: &Span,
     ) -> Result<Response<Outgoing>, Error> {
-        let given = std::mem::take(request.headers_mut());
+        let mut given = std::mem::take(request.headers_mut());
+        // HTTP/1.0 has no upgrades.
+        if request.version() != Version::HTTP_11 {
+            given.remove(UPGRADE);
+        }
         let caller = self.auth.identify(given.get(AUTHORIZATION).map(HeaderValue::as_bytes)).await?;
         if request.method() == Method::CONNECT {
             return Err(Reason::MethodNotAllowed.because("the gateway does not take CONNECT").into());
         }
-        let Target { namespace, route, port, timeout } = Target::of(&given, &self.defaults)?;
+        headers::check(&given)?;
+        let Target { namespace, route, port, timeout, is_fixed } = Target::of(&given, &self.defaults)?;
         let leased;
         let (pool, to) = match &route {
             Route::Pool(pool) => (*pool, None),
@@ -92,6 +106,9 @@ impl Gateway {
         };
         span.record("namespace", namespace).record("pool", pool);
         self.auth.require(&caller, Verb::Create, namespace, Some(pool)).await?;
+        if let Some((leased, token)) = to.and_then(|leased| Some((leased, headers::token(&given)?))) {
+            leased.renew_with(token);
+        }
 
         // A caller's HTTP/2 says nothing of the pod's: only gRPC needs it.
         let is_grpc = grpc::is_grpc(&given);
@@ -105,11 +122,20 @@ impl Gateway {
         }
         let upgrade = headers::upgrade(&given).map(|_| hyper::upgrade::on(&mut request));
         let call = Call { namespace, pool, port, deadline: began + timeout, retry: Retry::AsDeclared };
-        let mut response = self.proxy.send(call, to, request, self.limits).await?;
+        let silence = (!is_fixed).then_some(timeout);
+        let mut response = self.proxy.send(call, to, request, self.limits, silence).await?;
         span.record("pod", response.body().pod());
 
+        if headers::has_unknown_coding(response.headers()) {
+            let pod = response.body().pod();
+            return Err(Error::PodFailed(format!("pod {pod} used a transfer-encoding other than chunked")));
+        }
+        // It is forbidden there, and HTTP/2 clients fail the call for it.
+        if response.status() == StatusCode::NO_CONTENT {
+            response.headers_mut().remove(CONTENT_LENGTH);
+        }
         let is_upgrade = response.status() == StatusCode::SWITCHING_PROTOCOLS;
-        headers::for_caller(response.headers_mut(), is_upgrade);
+        headers::for_caller(response.headers_mut(), is_upgrade, to.and_then(Leased::ends_in));
         *response.version_mut() = Version::default();
         if !is_upgrade {
             return Ok(response.map(|reply| Either::Left(Relayed { reply, is_grpc, _span: span.clone() })));

@@ -1,15 +1,18 @@
 //! Which headers cross the gateway.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use http::header::{
-    AUTHORIZATION, CONNECTION, COOKIE, EXPECT, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
+    AUTHORIZATION, CONNECTION, COOKIE, EXPECT, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
     TRANSFER_ENCODING, UPGRADE,
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
+use warmpod_client::{Error, Reason};
 
 /// Marks a response as the gateway's own.
 pub const ERROR: HeaderName = HeaderName::from_static("warmpod-error");
+const LEASE_ENDS_IN: HeaderName = HeaderName::from_static("warmpod-lease-ends-in");
 const POD_AUTHORIZATION: HeaderName = HeaderName::from_static("warmpod-pod-authorization");
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
@@ -55,6 +58,30 @@ pub fn upgrade(headers: &HeaderMap) -> Option<&HeaderValue> {
         .filter(|_| lists(headers, &CONNECTION, "upgrade") && !lists(headers, &UPGRADE, "h2c"))
 }
 
+/// hyper undoes only `chunked`. A body in any other transfer coding would be passed on as if it had none.
+pub fn has_unknown_coding(headers: &HeaderMap) -> bool {
+    words(headers, &TRANSFER_ENCODING)
+        .any(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case("chunked"))
+}
+
+/// Refuses what the pod might read otherwise than the caller meant it.
+pub fn check(given: &HeaderMap) -> Result<(), Error> {
+    if given.get_all(HOST).iter().nth(1).is_some() {
+        return Err(Reason::InvalidArgument.because("host has several values"));
+    }
+    if has_unknown_coding(given) {
+        return Err(
+            Reason::InvalidArgument.because("the only transfer-encoding that the gateway takes is chunked")
+        );
+    }
+    Ok(())
+}
+
+pub fn token(given: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = given.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
 pub fn for_pod(given: &HeaderMap, peer: Peer) -> HeaderMap {
     let mut headers = HeaderMap::with_capacity(given.len() + 2);
     for (name, value) in given {
@@ -86,11 +113,17 @@ pub fn for_pod(given: &HeaderMap, peer: Peer) -> HeaderMap {
     headers
 }
 
-pub fn for_caller(headers: &mut HeaderMap, is_upgrade: bool) {
+pub fn for_caller(headers: &mut HeaderMap, is_upgrade: bool, lease_ends_in: Option<Duration>) {
     let stays = |name: &HeaderName| is_upgrade && [CONNECTION, UPGRADE].contains(name);
-    let goes = |name: &&HeaderName| (**name == ERROR || is_hop_by_hop(name, headers)) && !stays(name);
+    let goes = |name: &&HeaderName| {
+        ([ERROR, LEASE_ENDS_IN].contains(name) || is_hop_by_hop(name, headers)) && !stays(name)
+    };
     for name in Vec::from_iter(headers.keys().filter(goes).cloned()) {
         headers.remove(name);
+    }
+    if let Some(left) = lease_ends_in {
+        let value = format!("{}s", left.as_secs()).try_into().expect("digits and a letter are a valid value");
+        headers.insert(LEASE_ENDS_IN, value);
     }
 }
 
@@ -144,8 +177,13 @@ pub mod tests {
 
     #[test]
     fn a_pod_cannot_speak_for_the_gateway() {
-        let mut headers = map(&[("warmpod-error", "FORBIDDEN"), ("connection", "close"), ("etag", "1")]);
-        for_caller(&mut headers, false);
+        let mut headers = map(&[
+            ("warmpod-error", "FORBIDDEN"),
+            ("warmpod-lease-ends-in", "1s"),
+            ("connection", "close"),
+            ("etag", "1"),
+        ]);
+        for_caller(&mut headers, false, None);
         assert_eq!(headers, map(&[("etag", "1")]));
     }
 }

@@ -44,7 +44,7 @@ pub struct Args {
     /// The container port for calls that name none [default: the template's first]
     #[arg(long, env = "WARMPOD_DEFAULT_PORT", value_parser = name, value_name = "NAME")]
     port: Option<String>,
-    /// How long a call that states no timeout may wait for its response to begin
+    /// How long a call that states no timeout may go without progress
     #[arg(long, env = "WARMPOD_CALL_TIMEOUT", default_value = "60s", value_parser = between(SECOND / 1000, HOUR * 24), value_name = "DURATION")]
     timeout: Duration,
     /// Serve TLS with this PEM certificate chain, which is read again when it changes
@@ -106,9 +106,9 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
     service.set_ready();
 
     let (closing, is_tls, shared) = (CancellationToken::new(), tls.is_some(), gateway.clone());
-    let service_for = move |address| {
-        let (gateway, peer) = (shared.clone(), Peer::new(address, is_tls));
-        service_fn(move |request| Box::pin(gateway.clone().handle(peer.clone(), request)))
+    let service_for = move |client: warmpod_listen::Client| {
+        let (gateway, peer) = (shared.clone(), Peer::new(client.address, is_tls));
+        service_fn(move |request| Box::pin(gateway.clone().handle(client.clone(), peer.clone(), request)))
     };
     let serve = tokio::spawn(warmpod_listen::serve_each(
         socket,
@@ -122,9 +122,11 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
         service.stopping().await;
         tokio::time::sleep(args.shutdown_delay).await;
         closing.cancel();
+        let drained_by = tokio::time::Instant::now() + args.drain_timeout;
+        let served = serve.await;
+        // Only now, since a call in flight may still have become a tunnel.
         gateway.tunnels.close();
-        let (served, _) =
-            tokio::join!(serve, tokio::time::timeout(args.drain_timeout, gateway.tunnels.wait()));
+        let _ = tokio::time::timeout_at(drained_by, gateway.tunnels.wait()).await;
         gateway.proxy.close().await;
         served
     };

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use warmpod_client::Reason;
 use warmpod_runtime::metrics::{Counters, Timings};
 
 /// The gateway's own refusal, or the class of the pod's status.
@@ -17,7 +18,7 @@ pub static CALLS: LazyLock<Timings> = LazyLock::new(|| {
 });
 
 pub static ERRORS: LazyLock<Counters> = LazyLock::new(|| {
-    let expected = ["POD_FAILED", "DEADLINE_EXCEEDED"];
+    let expected = [Reason::PodFailed, Reason::DeadlineExceeded].map(Reason::as_str);
     Counters::new("gateway_errors", "Calls that the gateway refused or broke off", "reason", &expected)
 });
 

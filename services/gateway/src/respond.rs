@@ -5,12 +5,12 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Frame, SizeHint};
 use tonic::{Code, Status};
 use tracing::Span;
-use warmpod_proxy::{Error, Reply};
+use warmpod_proxy::{Error, Reply, grpc};
 
 use crate::headers::ERROR;
 use crate::metrics::ERRORS;
@@ -28,24 +28,48 @@ fn add_status(headers: &mut HeaderMap, error: Error) {
     Status::from(error).add_header(headers).expect("a status's message and details are encoded");
 }
 
-pub fn refusal(error: Error, is_grpc: bool) -> Response<Outgoing> {
-    let body = if is_grpc { Bytes::new() } else { format!("{}\n", error.json()).into() };
-    let mut response = Response::new(Either::Right(Full::new(body)));
-    response.headers_mut().insert(ERROR, HeaderValue::from_static(error.reason()));
-    if is_grpc {
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
-        add_status(response.headers_mut(), error);
-        return response;
+/// What a refusal's form depends on.
+#[derive(Clone, Copy)]
+pub enum Form {
+    Grpc,
+    Json,
+    /// hyper would send a body in answer to HEAD over HTTP/2, which is a protocol error.
+    HeadOnly,
+}
+
+impl Form {
+    pub fn of<B>(request: &Request<B>) -> Form {
+        match *request.method() {
+            Method::HEAD => Form::HeadOnly,
+            _ if grpc::is_grpc(request.headers()) => Form::Grpc,
+            _ => Form::Json,
+        }
     }
-    *response.status_mut() = StatusCode::from_u16(error.http_status()).unwrap_or(StatusCode::BAD_GATEWAY);
+}
+
+pub fn refusal(error: Error, form: Form) -> Response<Outgoing> {
+    let reason = error.reason();
+    let mut response = Response::new(Either::Right(Full::default()));
+    response.headers_mut().insert(ERROR, HeaderValue::from_static(reason.as_str()));
+    match form {
+        Form::Grpc => {
+            response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+            add_status(response.headers_mut(), error);
+            return response;
+        }
+        Form::Json => {
+            let body = format!("{}\n", warmpod_client::Error::from(error).json());
+            *response.body_mut() = Either::Right(body.into());
+        }
+        Form::HeadOnly => {}
+    }
+    *response.status_mut() = StatusCode::from_u16(reason.http_status()).unwrap_or(StatusCode::BAD_GATEWAY);
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    if error.code() == Code::Unauthenticated {
+    if reason.code() == Code::Unauthenticated {
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
-    if let Error::Refused(error) = &error
-        && let Some(delay) = error.reason.retry_after()
-    {
+    if let Some(delay) = reason.retry_after() {
         headers.insert(RETRY_AFTER, delay.as_secs().into());
     }
     response
@@ -63,7 +87,7 @@ impl Body for Relayed {
             Some(Err(error)) => error,
             other => return Poll::Ready(other),
         };
-        ERRORS.inc(error.reason());
+        ERRORS.inc(error.reason().as_str());
         // Plain HTTP has no way to say it but to break off.
         if !self.is_grpc {
             return Poll::Ready(Some(Err(error)));

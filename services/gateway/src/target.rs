@@ -35,6 +35,8 @@ pub struct Target<'a> {
     pub route: Route<'a>,
     pub port: Option<&'a str>,
     pub timeout: Duration,
+    /// The timeout is gRPC's, which no progress puts off.
+    pub is_fixed: bool,
 }
 
 fn invalid(message: String) -> Error {
@@ -80,7 +82,7 @@ impl<'a> Target<'a> {
         };
         let port = one(headers, &PORT)?.or(defaults.port.as_deref());
         let timeout = timeout(headers)?.unwrap_or(defaults.timeout).min(LONGEST_TIMEOUT);
-        Ok(Target { namespace, route, port, timeout })
+        Ok(Target { namespace, route, port, timeout, is_fixed: headers.contains_key(grpc::TIMEOUT) })
     }
 }
 
@@ -106,8 +108,13 @@ mod tests {
     #[test]
     fn headers_go_before_flags() {
         let (defaults, none) = (defaults(Some("usual")), HeaderMap::new());
-        let usual =
-            Target { namespace: "ours", route: Route::Pool("usual"), port: None, timeout: defaults.timeout };
+        let usual = Target {
+            namespace: "ours",
+            route: Route::Pool("usual"),
+            port: None,
+            timeout: defaults.timeout,
+            is_fixed: false,
+        };
         assert_eq!(Target::of(&none, &defaults), Ok(usual));
 
         let all = [("warmpod-namespace", "theirs"), ("warmpod-lease", "AB-1"), ("warmpod-port", "web")];
@@ -115,7 +122,7 @@ mod tests {
         let (route, timeout) = (Route::Lease("ab-1".into()), Duration::from_secs(90));
         assert_eq!(
             Target::of(&all, &defaults),
-            Ok(Target { namespace: "theirs", route, port: Some("web"), timeout })
+            Ok(Target { namespace: "theirs", route, port: Some("web"), timeout, is_fixed: false })
         );
     }
 

@@ -57,6 +57,14 @@ reasons! {
     StoreUnavailable = "STORE_UNAVAILABLE", Unavailable, 503;
     AuthUnavailable = "AUTH_UNAVAILABLE", Unavailable, 503;
     ShuttingDown = "SHUTTING_DOWN", Unavailable, 503;
+    /// The gateway's: a call named a single-use pool.
+    PoolNotShared = "POOL_NOT_SHARED", FailedPrecondition, 409;
+    /// An adapter's: no pod could be reached, or one broke off a call that was not repeated.
+    PodFailed = "POD_FAILED", Unavailable, 502;
+    /// An adapter's: the pod's response is over the limit.
+    ResponseTooLarge = "RESPONSE_TOO_LARGE", ResourceExhausted, 502;
+    /// An adapter's: the call timed out.
+    DeadlineExceeded = "DEADLINE_EXCEEDED", DeadlineExceeded, 504;
     /// The client's own: no answer came from warmpod.
     Unreachable = "UNREACHABLE", Unavailable, 503;
     Internal = "INTERNAL", Internal, 500;
@@ -72,7 +80,8 @@ pub struct Error {
 }
 
 impl Reason {
-    fn named(name: &str) -> Reason {
+    /// Reads a name, as in the gateway's header `warmpod-error`.
+    pub fn named(name: &str) -> Reason {
         Reason::ALL.iter().copied().find(|reason| reason.as_str() == name).unwrap_or(Reason::Unknown)
     }
 
@@ -100,9 +109,9 @@ impl Reason {
         )
     }
 
-    /// When trying again may help.
+    /// When trying again may help. Not after POD_FAILED, since the pod may have acted on the call.
     pub fn retry_after(self) -> Option<Duration> {
-        matches!(self.code(), Code::ResourceExhausted | Code::Unavailable).then_some(Duration::from_secs(1))
+        matches!(self.http_status(), 429 | 503).then_some(Duration::from_secs(1))
     }
 }
 

@@ -121,6 +121,11 @@ impl Client {
         Client { config: Arc::new(config), ..self.clone() }
     }
 
+    /// A client for another identity, on the same connection.
+    pub fn with_token(&self, token: Token) -> Client {
+        Client { token: Arc::new(RwLock::new(Some(token))), ..self.clone() }
+    }
+
     pub fn namespace(&self) -> &str {
         &self.config.namespace
     }

@@ -68,6 +68,11 @@ impl Expiry {
         }
     }
 
+    /// As it was last seen.
+    pub fn lease(&self) -> &Lease {
+        &self.lease
+    }
+
     /// From a watch, which also shows the renewals of others who have the lease.
     pub fn saw(&mut self, lease: &Lease) {
         self.lease = lease.clone();

@@ -1,13 +1,15 @@
 //! Keeping a lease alive.
 
-use std::time::{Duration, Instant};
+use std::convert::Infallible;
+use std::time::{Duration, Instant, SystemTime};
 
 use futures::StreamExt;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::timeout_at;
+use tokio::time::{timeout, timeout_at};
 use warmpod_api::v1::lease::State;
 
+use crate::ending::{Ending, with_warning};
 use crate::expiry::{Expiry, is_refusal, ttl};
 use crate::retry::Timing;
 use crate::{Client, Error, Lease, Reason};
@@ -37,6 +39,7 @@ impl Hold {
     /// Waits until the lease's state, notices or address change. After the lease has ended, it never returns.
     /// An error is a failed renewal, which will be tried again unless the lease is not found.
     /// A lease whose renewals are refused until it expires comes as lost, with the reason `RenewalRefused`.
+    /// One that nears its `max_expires_at` comes with [`Ending::NOTICE`] in its `notice_messages`.
     pub async fn changed(&mut self) -> Result<Lease, Error> {
         if self.news.changed().await.is_err() {
             std::future::pending::<()>().await;
@@ -58,6 +61,7 @@ impl Hold {
 
 /// Returns whether the lease is over.
 fn tell(news: &News, update: Result<Lease, Error>) -> bool {
+    let update = update.map(|lease| with_warning(lease, SystemTime::now()));
     let is_over = |known: &Result<Lease, Error>| match known {
         Ok(lease) => lease.state() != State::Active,
         Err(error) => error.reason == Reason::LeaseNotFound,
@@ -86,6 +90,7 @@ async fn keep(client: Client, lease: Lease, news: News) {
     tokio::select! {
         () = renew(&client, lease.clone(), &expiry, &news) => {}
         () = follow(&client, &lease.id, &expiry, &news) => {}
+        never = warn(expiry.subscribe(), &news) => match never {},
         lost = lapse(expiry.subscribe()) => {
             tell(&news, Ok(lost));
         }
@@ -129,6 +134,24 @@ async fn follow(client: &Client, id: &str, expiry: &watch::Sender<Expiry>, news:
     }
 }
 
+/// Tells of the lease's end on time, which may be long before the next renewal. A pod's deadline can move that end.
+async fn warn(mut expiry: watch::Receiver<Expiry>, news: &News) -> Infallible {
+    let mut told = None;
+    loop {
+        let lease = expiry.borrow_and_update().lease().clone();
+        let ending = Ending::of(&lease).filter(|ending| told != Some(*ending));
+        match ending.map(|ending| ending.from.duration_since(SystemTime::now())) {
+            Some(Ok(wait)) => drop(timeout(wait, expiry.changed()).await),
+            Some(Err(_)) => {
+                told = ending;
+                tell(news, Ok(lease));
+            }
+            // The sender outlives this wait.
+            None => drop(expiry.changed().await),
+        }
+    }
+}
+
 /// Waits until the lease must be over although the server has not said so, and returns it as lost.
 async fn lapse(mut expiry: watch::Receiver<Expiry>) -> Lease {
     loop {
@@ -139,5 +162,30 @@ async fn lapse(mut expiry: watch::Receiver<Expiry>) -> Lease {
             // The sender outlives this wait.
             None => drop(expiry.changed().await),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use pbjson_types::Timestamp;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn the_warning_waits_for_no_renewal_and_outlasts_the_next() {
+        let seconds = UNIX_EPOCH.elapsed().unwrap().as_secs().cast_signed() + 301;
+        let max_expires_at = Some(Timestamp { seconds, nanos: 0 });
+        let lease = Lease { state: State::Active.into(), max_expires_at, ..Lease::default() };
+        let expiry = watch::Sender::new(Expiry::new(lease.clone(), Instant::now()));
+        let (news, mut heard) = watch::channel(Ok(lease.clone()));
+        tokio::select! {
+            never = warn(expiry.subscribe(), &news) => match never {},
+            changed = timeout(Duration::from_secs(60), heard.changed()) => changed.unwrap().unwrap(),
+        }
+        tell(&news, Ok(lease));
+        assert!(!heard.has_changed().unwrap());
+        assert!(heard.borrow().as_ref().unwrap().notice_messages.contains_key(Ending::NOTICE));
     }
 }

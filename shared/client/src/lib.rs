@@ -7,6 +7,7 @@ mod acquire;
 mod calls;
 mod connect;
 mod connection;
+mod ending;
 mod expiry;
 mod filter;
 mod hold;
@@ -14,6 +15,7 @@ mod retry;
 
 pub use acquire::Acquire;
 pub use connect::{Client, Config, Token};
+pub use ending::Ending;
 pub use expiry::since_epoch;
 pub use filter::LeaseFilter;
 pub use hold::Hold;

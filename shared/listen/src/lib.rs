@@ -1,10 +1,11 @@
 //! Accepts connections for HTTP/1.1 and HTTP/2 on one port, with limits on slow clients.
 
+mod drain;
 mod room;
+mod socket;
 pub mod tls;
 
 use std::convert::Infallible;
-use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,7 +27,10 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 pub use warmpod_runtime::bind;
 
+pub use crate::drain::{Drained, drained};
 use crate::room::{Place, Room};
+pub use crate::socket::Client;
+use crate::socket::Socket;
 
 /// For an adapter.
 pub const MOST_CONNECTIONS: u32 = 10_000;
@@ -49,16 +53,16 @@ pub async fn serve(
     routes: Router,
     closing: CancellationToken,
 ) {
-    let service = service_fn(move |request| routes.clone().oneshot(request));
+    let service = service_fn(move |request| routes.clone().oneshot(drained(request)));
     serve_each(listener, tls, move |_| service.clone(), closing, DRAIN_LIMIT, MOST_API_CONNECTIONS).await;
 }
 
-/// The same, with a service for each peer, and limits on the finishing and on the connections. An upgraded connection
+/// The same, with a service for each client, and limits on the finishing and on the connections. An upgraded connection
 /// is no longer counted or awaited.
 pub async fn serve_each<S, B>(
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
-    service_for: impl Fn(SocketAddr) -> S,
+    service_for: impl Fn(Client) -> S,
     closing: CancellationToken,
     drain_limit: Duration,
     most_connections: u32,
@@ -72,8 +76,8 @@ pub async fn serve_each<S, B>(
     let files = getrlimit(Resource::RLIMIT_NOFILE).ok().and_then(|(soft, _)| u32::try_from(soft).ok());
     let mut room = Room::new(most_connections.min(files.unwrap_or(u32::MAX) / 4 * 3), MOST_IDLE);
     while let Some(accepted) = closing.run_until_cancelled(listener.accept()).await {
-        let (stream, peer) = match accepted.and_then(|pair| pair.0.set_nodelay(true).map(|()| pair)) {
-            Ok(pair) => pair,
+        let stream = match accepted.and_then(Socket::new) {
+            Ok(stream) => stream,
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(Duration::from_millis(50)).await;
@@ -82,7 +86,8 @@ pub async fn serve_each<S, B>(
         };
         let Some(place) = closing.run_until_cancelled(room.admit()).await else { break };
         // A token of its own, since a connection takes the token's lock whenever it wakes.
-        let (tls, service, closing) = (tls.clone(), service_for(peer), closing.child_token());
+        let (tls, service, closing) =
+            (tls.clone(), service_for(stream.client.clone()), closing.child_token());
         tokio::spawn(async move {
             let talk = async {
                 let Some(tls) = tls else { return converse(stream, service, &place, closing).await };

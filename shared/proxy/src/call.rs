@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use http::Response;
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use warmpod_runtime::metrics::Counters;
 
 use crate::attempt::Failure;
@@ -13,7 +13,7 @@ use crate::connection::{Kind, knock};
 use crate::journey::{Hold, Journey};
 use crate::pool::Slot;
 use crate::rules::{MOMENT, pause_after};
-use crate::{Error, Reply, Retry};
+use crate::{Call, Error, Reply, Retry};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// A call stays on a silent pod while no other is free, but then leaves, so that the pod can be replaced.
@@ -60,7 +60,7 @@ impl Journey<'_> {
                 }
                 Ok(answer) => {
                     self.upload.let_go();
-                    return Ok(Reply::to(answer, slot));
+                    return Ok(Reply::to(answer, slot, self.upload.progress()));
                 }
                 Err(failure) => {
                     if let Some(fault) = self.upload.fault() {
@@ -77,7 +77,7 @@ impl Journey<'_> {
                         pause_after(misses, self.to.is_none()).map(|pause| ("unreached", pause))
                     };
                     let is_possible =
-                        |pause| self.upload.can_play() && Instant::now() + pause < self.call.deadline;
+                        |pause| self.upload.can_play() && Instant::now() + pause < self.deadline.at();
                     let retry = retry.filter(|(_, pause)| is_possible(*pause));
                     retry.ok_or_else(|| self.explain(&slot, &failure, allowed))?
                 }
@@ -85,15 +85,15 @@ impl Journey<'_> {
             drop(slot);
             RETRIES.inc(cause);
             if !pause.is_zero() {
-                sleep_until(self.call.deadline.min(Instant::now() + pause)).await;
+                sleep_until(self.deadline.at().min(Instant::now() + pause)).await;
             }
         }
     }
 
     async fn take(&self) -> Result<Slot, Error> {
         match self.to {
-            Some(leased) => leased.check().map(|()| Slot { tenancy: leased.0.clone(), pool: None }),
-            None => self.shared.take(&self.call).await,
+            Some(leased) => leased.check().map(|()| Slot::on_callers_lease(leased.0.clone())),
+            None => self.shared.take(&Call { deadline: self.deadline.at(), ..self.call }).await,
         }
     }
 
@@ -114,28 +114,33 @@ impl Journey<'_> {
 
     /// Ends when a try should be abandoned: with an error, or for a repeat, on the given lease if one is at hand.
     async fn watch_over(&self, slot: &Slot, may_repeat: bool) -> Result<Option<Slot>, Error> {
-        let (began, deadline) = (Instant::now(), self.call.deadline);
+        let began = Instant::now();
         // Most calls end sooner, and so pay for nothing but this timer.
-        sleep_until(deadline.min(began + SECOND)).await;
-        let vigil = Box::pin(async {
+        sleep_until(self.deadline.at().min(began + SECOND)).await;
+        Box::pin(async {
             tokio::select! {
                 next = self.rescue(slot, may_repeat) => Ok(next),
                 error = slot.tenancy.revoked() => Err(error),
+                () = self.deadline.passed() => Err(self.time_out(slot, began)),
             }
-        });
-        timeout_at(deadline, vigil).await.unwrap_or_else(|_| {
-            let waited = Duration::from_millis(began.elapsed().as_millis() as u64);
-            if !self.upload.has_ended() {
-                return Err(Error::Deadline(format!(
-                    "the request's body had not been passed on after {waited:?}"
-                )));
-            }
-            let message = format!("pod {} did not answer within {waited:?}", slot.tenancy.pod());
-            if waited >= FAIR_DEADLINE {
-                slot.blame(&message);
-            }
-            Err(Error::Deadline(message))
         })
+        .await
+    }
+
+    /// The time that the request took to arrive is not held against the pod.
+    fn time_out(&self, slot: &Slot, began: Instant) -> Error {
+        let since = self.upload.last_moved().map_or(began, |moved| moved.max(began));
+        let waited = Duration::from_millis(since.elapsed().as_millis() as u64);
+        if !self.upload.has_ended() {
+            return Error::Deadline(format!(
+                "the request's body had not ended, and had not moved for {waited:?}"
+            ));
+        }
+        let message = format!("pod {} did not answer within {waited:?}", slot.tenancy.pod());
+        if waited >= FAIR_DEADLINE {
+            slot.blame(&message);
+        }
+        Error::Deadline(message)
     }
 
     async fn rescue(&self, slot: &Slot, may_repeat: bool) -> Option<Slot> {

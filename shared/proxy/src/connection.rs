@@ -6,14 +6,16 @@ use std::time::Duration;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1, http2};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper::rt::Executor;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::rules::MOMENT;
+use crate::socket::Socket;
 use crate::upload::Playback;
 
 /// Some servers close a connection after two idle seconds, and a call that crosses the closing is lost.
@@ -46,7 +48,17 @@ pub struct Connection {
     pub opened: Instant,
     pub used: Instant,
     sender: Sender,
-    _driver: AbortOnDropHandle<hyper::Result<()>>,
+    _tasks: DropGuard,
+}
+
+/// Runs a connection's tasks until it is dropped. Left alone, HTTP/2's would go on for as long as a request's body does.
+#[derive(Clone, Default)]
+struct Tasks(CancellationToken);
+
+impl<F: Future<Output: Send> + Send + 'static> Executor<F> for Tasks {
+    fn execute(&self, task: F) {
+        tokio::spawn(self.0.clone().run_until_cancelled_owned(task));
+    }
 }
 
 async fn dial(address: &str, limit: Duration) -> io::Result<TcpStream> {
@@ -66,19 +78,22 @@ impl Connection {
         #[cfg(target_os = "linux")]
         SockRef::from(&stream).set_tcp_user_timeout((kind != Kind::BulkyHttp1).then_some(DEAD_AFTER))?;
 
-        let (sender, driver) = if kind == Kind::Http2 {
-            let mut builder = http2::Builder::new(TokioExecutor::new());
+        let (socket, tasks) = (TokioIo::new(Socket::new(stream)), Tasks::default());
+        let _tasks = tasks.0.clone().drop_guard();
+        let sender = if kind == Kind::Http2 {
+            let mut builder = http2::Builder::new(tasks.clone());
             builder.timer(TokioTimer::new()).keep_alive_interval(PING_EVERY);
             builder.max_header_list_size(HEAD_LIMIT as u32).initial_stream_window_size(1 << 20);
-            let (sender, driver) = builder.handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
-            (Sender::Http2(sender), tokio::spawn(driver))
+            let (sender, driver) = builder.handshake(socket).await.map_err(io::Error::other)?;
+            tasks.execute(driver);
+            Sender::Http2(sender)
         } else {
-            let handshake = http1::Builder::new().max_buf_size(HEAD_LIMIT).handshake(TokioIo::new(stream));
+            let handshake = http1::Builder::new().max_buf_size(HEAD_LIMIT).handshake(socket);
             let (sender, driver) = handshake.await.map_err(io::Error::other)?;
-            (Sender::Http1(sender), tokio::spawn(driver.with_upgrades()))
+            tasks.execute(driver.with_upgrades());
+            Sender::Http1(sender)
         };
-        let _driver = AbortOnDropHandle::new(driver);
-        Ok(Connection { address: address.into(), kind, opened, used: opened, sender, _driver })
+        Ok(Connection { address: address.into(), kind, opened, used: opened, sender, _tasks })
     }
 
     pub fn is_fresh(&self, now: Instant) -> bool {
@@ -92,6 +107,13 @@ impl Connection {
                 sender.is_ready() || matches!(timeout(MOMENT, sender.ready()).await, Ok(Ok(())))
             }
             Sender::Http2(sender) => sender.is_ready(),
+        }
+    }
+
+    /// Waits until an HTTP/1.1 request has been sent whole, or the pod has closed the connection.
+    pub async fn sent(&mut self) {
+        if let Sender::Http1(sender) = &mut self.sender {
+            drop(sender.ready().await);
         }
     }
 

@@ -1,9 +1,9 @@
-use std::collections::HashMap;
+//! Why a call has no response.
 
 use tonic::{Code, Status};
-use tonic_types::{ErrorDetails, StatusExt};
+use warmpod_client::Reason;
 
-/// Why a call has no response. Each has a sentence that names the cause.
+/// Tells the proxy's own failures from the lease API's refusals. Each has a sentence that names the cause.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Error {
     /// For one of the lease API's reasons. When the deadline passes without a pod, this says why there was none.
@@ -17,27 +17,18 @@ pub enum Error {
 }
 
 impl Error {
-    fn kind(&self) -> (&'static str, Code, u16) {
+    pub fn reason(&self) -> Reason {
         match self {
-            Error::Refused(error) => (error.reason.as_str(), error.reason.code(), error.reason.http_status()),
-            Error::NotShared(_) => ("POOL_NOT_SHARED", Code::FailedPrecondition, 409),
-            Error::Deadline(_) => ("DEADLINE_EXCEEDED", Code::DeadlineExceeded, 504),
-            Error::PodFailed(_) => ("POD_FAILED", Code::Unavailable, 502),
-            Error::TooLarge(_) => ("RESPONSE_TOO_LARGE", Code::ResourceExhausted, 502),
+            Error::Refused(error) => error.reason,
+            Error::NotShared(_) => Reason::PoolNotShared,
+            Error::Deadline(_) => Reason::DeadlineExceeded,
+            Error::PodFailed(_) => Reason::PodFailed,
+            Error::TooLarge(_) => Reason::ResponseTooLarge,
         }
     }
 
-    /// A stable name, such as POOL_NOT_FOUND.
-    pub fn reason(&self) -> &'static str {
-        self.kind().0
-    }
-
     pub fn code(&self) -> Code {
-        self.kind().1
-    }
-
-    pub fn http_status(&self) -> u16 {
-        self.kind().2
+        self.reason().code()
     }
 
     pub fn message(&self) -> &str {
@@ -50,22 +41,20 @@ impl Error {
         }
     }
 
-    /// In the form of the lease API's refusals.
-    pub fn json(&self) -> serde_json::Value {
-        let code = match self {
-            Error::Refused(error) => return error.json(),
-            Error::NotShared(_) => "FAILED_PRECONDITION",
-            Error::Deadline(_) => "DEADLINE_EXCEEDED",
-            Error::PodFailed(_) => "UNAVAILABLE",
-            Error::TooLarge(_) => "RESOURCE_EXHAUSTED",
-        };
-        serde_json::json!({"error": {"code": code, "reason": self.reason(), "message": self.message()}})
+    /// The caller must not take a refusal of the proxy's token for one of its own.
+    pub(crate) fn of_own_call(error: warmpod_client::Error, action: &str) -> Error {
+        match error.reason {
+            Reason::Unauthenticated | Reason::Forbidden => {
+                Reason::Internal.because(format!("the proxy may not {action}: {error}")).into()
+            }
+            _ => error.into(),
+        }
     }
 }
 
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} ({})", self.message(), self.reason())
+        write!(f, "{} ({})", self.message(), self.reason().as_str())
     }
 }
 
@@ -77,12 +66,14 @@ impl From<warmpod_client::Error> for Error {
     }
 }
 
+impl From<Error> for warmpod_client::Error {
+    fn from(error: Error) -> warmpod_client::Error {
+        error.reason().because(error.message())
+    }
+}
+
 impl From<Error> for Status {
     fn from(error: Error) -> Status {
-        if let Error::Refused(error) = error {
-            return error.into();
-        }
-        let details = ErrorDetails::with_error_info(error.reason(), "warmpod.dev", HashMap::new());
-        Status::with_error_details(error.code(), error.message(), details)
+        warmpod_client::Error::from(error).into()
     }
 }

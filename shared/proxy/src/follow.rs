@@ -1,16 +1,20 @@
-//! Following the leases that callers hold themselves.
+//! Following the leases that callers hold themselves, and renewing those that are in use.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout, timeout_at};
+use warmpod_client::{Client, Reason};
 
 use crate::shared::Shared;
 use crate::tenancy::Tenancy;
 use crate::{Error, Leased, Proxy};
 
-/// A lease is looked up afresh after this, unless a call is in flight just then.
+/// A lease that has had no call for this long is looked up afresh.
 const FOLLOW_FOR: Duration = Duration::from_secs(30);
+/// Between renewals, however long the `ttl`. The one that a last call is owed keeps the lease followed until then.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 impl Proxy {
     /// Finds a lease, ended or not. Whether a caller may use it is for the caller of this to check.
@@ -22,7 +26,8 @@ impl Proxy {
             return Ok(known.clone());
         }
         let client = self.0.client.in_namespace(namespace);
-        let found = Leased(Arc::new(Tenancy::new(client.get(id).await?, false, self.0.settings)));
+        let lease = client.get(id).await.map_err(|error| Error::of_own_call(error, "look up the lease"))?;
+        let found = Leased(Arc::new(Tenancy::new(lease, false, self.0.settings)));
         if found.check().is_ok() {
             let mut followed = self.0.followed.lock();
             if let Some(known) = followed.get(&found.lease().id).filter(is_current) {
@@ -47,10 +52,11 @@ async fn follow(shared: Arc<Shared>, tenancy: Arc<Tenancy>) {
         }
         over
     };
-    let unused = async {
+    let renew_until_unused = async {
         loop {
-            tokio::time::sleep(FOLLOW_FOR).await;
-            if drop_if(&|calls| calls == 0) {
+            if timeout(FOLLOW_FOR, tenancy.usage.until_renewal_is_wanted()).await.is_ok() {
+                renew_and_pause(&client, &tenancy).await;
+            } else if drop_if(&|calls| calls == 0 && !tenancy.usage.wants_renewal()) {
                 break;
             }
         }
@@ -58,6 +64,29 @@ async fn follow(shared: Arc<Shared>, tenancy: Arc<Tenancy>) {
     tokio::select! {
         never = tenancy.follow(&client, &shared.watches, || ()) => match never {},
         () = tenancy.until(|it| it.ended) => { drop_if(&|_| true); }
-        () = unused => {}
+        () = renew_until_unused => {}
     }
+}
+
+/// A call during the pause gets a renewal after it, so the lease lasts for a whole `ttl` from its last call.
+async fn renew_and_pause(client: &Client, tenancy: &Tenancy) {
+    let (Tenancy { lease, usage, .. }, asked, ttl) = (tenancy, Instant::now(), tenancy.standing().ttl);
+    let client = usage.token().map_or_else(|| client.clone(), |token| client.with_token(token));
+    let mut pause = (ttl / 3).min(LONGEST_PAUSE);
+    usage.set_owed(false);
+    match client.renew(&lease.id, None).await {
+        Ok(_) => tenancy.change(|it| it.sure_until = it.sure_until.max(asked + it.ttl)),
+        Err(error) if matches!(error.reason, Reason::LeaseEnded | Reason::LeaseNotFound) => {
+            tenancy.change(|it| it.ended = true);
+        }
+        Err(error) => {
+            tracing::warn!(%error, pool = lease.pool, "cannot renew a caller's lease");
+            if error.reason.is_passing() {
+                usage.set_owed(true);
+                pause = pause.min(AFTER_FAILURE);
+            }
+        }
+    }
+    // The holder may shorten the ttl meanwhile.
+    let _ = timeout_at(asked + pause, tenancy.until(|it| it.ttl < ttl)).await;
 }

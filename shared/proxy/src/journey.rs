@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::deadline::Deadline;
 use crate::shared::Shared;
 use crate::upload::Upload;
 use crate::{Call, Leased};
@@ -9,6 +10,8 @@ use crate::{Call, Leased};
 pub struct Journey<'a> {
     pub shared: &'a Arc<Shared>,
     pub call: Call<'a>,
+    /// It starts as the call's.
+    pub deadline: Deadline,
     pub to: Option<&'a Leased>,
     pub head: http::request::Parts,
     pub upload: Upload,

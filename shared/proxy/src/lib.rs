@@ -3,10 +3,12 @@
 //! A lease is one slot and carries one call at a time, so `slots` holds however many proxies there are.
 //! Connections belong to their lease, never to an address, which may pass to another pod.
 
+mod answer;
 mod attempt;
 mod budget;
 mod call;
 mod connection;
+mod deadline;
 mod error;
 mod follow;
 pub mod grpc;
@@ -17,18 +19,22 @@ mod reply;
 mod rules;
 mod settings;
 mod shared;
+mod socket;
 mod supply;
 mod take;
 mod tenancy;
 mod terms;
+mod tunnel;
 mod upload;
+mod usage;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use hyper::body::Incoming;
+use http_body_util::BodyExt;
+use hyper::body::Body;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -41,6 +47,7 @@ pub use reply::{Reply, Whole};
 pub use settings::{Limits, Settings};
 pub use terms::{Call, Retry};
 
+use crate::deadline::Deadline;
 use crate::journey::{Hold, Journey};
 use crate::shared::Shared;
 use crate::upload::Upload;
@@ -71,17 +78,22 @@ impl Proxy {
 
     /// Streams a call, as HTTP/2 if that is the request's version and else as HTTP/1.1. The deadline is for
     /// the response's head, and the lease is busy until the response's end. With `to`, the call goes to that
-    /// lease's pod and no other.
+    /// lease's pod and no other, and keeps the lease alive.
+    ///
+    /// With `silence`, each piece of either body moves the deadline to that long after it, and the deadline holds for
+    /// the response's body too, unless that is a stream.
     pub async fn send(
         &self,
         call: Call<'_>,
         to: Option<&Leased>,
-        request: Request<Incoming>,
+        request: Request<impl Body<Data = Bytes, Error = hyper::Error> + Send + 'static>,
         limits: Limits,
+        silence: Option<Duration>,
     ) -> Result<Response<Reply>, Error> {
         let (head, body) = request.into_parts();
-        let upload = Upload::streamed(body, limits.request)?;
-        Journey { shared: &self.0, call, to, head, upload, hold: Hold::Briefly(limits.replay) }.run().await
+        let (deadline, hold) = (Deadline::new(call.deadline, silence), Hold::Briefly(limits.replay));
+        let upload = Upload::streamed(body.boxed_unsync(), limits.request, deadline.clone())?;
+        Journey { shared: &self.0, call, deadline, to, head, upload, hold }.run().await
     }
 
     /// Sends a call and reads a response of at most `limit` bytes, all by the deadline.
@@ -93,7 +105,9 @@ impl Proxy {
     ) -> Result<Whole, Error> {
         let (head, body) = request.into_parts();
         let (upload, hold) = (Upload::Whole(body), Hold::Whole(limit));
-        let response = Journey { shared: &self.0, call, to: None, head, upload, hold }.run().await?;
+        let deadline = Deadline::new(call.deadline, None);
+        let response =
+            Journey { shared: &self.0, call, deadline, to: None, head, upload, hold }.run().await?;
         let (head, reply) = response.into_parts();
         Ok(reply.into_whole(head))
     }

@@ -126,6 +126,11 @@ impl Pool {
 }
 
 impl Slot {
+    pub fn on_callers_lease(tenancy: Arc<Tenancy>) -> Slot {
+        tenancy.usage.begin_call();
+        Slot { tenancy, pool: None }
+    }
+
     /// Takes the pod out of use here, and reports it unless another call has done so.
     pub fn blame(&self, what_happened: &str) {
         let is_first = self.tenancy.standing().doubted.is_none();
@@ -144,8 +149,9 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
+        let Some(pool) = &self.pool else { return self.tenancy.usage.end_call() };
         let now = Instant::now();
-        if let Some(pool) = self.pool.as_ref().filter(|pool| pool.keeps(&self.tenancy, now, now)) {
+        if pool.keeps(&self.tenancy, now, now) {
             pool.offer(self.tenancy.clone(), now);
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
 use futures::FutureExt;
@@ -11,26 +11,36 @@ use futures::future::BoxFuture;
 use http::{HeaderMap, Response, StatusCode};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioIo;
-use tokio::sync::Notify;
-use tokio_util::io::InspectReader;
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::Error;
-use crate::attempt::{Answer, Failure};
+use crate::answer::Answer;
+use crate::attempt::Failure;
 use crate::budget::Share;
-use crate::connection::Connection;
+use crate::connection::{Connection, Kind};
+use crate::deadline::Deadline;
 use crate::pool::Slot;
 use crate::tenancy::Tenancy;
+use crate::upload::Progress;
+use crate::{Error, tunnel};
+
+type Polled = Poll<Option<Result<Frame<Bytes>, Error>>>;
 
 pub struct Reply {
     held: VecDeque<Frame<Bytes>>,
     share: Share,
     rest: Option<Incoming>,
     /// Dropped early, the connection closes, which tells the pod to stop, and then the lease is free.
-    busy: Option<(Connection, Slot)>,
+    busy: Arc<Mutex<Option<(Connection, Slot)>>>,
     tenancy: Arc<Tenancy>,
+    upload: Progress,
+    is_success: bool,
+    is_stream: bool,
+    deadline: Deadline,
+    /// Empties `busy` at the deadline. It is a task, since nothing polls a body whose caller has stopped reading.
+    watchdog: Option<AbortOnDropHandle<()>>,
     /// Present while the pod is awaited.
-    silence: Option<BoxFuture<'static, Error>>,
+    given_up: Option<BoxFuture<'static, Error>>,
 }
 
 /// A response that has been read to its end.
@@ -49,11 +59,24 @@ impl Whole {
 }
 
 impl Reply {
-    pub(crate) fn to(answer: Answer, slot: Slot) -> Response<Reply> {
-        let Answer { head, held, share, rest, connection } = answer;
-        let tenancy = slot.tenancy.clone();
-        let mut reply = Reply { held, share, rest, busy: Some((connection, slot)), tenancy, silence: None };
-        if reply.rest.is_none() && head.status != StatusCode::SWITCHING_PROTOCOLS {
+    pub(crate) fn to(answer: Answer, slot: Slot, upload: Progress) -> Response<Reply> {
+        let is_upgrade = answer.head.status == StatusCode::SWITCHING_PROTOCOLS;
+        let is_stream = is_upgrade || answer.is_stream();
+        let Answer { head, held, share, rest, connection, deadline } = answer;
+        let mut reply = Reply {
+            held,
+            share,
+            rest,
+            tenancy: slot.tenancy.clone(),
+            busy: Arc::new(Mutex::new(Some((connection, slot)))),
+            upload,
+            is_success: head.status.is_success(),
+            is_stream,
+            deadline,
+            watchdog: None,
+            given_up: None,
+        };
+        if reply.rest.is_none() && !is_upgrade {
             reply.finish();
         }
         Response::from_parts(head, reply)
@@ -64,15 +87,38 @@ impl Reply {
         self.tenancy.pod()
     }
 
+    /// Whether it is a socket or a stream of messages, which may be quiet for any time.
+    pub fn is_stream(&self) -> bool {
+        self.is_stream
+    }
+
+    /// After a 101, passes bytes both ways until the two ends have done.
+    pub async fn tunnel(self, caller: OnUpgrade, pod: OnUpgrade) {
+        tunnel::pass(caller, pod, &self.tenancy, self.deadline.silence).await;
+    }
+
     fn finish(&mut self) {
         self.rest = None;
-        if let Some((connection, _slot)) = self.busy.take() {
+        let Some((mut connection, slot)) = self.busy.lock().take() else { return };
+        if !self.upload.is_under_way() {
             self.tenancy.keep_spare(connection);
+        } else if self.is_success && connection.kind != Kind::Http2 {
+            // The pod has accepted an upload before its end, and must get the rest.
+            let deadline = self.deadline.clone();
+            tokio::spawn(async move {
+                tokio::select! {
+                    () = connection.sent() => {}
+                    () = deadline.passed() => {}
+                    _ = slot.tenancy.revoked() => {}
+                }
+                drop((connection, slot));
+            });
         }
     }
 
-    fn fail(&mut self, error: Error) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        (self.rest, self.busy, self.silence) = (None, None, None);
+    fn fail(&mut self, error: Error) -> Polled {
+        (self.rest, self.given_up) = (None, None);
+        self.busy.lock().take();
         Poll::Ready(Some(Err(error)))
     }
 
@@ -92,25 +138,57 @@ impl Reply {
         self.held.iter().filter_map(Frame::data_ref).map(Bytes::len).sum()
     }
 
-    /// After a 101, passes bytes both ways until either side has done.
-    pub async fn tunnel(self, caller: OnUpgrade, pod: OnUpgrade) {
-        let Ok((caller, pod)) = tokio::try_join!(caller, pod) else { return };
-        let heard = Notify::new();
-        let mut pod = InspectReader::new(TokioIo::new(pod), |_| heard.notify_one());
-        let given_up = async {
-            loop {
-                tokio::select! {
-                    biased;
-                    _ = self.tenancy.given_up() => break,
-                    () = heard.notified() => {}
-                }
+    fn watch_for_stall(&mut self) {
+        if self.watchdog.is_none() && !self.is_stream && self.deadline.silence.is_some() {
+            let (deadline, busy) = (self.deadline.clone(), Arc::downgrade(&self.busy));
+            self.watchdog = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                deadline.passed().await;
+                drop(busy.upgrade().and_then(|busy| busy.lock().take()));
+            })));
+        }
+    }
+
+    fn explain(&self, error: &hyper::Error) -> Error {
+        let pod = self.pod();
+        match self.deadline.silence {
+            Some(silence) if self.busy.lock().is_none() => {
+                Error::Deadline(format!("the response of pod {pod} did not move for {silence:?}"))
             }
-        };
-        let mut caller = TokioIo::new(caller);
-        // An error is the two ends' affair: each sees its connection close.
-        tokio::select! {
-            _ = tokio::io::copy_bidirectional(&mut caller, &mut pod) => {}
-            () = given_up => {}
+            // Nobody is blamed: a caller who breaks off its request has the same effect.
+            _ => Error::PodFailed(format!(
+                "pod {pod} broke off its response: {}",
+                Failure::of(error).what_happened
+            )),
+        }
+    }
+
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Polled {
+        if let Some(frame) = self.held.pop_front() {
+            return Poll::Ready(Some(Ok(frame)));
+        }
+        self.share = Share::default();
+        let Some(body) = &mut self.rest else { return Poll::Ready(None) };
+        if !self.tenancy.own && self.tenancy.standing().ended {
+            return self.fail(self.tenancy.end());
+        }
+        match Pin::new(&mut *body).poll_frame(cx).map(Option::transpose) {
+            Poll::Ready(Ok(frame)) => {
+                self.given_up = None;
+                // The server does not ask again once it has all that the head announced.
+                if frame.as_ref().is_none_or(Frame::is_trailers) || body.is_end_stream() {
+                    self.finish();
+                }
+                Poll::Ready(frame.map(Ok))
+            }
+            Poll::Ready(Err(error)) => self.fail(self.explain(&error)),
+            Poll::Pending => {
+                let given_up = self.given_up.get_or_insert_with(|| {
+                    let tenancy = self.tenancy.clone();
+                    async move { tenancy.given_up().await }.boxed()
+                });
+                let error = ready!(given_up.poll_unpin(cx));
+                self.fail(error)
+            }
         }
     }
 }
@@ -119,42 +197,15 @@ impl Body for Reply {
     type Data = Bytes;
     type Error = Error;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        let this = self.get_mut();
-        if let Some(frame) = this.held.pop_front() {
-            return Poll::Ready(Some(Ok(frame)));
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
+        let polled = self.poll_next(cx);
+        if polled.is_ready() {
+            self.deadline.note_progress();
         }
-        this.share = Share::default();
-        let Some(body) = &mut this.rest else { return Poll::Ready(None) };
-        if !this.tenancy.own && this.tenancy.standing().ended {
-            return this.fail(this.tenancy.end());
+        if self.rest.is_some() {
+            self.watch_for_stall();
         }
-        match Pin::new(&mut *body).poll_frame(cx).map(Option::transpose) {
-            Poll::Ready(Ok(frame)) => {
-                this.silence = None;
-                // The server does not ask again once it has all that the head announced.
-                if frame.as_ref().is_none_or(Frame::is_trailers) || body.is_end_stream() {
-                    this.finish();
-                }
-                Poll::Ready(frame.map(Ok))
-            }
-            Poll::Ready(Err(error)) => {
-                // Nobody is blamed: a caller who breaks off its request has the same effect.
-                let what_happened = Failure::of(&error).what_happened;
-                this.fail(Error::PodFailed(format!(
-                    "pod {} broke off its response: {what_happened}",
-                    this.pod()
-                )))
-            }
-            Poll::Pending => {
-                let silence = this.silence.get_or_insert_with(|| {
-                    let tenancy = this.tenancy.clone();
-                    async move { tenancy.given_up().await }.boxed()
-                });
-                let error = std::task::ready!(silence.poll_unpin(cx));
-                this.fail(error)
-            }
-        }
+        polled
     }
 
     fn is_end_stream(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
-use warmpod_client::Reason;
+use warmpod_client::{Ending, Reason};
 
 use crate::Retry;
 
@@ -19,6 +19,8 @@ const DECLARED_REPEATS: u32 = 3;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Standing {
     pub granted: Instant,
+    pub ttl: Duration,
+    pub ending: Option<Ending>,
     /// It may have expired after this, and its slot be another's.
     pub sure_until: Instant,
     /// It takes no new call, whatever is heard later.
@@ -35,6 +37,8 @@ impl Standing {
         let sure_until = now + ttl;
         Standing {
             granted: now,
+            ttl,
+            ending: None,
             sure_until,
             spent: false,
             wanted: false,

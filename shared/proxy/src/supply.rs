@@ -161,13 +161,7 @@ fn note(pool: &Pool, error: warmpod_client::Error) -> bool {
         return true;
     }
     drop(stock);
-    pool.refuse_all(&match error.reason {
-        // The caller must not take these for a fault of its own token.
-        Reason::Unauthenticated | Reason::Forbidden => {
-            Reason::Internal.because(format!("the proxy may not lease from the pool: {error}")).into()
-        }
-        _ => error.into(),
-    });
+    pool.refuse_all(&Error::of_own_call(error, "lease from the pool"));
     false
 }
 

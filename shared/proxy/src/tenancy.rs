@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 use warmpod_client::v1::lease::{Notice, State};
-use warmpod_client::{Client, Lease, Reason};
+use warmpod_client::{Client, Ending, Lease, Reason};
 use warmpod_model::clip;
 
 use crate::connection::{Connection, Kind};
 use crate::rules::Standing;
+use crate::usage::Usage;
 use crate::{Error, Settings};
 
 const MOST_SPARES: usize = 64;
@@ -29,6 +30,8 @@ pub struct Tenancy {
     /// What to report of its pod.
     pub complaint: watch::Sender<Option<String>>,
     pub given_back: Notify,
+    /// Only of a lease that is not the proxy's own.
+    pub usage: Usage,
     spares: Mutex<Vec<Connection>>,
 }
 
@@ -45,6 +48,7 @@ impl Tenancy {
             settings,
             complaint: watch::Sender::new(None),
             given_back: Notify::new(),
+            usage: Usage::default(),
             spares: Mutex::default(),
         };
         tenancy.hear(&tenancy.lease);
@@ -85,6 +89,7 @@ impl Tenancy {
             standing.ended |= news.state() != State::Active;
             standing.spent |= news.address != self.lease.address || (self.own && has(Notice::Draining));
             (standing.wanted, standing.silent) = (has(Notice::Wanted), has(Notice::Silent));
+            (standing.ttl, standing.ending) = (ttl(news), Ending::of(news));
             if standing.silent {
                 standing.doubted = Some(now);
             }

@@ -1,32 +1,54 @@
 //! A request's body, which streams through and is kept meanwhile, so that it can be sent again.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http::HeaderMap;
-use hyper::body::{Body, Frame, Incoming, SizeHint};
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper::body::{Body, Frame, SizeHint};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use warmpod_client::Reason;
 use warmpod_runtime::describe;
 
 use crate::Error;
 use crate::budget::Share;
+use crate::deadline::Deadline;
 
-pub enum Upload<B = Incoming> {
+/// It fits in the buffers between the two kernels.
+pub const SMALL_BODY: usize = 64 * 1024;
+
+type Source = UnsyncBoxBody<Bytes, hyper::Error>;
+
+pub enum Upload<B = Source> {
     Whole(Bytes),
     Streamed(Arc<Mutex<Tape<B>>>),
 }
 
 /// One try's view of the body.
-pub enum Playback<B = Incoming> {
+pub enum Playback<B = Source> {
     Whole(Bytes),
     Streamed { tape: Arc<Mutex<Tape<B>>>, turn: u32, next: usize },
 }
 
+/// Tells whether a body is still being sent, without keeping it from being dropped.
+pub struct Progress<B = Source>(Weak<Mutex<Tape<B>>>);
+
+impl<B> Progress<B> {
+    pub fn is_under_way(&self) -> bool {
+        self.0.upgrade().is_some_and(|tape| !tape.lock().ended)
+    }
+}
+
 pub struct Tape<B> {
     source: B,
+    deadline: Deadline,
+    /// When the latest piece was passed on.
+    moved: Option<Instant>,
+    /// The pod has had to wait for the caller.
+    has_waited: bool,
     length: Option<u64>,
     kept: Vec<Bytes>,
     trailers: Option<HeaderMap>,
@@ -46,7 +68,7 @@ fn too_large(limit: usize) -> Error {
 }
 
 impl<B: Body<Data = Bytes, Error: std::error::Error> + Unpin> Upload<B> {
-    pub fn streamed(source: B, limit: usize) -> Result<Upload<B>, Error> {
+    pub fn streamed(source: B, limit: usize, deadline: Deadline) -> Result<Upload<B>, Error> {
         if source.is_end_stream() {
             return Ok(Upload::Whole(Bytes::new()));
         }
@@ -56,6 +78,9 @@ impl<B: Body<Data = Bytes, Error: std::error::Error> + Unpin> Upload<B> {
         Ok(Upload::Streamed(Arc::new(Mutex::new(Tape {
             length: source.size_hint().exact(),
             source,
+            deadline,
+            moved: None,
+            has_waited: false,
             kept: Vec::new(),
             trailers: None,
             share: Share::default(),
@@ -104,6 +129,17 @@ impl<B: Body<Data = Bytes, Error: std::error::Error> + Unpin> Upload<B> {
         self.ask(true, |tape| tape.ended)
     }
 
+    pub fn last_moved(&self) -> Option<Instant> {
+        self.ask(None, |tape| tape.moved)
+    }
+
+    pub fn progress(&self) -> Progress<B> {
+        match self {
+            Upload::Whole(_) => Progress(Weak::new()),
+            Upload::Streamed(tape) => Progress(Arc::downgrade(tape)),
+        }
+    }
+
     /// What the caller did wrong, for which no pod is to blame.
     pub fn fault(&self) -> Option<Error> {
         self.ask(None, |tape| tape.fault.clone())
@@ -128,7 +164,9 @@ impl<B: Body<Data = Bytes, Error: std::error::Error> + Unpin> Tape<B> {
             if let Some(fault) = &self.fault {
                 return Poll::Ready(Some(Err(fault.clone())));
             }
-            match ready!(Pin::new(&mut self.source).poll_frame(cx)).map(|frame| frame.map(Frame::into_data)) {
+            let polled = Pin::new(&mut self.source).poll_frame(cx);
+            self.has_waited |= polled.is_pending();
+            match ready!(polled).map(|frame| frame.map(Frame::into_data)) {
                 None => self.ended = true,
                 Some(Ok(Err(other))) => (self.trailers, self.ended) = (other.into_trailers().ok(), true),
                 Some(Ok(Ok(piece))) if self.read.saturating_add(piece.len()) > self.limit => {
@@ -154,6 +192,11 @@ impl<B: Body<Data = Bytes, Error: std::error::Error> + Unpin> Tape<B> {
     fn record(&mut self, piece: &Bytes) {
         self.read = self.read.saturating_add(piece.len());
         self.ended = self.source.is_end_stream();
+        // A small body is a part of the call's arrival, so the wait for a pod still counts against the timeout.
+        if self.read > SMALL_BODY || self.has_waited {
+            self.deadline.note_progress();
+        }
+        self.moved = Some(Instant::now());
         match self.room {
             Some(room) if self.share.add(piece.len(), room) => self.kept.push(piece.clone()),
             _ => (self.room, self.kept, self.share) = (None, Vec::new(), Share::default()),
@@ -199,57 +242,4 @@ impl<B: Body<Data = Bytes, Error: std::error::Error> + Unpin> Body for Playback<
 }
 
 #[cfg(test)]
-mod tests {
-    use std::convert::Infallible;
-
-    use http_body_util::{BodyExt, Full, StreamBody};
-
-    use super::*;
-
-    fn upload(limit: usize) -> Upload<impl Body<Data = Bytes, Error = Infallible> + Unpin> {
-        let trailers = HeaderMap::from_iter([(http::header::ETAG, "end".try_into().unwrap())]);
-        let pieces = [b'a', b'b', b'c'].map(|letter| Frame::data(Bytes::from(vec![letter; 1000])));
-        let frames = pieces.into_iter().chain([Frame::trailers(trailers)]).map(Ok);
-        Upload::streamed(StreamBody::new(futures::stream::iter(frames)), limit).unwrap()
-    }
-
-    #[tokio::test]
-    async fn a_body_that_was_partly_sent_is_sent_again_from_its_start() {
-        let upload = upload(3000);
-        let mut first = upload.play(3000).unwrap();
-        first.frame().await.unwrap().unwrap();
-        for _ in 0..2 {
-            let again = upload.play(3000).unwrap().collect().await.unwrap();
-            assert_eq!(again.trailers().unwrap()["etag"], "end");
-            assert_eq!(again.to_bytes(), ["a", "b", "c"].map(|letter| letter.repeat(1000)).concat());
-        }
-        assert!(first.frame().await.unwrap().is_err());
-    }
-
-    #[tokio::test]
-    async fn a_body_too_large_to_keep_goes_through_once() {
-        let upload = upload(3000);
-        let sent = upload.play(1500).unwrap().collect().await.unwrap();
-        assert!(sent.trailers().is_some());
-        assert_eq!(sent.to_bytes().len(), 3000);
-        assert!(upload.play(1500).is_none());
-    }
-
-    #[tokio::test]
-    async fn an_answer_during_a_repeat_loses_nothing() {
-        let upload = upload(2000);
-        let mut first = upload.play(3000).unwrap();
-        first.frame().await.unwrap().unwrap();
-        let second = upload.play(3000).unwrap();
-        upload.let_go();
-        assert_eq!(second.collect().await.unwrap().to_bytes().len(), 3000);
-    }
-
-    #[tokio::test]
-    async fn a_body_over_the_limit_is_the_callers_fault() {
-        let upload = upload(2999);
-        assert!(upload.play(0).unwrap().collect().await.is_err());
-        assert_eq!(upload.fault(), Some(too_large(2999)));
-        assert!(Upload::streamed(Full::new(Bytes::from("abc")), 2).is_err());
-    }
-}
+mod tests;

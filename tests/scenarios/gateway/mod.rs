@@ -1,7 +1,12 @@
 mod access;
 mod calls;
 mod faults;
+mod leases;
+mod protocol;
 mod sharing;
+mod stand_in;
+mod timeouts;
+mod uploads;
 
 use futures::channel::mpsc;
 use reqwest::{RequestBuilder, Response};
@@ -145,6 +150,7 @@ async fn refusal(request: RequestBuilder) -> (u16, String, String) {
     let body: Value = response.json().await.unwrap();
     let field = |name: &str| body["error"][name].as_str().unwrap().to_owned();
     assert_eq!(marked, field("reason"));
+    assert_eq!(Reason::named(&field("reason")).http_status(), status);
     (status, field("reason"), field("message"))
 }
 
@@ -158,6 +164,7 @@ async fn assert_refused(request: RequestBuilder, status: u16, reason: &str, part
 fn assert_status(status: Status, code: Code, reason: &str) {
     let info = status.get_details_error_info().map(|info| info.reason);
     assert_eq!((status.code(), info.as_deref()), (code, Some(reason)), "{status}");
+    assert_eq!(warmpod_client::Error::from(status).reason.as_str(), reason);
 }
 
 /// Asks a pod directly.

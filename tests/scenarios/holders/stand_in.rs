@@ -1,6 +1,7 @@
 //! Replies that no replica of this release can be made to give on demand.
 
 use std::convert::Infallible;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
@@ -29,7 +30,7 @@ async fn serve(reply: impl Fn(usize) -> Result<Lease, Reason> + Send + 'static) 
     url
 }
 
-fn respond(reply: &Result<Lease, Reason>) -> http::Response<tonic::body::Body> {
+pub fn respond(reply: &Result<Lease, Reason>) -> http::Response<tonic::body::Body> {
     let message = match reply {
         Ok(lease) => lease.encode_to_vec(),
         Err(reason) => return tonic::Status::from(reason.because("so it is")).into_http(),
@@ -38,6 +39,28 @@ fn respond(reply: &Result<Lease, Reason>) -> http::Response<tonic::body::Body> {
     let trailers = http::HeaderMap::from_iter([(tonic::Status::GRPC_STATUS, 0.into())]);
     let body = Full::new(Bytes::from(frame)).with_trailers(std::future::ready(Some(Ok(trailers))));
     http::Response::new(tonic::body::Body::new(body))
+}
+
+/// An active lease of a day, which has this long to go.
+pub fn ending_in(left: u64) -> Lease {
+    let end = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() + left;
+    let time = |second| humantime::format_rfc3339(UNIX_EPOCH + seconds(second)).to_string();
+    let times = json!({"createdAt": time(end - 86_400), "expiresAt": time(end), "maxExpiresAt": time(end)});
+    let rest = json!({"id": "a", "state": "ACTIVE", "created": true, "ttl": "3600s", "pod": {"name": "p-1"}});
+    serde_json::from_value(merge(times, rest)).unwrap()
+}
+
+#[tokio::test]
+async fn the_command_warns_five_minutes_before_a_leases_last_end() {
+    let lease = ending_in(303);
+    let is_due = warmpod_client::Ending::of(&lease).unwrap().from;
+    let url = serve(move |_| Ok(lease.clone())).await;
+    let script = "echo holding a >&2; while kill -0 $PPID; do sleep 1; done";
+    let mut command = Command::new(binary("warmpod"));
+    let mut holder =
+        Holder::start(command.env("WARMPOD_URL", url).args(["run", "p", "--", "sh", "-c", script])).await;
+    assert_says(&holder.says("ENDING").await, "the lease ends at 2");
+    assert!(SystemTime::now() >= is_due);
 }
 
 #[tokio::test]

@@ -1,0 +1,59 @@
+//! Whether a holder is using its lease through the proxy, and so wants it renewed.
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use warmpod_client::Token;
+
+#[derive(Default)]
+pub struct Usage {
+    activity: watch::Sender<Activity>,
+    /// The one that came with the latest call.
+    token: Mutex<Option<String>>,
+}
+
+#[derive(Default)]
+struct Activity {
+    calls: usize,
+    /// A call has ended since the last renewal began, or that renewal failed.
+    is_owed: bool,
+}
+
+impl Activity {
+    fn wants_renewal(&self) -> bool {
+        self.calls > 0 || self.is_owed
+    }
+}
+
+impl Usage {
+    pub fn begin_call(&self) {
+        self.activity.send_modify(|it| it.calls += 1);
+    }
+
+    pub fn end_call(&self) {
+        self.activity.send_modify(|it| (it.calls, it.is_owed) = (it.calls - 1, true));
+    }
+
+    pub fn set_owed(&self, is_owed: bool) {
+        self.activity.send_modify(|it| it.is_owed = is_owed);
+    }
+
+    pub fn wants_renewal(&self) -> bool {
+        self.activity.borrow().wants_renewal()
+    }
+
+    pub async fn until_renewal_is_wanted(&self) {
+        // It fails only without a sender, and this has one.
+        let _ = self.activity.subscribe().wait_for(Activity::wants_renewal).await;
+    }
+
+    pub fn token(&self) -> Option<Token> {
+        self.token.lock().clone().map(Token::Value)
+    }
+
+    pub fn set_token(&self, token: &str) {
+        let mut known = self.token.lock();
+        if known.as_deref() != Some(token) {
+            *known = Some(token.into());
+        }
+    }
+}
