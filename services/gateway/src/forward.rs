@@ -23,6 +23,9 @@ use crate::metrics::{CALLS, ERRORS, OUTCOMES};
 use crate::respond::{Form, Outgoing, Relayed, refusal};
 use crate::target::{Defaults, Route, Target};
 
+/// Of a request that has been answered early, so that its caller gets to read the answer.
+const MOST_DISCARDED: usize = 1 << 30;
+
 pub struct Gateway {
     pub proxy: Proxy,
     pub auth: Auth,
@@ -55,19 +58,22 @@ impl Gateway {
         } else {
             Span::none()
         };
-        let (outcome, response) =
-            match self.forward(peer, drained(request), began, &span).instrument(span.clone()).await {
-                Ok(response) => (OUTCOMES[usize::from(response.status().as_u16() / 100).min(5)], response),
-                Err(error) => {
-                    let reason = error.reason().as_str();
-                    ERRORS.inc(reason);
-                    span.in_scope(|| {
-                        telemetry::fail(reason);
-                        tracing::debug!(reason, "refused a call");
-                    });
-                    (OUTCOMES[0], refusal(error, form))
-                }
-            };
+        let (outcome, response) = match self
+            .forward(peer, drained(request, MOST_DISCARDED), began, &span)
+            .instrument(span.clone())
+            .await
+        {
+            Ok(response) => (OUTCOMES[usize::from(response.status().as_u16() / 100).min(5)], response),
+            Err(error) => {
+                let reason = error.reason().as_str();
+                ERRORS.inc(reason);
+                span.in_scope(|| {
+                    telemetry::fail(reason);
+                    tracing::debug!(reason, "refused a call");
+                });
+                (OUTCOMES[0], refusal(error, form))
+            }
+        };
         let is_stream = match response.body() {
             Either::Left(relayed) => relayed.reply.is_stream(),
             Either::Right(_) => response.status() == StatusCode::SWITCHING_PROTOCOLS,

@@ -21,6 +21,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 pub struct Drained {
     /// Absent once it has been dropped.
     body: Option<Incoming>,
+    most: usize,
     is_finished: bool,
     /// The client sends nothing until the body is first read.
     awaits_continue: bool,
@@ -28,13 +29,14 @@ pub struct Drained {
     is_grpc: bool,
 }
 
-pub fn drained(request: Request<Incoming>) -> Request<Drained> {
+/// At most about `most` bytes are thrown away.
+pub fn drained(request: Request<Incoming>, most: usize) -> Request<Drained> {
     let header = |name| request.headers().get(name).map_or(&[][..], |value| value.as_bytes());
     let awaits_continue =
         request.version() == Version::HTTP_11 && header(EXPECT).eq_ignore_ascii_case(b"100-continue");
     let is_grpc =
         request.version() == Version::HTTP_2 && header(CONTENT_TYPE).starts_with(b"application/grpc");
-    request.map(|body| Drained { body: Some(body), is_finished: false, awaits_continue, is_grpc })
+    request.map(|body| Drained { body: Some(body), most, is_finished: false, awaits_continue, is_grpc })
 }
 
 impl Body for Drained {
@@ -66,10 +68,17 @@ impl Drop for Drained {
         if self.is_finished || self.awaits_continue || self.is_grpc || self.is_end_stream() {
             return;
         }
-        if let (Some(mut body), Ok(runtime)) = (self.body.take(), Handle::try_current()) {
-            let drain =
-                async move { while let Ok(Some(Ok(_))) = timeout(LONGEST_PAUSE, body.frame()).await {} };
-            runtime.spawn(timeout(LONGEST, drain));
+        if let (Some(body), Ok(runtime)) = (self.body.take(), Handle::try_current()) {
+            runtime.spawn(timeout(LONGEST, discard(body, self.most)));
         }
+    }
+}
+
+async fn discard(mut body: Incoming, most: usize) {
+    let mut taken = 0;
+    while taken <= most
+        && let Ok(Some(Ok(frame))) = timeout(LONGEST_PAUSE, body.frame()).await
+    {
+        taken += frame.data_ref().map_or(0, Bytes::len);
     }
 }

@@ -37,6 +37,8 @@ pub const MOST_CONNECTIONS: u32 = 10_000;
 /// Over HTTP/1.1, each of the lease API's 10,000 watches and 10,000 waiting callers occupies a connection. They must
 /// leave some for the renewals.
 const MOST_API_CONNECTIONS: u32 = 24_000;
+/// Of a request that the lease API has refused, so that a client who sent too much can read why.
+const MOST_API_DISCARDED: usize = 16 << 20;
 const MOST_IDLE: usize = 10_000;
 const MOST_STREAMS: u32 = 2048;
 const STREAM_WINDOW: u32 = 256 * 1024;
@@ -53,7 +55,7 @@ pub async fn serve(
     routes: Router,
     closing: CancellationToken,
 ) {
-    let service = service_fn(move |request| routes.clone().oneshot(drained(request)));
+    let service = service_fn(move |request| routes.clone().oneshot(drained(request, MOST_API_DISCARDED)));
     serve_each(listener, tls, move |_| service.clone(), closing, DRAIN_LIMIT, MOST_API_CONNECTIONS).await;
 }
 

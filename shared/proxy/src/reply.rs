@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use futures::FutureExt;
@@ -37,7 +38,8 @@ pub struct Reply {
     is_success: bool,
     is_stream: bool,
     deadline: Deadline,
-    /// Empties `busy` at the deadline. It is a task, since nothing polls a body whose caller has stopped reading.
+    /// Empties `busy` at the deadline, or when the caller's lease ends. It is a task, since nothing polls a body whose
+    /// caller has stopped reading.
     watchdog: Option<AbortOnDropHandle<()>>,
     /// Present while the pod is awaited.
     given_up: Option<BoxFuture<'static, Error>>,
@@ -138,19 +140,35 @@ impl Reply {
         self.held.iter().filter_map(Frame::data_ref).map(Bytes::len).sum()
     }
 
-    fn watch_for_stall(&mut self) {
-        if self.watchdog.is_none() && !self.is_stream && self.deadline.silence.is_some() {
-            let (deadline, busy) = (self.deadline.clone(), Arc::downgrade(&self.busy));
-            self.watchdog = Some(AbortOnDropHandle::new(tokio::spawn(async move {
-                deadline.passed().await;
-                drop(busy.upgrade().and_then(|busy| busy.lock().take()));
-            })));
+    /// How long the body may stall, if there is a limit.
+    fn stall_limit(&self) -> Option<Duration> {
+        self.deadline.silence.filter(|_| !self.is_stream)
+    }
+
+    fn start_watchdog(&mut self) {
+        let can_stall = self.stall_limit().is_some();
+        if self.watchdog.is_some() || (self.tenancy.own && !can_stall) {
+            return;
         }
+        let (deadline, tenancy, busy) =
+            (self.deadline.clone(), self.tenancy.clone(), Arc::downgrade(&self.busy));
+        self.watchdog = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::select! {
+                () = deadline.passed(), if can_stall => {}
+                _ = tenancy.revoked() => {}
+            }
+            drop(busy.upgrade().and_then(|busy| busy.lock().take()));
+        })));
+    }
+
+    fn is_revoked(&self) -> bool {
+        !self.tenancy.own && self.tenancy.standing().ended
     }
 
     fn explain(&self, error: &hyper::Error) -> Error {
         let pod = self.pod();
-        match self.deadline.silence {
+        match self.stall_limit() {
+            _ if self.is_revoked() => self.tenancy.end(),
             Some(silence) if self.busy.lock().is_none() => {
                 Error::Deadline(format!("the response of pod {pod} did not move for {silence:?}"))
             }
@@ -167,10 +185,10 @@ impl Reply {
             return Poll::Ready(Some(Ok(frame)));
         }
         self.share = Share::default();
-        let Some(body) = &mut self.rest else { return Poll::Ready(None) };
-        if !self.tenancy.own && self.tenancy.standing().ended {
+        if self.rest.is_some() && self.is_revoked() {
             return self.fail(self.tenancy.end());
         }
+        let Some(body) = &mut self.rest else { return Poll::Ready(None) };
         match Pin::new(&mut *body).poll_frame(cx).map(Option::transpose) {
             Poll::Ready(Ok(frame)) => {
                 self.given_up = None;
@@ -203,7 +221,7 @@ impl Body for Reply {
             self.deadline.note_progress();
         }
         if self.rest.is_some() {
-            self.watch_for_stall();
+            self.start_watchdog();
         }
         polled
     }

@@ -59,6 +59,7 @@ async fn http_arrives_as_sent_but_for_the_token(caller: &Caller) {
     let expected = json!({
         ":target": "PATCH /headers?a=%20b",
         "accept": "*/*",
+        "content-length": "0",
         "host": caller.address,
         "traceparent": trace,
         "x-forwarded-for": "127.0.0.1",

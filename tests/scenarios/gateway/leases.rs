@@ -77,12 +77,15 @@ async fn a_grpc_caller_can_send_nothing_more_once_its_lease_has_ended() {
     let call = async {
         let (pieces, body) = piecemeal();
         let response = rig.http2(Method::POST, &[GRPC, ("warmpod-lease", "a")], body).await.await;
-        let (mut request, _replies) = arrived.next().await.unwrap();
+        let (mut request, replies) = arrived.next().await.unwrap();
+        // The caller leaves these unread, which must not keep its way to the pod open.
+        replies.unbounded_send(Frame::data(Bytes::from(vec![0; 8 << 20]))).unwrap();
+        pieces.unbounded_send(Frame::data(Bytes::from("in time"))).unwrap();
+        request.frame().await.unwrap().unwrap();
         rig.lease.lock().as_mut().unwrap().set_state(State::Released);
-        assert_eq!(response.collect().await.unwrap().trailers().unwrap()["grpc-status"], "9");
-        drop(pieces.unbounded_send(Frame::data(Bytes::from("too late"))));
-        let next = tokio::time::timeout(PATIENCE, request.frame()).await.unwrap();
+        let next = tokio::time::timeout(PATIENCE, request.frame()).await.expect("the request is cut off");
         assert!(matches!(next, Some(Err(_))), "{next:?}");
+        assert_eq!(response.collect().await.unwrap().trailers().unwrap()["grpc-status"], "9");
     };
     tokio::select! { never = pod => match never {}, () = call => {} }
 }
