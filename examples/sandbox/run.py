@@ -6,6 +6,7 @@ Runs Python code in a fresh sandbox, prints its output, and exits as the code di
 import secrets
 import sys
 
+import httpx
 import warmpod
 
 GREETING = "import os, socket; print(f'hello {os.environ[\"SANDBOX_USER\"]}, from {socket.gethostname()}')"
@@ -28,7 +29,9 @@ def run(code: str, user: str) -> int:
             headers={"X-Sandbox-Token": token},
             json={"command": "python3 -", "stdin": code, "timeout_seconds": SECONDS},
         )
-        result = reply.raise_for_status().json()
+    if not reply.is_success:
+        sys.exit(f"run.py: the sandbox answered {reply.status_code}: {reply.text}")
+    result = reply.json()
     sys.stdout.write(result["stdout"])
     sys.stderr.write(result["stderr"])
     if result["timed_out"] or result["truncated"]:
@@ -41,5 +44,5 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     try:
         sys.exit(run(sys.argv[1] if sys.argv[1:] else GREETING, user="ada"))
-    except warmpod.WarmpodError as error:
+    except (warmpod.WarmpodError, httpx.TransportError) as error:
         sys.exit(f"run.py: {error}")

@@ -31,6 +31,7 @@ BODY_LIMIT = 1024 * 1024
 OUTPUT_LIMIT = 1024 * 1024
 DEFAULT_SECONDS = 30
 MOST_SECONDS = 3600
+LINGER_SECONDS = 10
 
 
 class Refusal(Exception):
@@ -192,6 +193,16 @@ class Handler(BaseHTTPRequestHandler):
                 self.send_header("warmpod-pod-uid", uid)
             self.end_headers()
             self.wfile.write(data)
+
+    def finish(self) -> None:
+        """Reads the rest of a refused body. Closing with that unread resets the connection, and may lose the reply."""
+        super().finish()
+        deadline = time.monotonic() + LINGER_SECONDS
+        with suppress(OSError):
+            self.connection.shutdown(socket.SHUT_WR)
+            self.connection.settimeout(LINGER_SECONDS)
+            while time.monotonic() < deadline and self.connection.recv(65536):
+                pass
 
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
         """The probes would fill the log."""

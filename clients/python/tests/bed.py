@@ -2,7 +2,9 @@
 
 import json
 import os
+import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -49,6 +51,22 @@ def pool(name, **spec):
         "lease": {"ttl": "10m"},
     }
     return {"apiVersion": "warmpod.dev/v1", "kind": "WarmPool", "metadata": {"name": name}, "spec": defaults | spec}
+
+
+def output_of(script):
+    """What a script prints in a process of its own, which must end well and in silence."""
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-u", "-c", script]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
+        try:
+            stdout, stderr = process.communicate(timeout=PATIENCE)
+        except BaseException:
+            # With the children that it has forked.
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+    assert (stderr, process.returncode) == ("", 0)
+    return stdout.splitlines()
 
 
 def without_settings(**variables):

@@ -4,11 +4,13 @@ import asyncio
 import inspect
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import httpx
 import pytest
 from bed import PATIENCE, apply, pool, setting, until
+from relay import Cut
 
 import warmpod
 
@@ -80,6 +82,44 @@ def test_cancelling_again_and_again_does_not_stop_the_release(client):
         return lease
 
     assert client.get(run(body).id).state == "RELEASED"
+
+
+def test_a_release_under_way_outlasts_the_end_of_asyncio_run(client, relay):
+    releasing, ended = threading.Event(), threading.Event()
+
+    def lose_the_first_release(call):
+        if call.method == "DELETE" and not releasing.is_set():
+            releasing.set()
+            ended.wait(PATIENCE)
+            raise Cut
+
+    async def use():
+        async with warmpod.AsyncClient(relay.url) as client, client.lease("shared"):
+            pass
+
+    async def main():
+        task = asyncio.create_task(use())
+        await asyncio.to_thread(releasing.wait, PATIENCE)
+        return task
+
+    relay.on_request = lose_the_first_release
+    assert asyncio.run(main()).cancelled()
+    ended.set()
+    assert list(client.leases()) == []
+
+
+def test_one_client_serves_one_loop_after_another_and_several_at_once(client):
+    shared = warmpod.AsyncClient(retry_for=PATIENCE)
+
+    async def use():
+        async with shared.lease("shared", wait=PATIENCE) as pod:
+            granted = pod.lease
+            await asyncio.to_thread(until, "it is renewed", lambda: pod.lease.expires_at > granted.expires_at)
+        return pod.lease.state
+
+    assert asyncio.run(use()) == "RELEASED"
+    with ThreadPoolExecutor() as threads:
+        assert list(threads.map(asyncio.run, [use(), use()])) == ["RELEASED"] * 2
 
 
 def test_an_anyio_scope_does_not_stop_the_release(client):

@@ -1,12 +1,14 @@
 """examples/sandbox: its pool, its server and its script."""
 
 import base64
+import http.client
 import json
 import runpy
 import shutil
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import httpx
@@ -55,6 +57,18 @@ def test_only_a_hook_that_was_signed_for_this_pod_claims_it(port_of_a_free_serve
         assert (post("/lease", content, headers), execute()) == (403, 401)
     assert (post("/lease", body, signed(key)), execute()) == (200, 200)
     assert post("/lease", body, signed(key)) == 409
+
+
+def test_the_server_names_its_limit_to_a_client_that_reads_only_after_it_has_sent_all(port_of_a_free_server):
+    with closing(http.client.HTTPConnection("127.0.0.1", port_of_a_free_server, timeout=PATIENCE)) as connection:
+        connection.request("POST", "/execute", bytes(32 << 20))
+        reply = connection.getresponse()
+        assert reply.status == 413 and b"limit of 1048576 bytes" in reply.read()
+
+
+def test_the_script_names_the_limit_that_its_code_is_over(client):
+    with pytest.raises(SystemExit, match="413.*limit of 1048576 bytes"):
+        runpy.run_path(str(SCRIPT))["run"]("#" * (16 << 20), user="ada")
 
 
 def test_a_stranger_neither_claims_nor_spoils_a_free_sandbox(client, example_pool):

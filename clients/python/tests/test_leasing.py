@@ -2,13 +2,11 @@
 
 import json
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from bed import PATIENCE, kubectl, setting, until
+from bed import PATIENCE, kubectl, until
 
 import warmpod
 
@@ -113,39 +111,3 @@ def test_proxy_variables_divert_nothing(client, relay, monkeypatch):
     with warmpod.Client() as fresh, fresh.lease("shared") as pod:
         assert pod.http.get("/").text == f"hello from {pod.name}\n"
     assert relay.calls == []
-
-
-def test_the_gateway_carries_a_holders_requests(client):
-    with warmpod.Client(gateway_url=setting("GATEWAY_URL")) as outside, outside.lease("single", wait=PATIENCE) as pod:
-        reply = pod.http.get("/")
-        assert reply.text == f"hello from {pod.name}\n"
-        assert str(reply.url).startswith(setting("GATEWAY_URL")) and "authorization" not in reply.request.headers
-        with pytest.raises(warmpod.InvalidArgument, match="nameless"):
-            pod.http.get("/", headers={"warmpod-port": "nameless"})
-
-
-FORK_AND_OUTLIVE = """
-import os, sys, threading, warmpod
-client = warmpod.Client(os.environ["WARMPOD_URL"].replace("127.0.0.1", "localhost"))
-with client.lease("shared") as pod:
-    if os.fork() == 0:
-        with client.lease("shared") as own:
-            print("child", own.http.get("/").status_code, flush=True)
-        sys.exit()
-    os.wait()
-    print("parent", client.get(pod.lease.id).state, flush=True)
-
-def late():
-    threading.main_thread().join()
-    with warmpod.Client(client.url) as fresh, fresh.lease("shared") as pod:
-        print("late", pod.http.get("/").status_code)
-threading.Thread(target=late).start()
-forgotten = client.leases(all=True)
-next(forgotten)
-"""
-
-
-def test_it_works_after_a_fork_and_after_the_main_thread_has_ended(client):
-    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", FORK_AND_OUTLIVE]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-    assert (done.stdout, done.stderr, done.returncode) == ("child 200\nparent ACTIVE\nlate 200\n", "", 0)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import resource
 import threading
 from contextlib import AsyncExitStack, ExitStack
 from datetime import timedelta
@@ -10,9 +11,9 @@ from types import SimpleNamespace
 import anyio
 import pytest
 from bed import PATIENCE, apply, kubectl, pool, until
+from relay import Cut
 
 import warmpod
-from warmpod._keeper import WATCH_LIMIT
 from warmpod._schedule import Turn, to_renew, turn_after_success
 
 
@@ -72,10 +73,32 @@ def test_a_thousand_leases_take_one_call_a_period_and_no_task_or_connection_each
     assert len(relay.calls) == len(renewals(relay)) + 2
 
 
-def test_single_holds_share_a_call_and_only_some_have_a_watch(client, relay):
+def test_every_single_hold_has_a_watch(client, relay, relayed):
+    with ExitStack() as blocks:
+        ids = {blocks.enter_context(relayed.lease("shared", wait=PATIENCE)).lease.id for _ in range(40)}
+        until("all are watched", lambda: watched(relay) == ids)
+
+
+def test_a_hold_whose_watch_breaks_hears_of_its_end_from_an_early_renewal(client, relay, relayed):
+    def cut_the_end(call, line):
+        if call.path.endswith("/watch") and b"RELEASED" in line:
+            raise Cut
+        return line
+
+    relay.on_reply = cut_the_end
+    with relayed.lease("shared", ttl="1h") as pod:
+        granted = pod.lease
+        until("it is renewed", lambda: pod.lease.expires_at > granted.expires_at)
+        client.release(granted.id)
+        until("it hears of its end", lambda: not pod.lease.active)
+
+
+def test_single_holds_share_a_call_and_their_watches_leave_most_open_files_free(client, relay, monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (16, 16))
+
     async def main():
         async with warmpod.AsyncClient(relay.url, retry_for=PATIENCE) as client, AsyncExitStack() as blocks:
-            count = WATCH_LIMIT + 2
+            count = 4 + 2
             pods = [await blocks.enter_async_context(client.lease("shared", ttl=15)) for _ in range(count)]
             ids = [pod.lease.id for pod in pods]
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import socket
-import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
@@ -16,7 +14,9 @@ import httpx
 
 from . import errors
 from ._config import Config
+from ._connections import Connections
 from ._options import id_list, segment
+from ._per_loop import PerLoop
 from .errors import InvalidArgument, RequestTooLarge, Unreachable, WarmpodError
 from .models import Lease, decode
 
@@ -27,17 +27,10 @@ Result = Lease | WarmpodError
 BATCH_LIMIT = 1000
 PAGE_SIZE = 1000
 DEADLINE = 15.0
-# How long a connection is kept for the next call.
-IDLE_LIMIT = 5.0
+CONNECT_TIMEOUT = 3.0
 REQUEST_LIMIT = 256 * 1024
 # A watch is silent while nothing changes, so only a new connection shows that the server is still there.
 WATCH_SILENCE = 60.0
-# An acquire may wait in silence for an hour, and should notice within 20 s that its replica's node has died.
-KEEPALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
-    (socket.IPPROTO_TCP, int(getattr(socket, name)), value)
-    for name, value in (("TCP_KEEPIDLE", 10), ("TCP_KEEPINTVL", 5), ("TCP_KEEPCNT", 2))
-    if hasattr(socket, name)
-]
 # The replica or its way to Postgres failed, and the very next try may find another.
 PASSING = (Unreachable, errors.ShuttingDown, errors.StoreUnavailable, errors.AuthUnavailable)
 
@@ -66,48 +59,31 @@ class Api:
     def __init__(self, config: Config) -> None:
         self.config = config
         self._base = f"{config.url}/v1/namespaces/{segment('a namespace', config.namespace)}"
-        # Each waiting acquire and each watch occupies a connection, and a renewal must never queue behind them.
-        self._transports = [
-            httpx.AsyncHTTPTransport(
-                verify=config.tls,
-                trust_env=False,
-                limits=httpx.Limits(max_connections=None, max_keepalive_connections=kept, keepalive_expiry=IDLE_LIMIT),
-                socket_options=KEEPALIVE,
-            )
-            for kept in (20, 0, 0)
-        ]
-        self._doubted_until = 0.0
-        # The watches are kept apart, since a call's cost grows with the connections in its pool.
-        self._http, self._fresh, self._streams = (
-            httpx.AsyncClient(transport=transport, trust_env=False, timeout=httpx.Timeout(None, connect=3))
-            for transport in self._transports
-        )
+        self._connections = PerLoop(partial(Connections, config.tls))
 
     async def aclose(self) -> None:
         """Later calls still work, so that a block in another thread or task can release its lease."""
-        for transport in self._transports:
-            await transport.aclose()
+        await self._connections.get().aclose()
 
     async def attempt(
         self, read: Callable[[Any], T], method: str, path: str, fields: Mapping[str, object], deadline: float = DEADLINE
     ) -> T:
         """One try. `read` makes the result from the reply's JSON."""
-        request = self._request(method, path, fields)
-        http = self._fresh if time.monotonic() < self._doubted_until else self._http
+        request, connections = self._request(method, path, fields), self._connections.get()
         failure = self._unreachable(f"no reply within {deadline:g} s")
         with anyio.move_on_after(deadline):
             try:
-                response = await http.send(request)
-            except (httpx.RequestError, ssl.SSLError) as error:
+                response = await connections.for_calls.send(request)
+            except httpx.RequestError as error:
                 failure = self._unreachable(_root_cause(error))
                 failure.connected = not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
             else:
                 try:
                     return self._open(read, response, response.content)
                 except PASSING:
-                    self._doubt_connections()
+                    connections.doubt()
                     raise
-        self._doubt_connections()
+        connections.doubt()
         # Raised out here, so that it does not carry the request along as its context.
         raise failure
 
@@ -139,19 +115,11 @@ class Api:
             tries.start_soon(attempt, True)
             while True:
                 await anyio.sleep(every)
-                self._doubt_connections()
+                self._connections.get().doubt()
                 tries.start_soon(attempt, False)
         if isinstance(outcomes[0], WarmpodError):
             raise outcomes[0]
         return outcomes[0]
-
-    def _doubt_connections(self) -> None:
-        """Gives each call a new connection, until those that are kept have lapsed.
-
-        A Service picks a replica for each connection, so only a new one gets away from a replica that is frozen or has
-        lost its database.
-        """
-        self._doubted_until = time.monotonic() + IDLE_LIMIT
 
     async def call(self, read: Callable[[Any], T], method: str, path: str, fields: Mapping[str, object]) -> T:
         patience = Patience(self.config.retry_for)
@@ -202,7 +170,7 @@ class Api:
         patience, last = Patience(self.config.retry_for), None
         while True:
             try:
-                async with aclosing(self._stream(lease_id)) as leases:
+                async with aclosing(self.watch_once(lease_id)) as leases:
                     async for lease in leases:
                         patience.restore()
                         if lease != last:
@@ -212,13 +180,12 @@ class Api:
             except WarmpodError as error:
                 await patience.bear(error)
 
-    async def _stream(self, lease_id: str) -> AsyncGenerator[Lease, None]:
+    async def watch_once(self, lease_id: str) -> AsyncGenerator[Lease, None]:
         """The leases of one connection. It finishes without an error only after a long silence."""
-        request = self._request("GET", f"{lease_path(lease_id)}/watch", {})
-        request.extensions["timeout"] = httpx.Timeout(WATCH_SILENCE, connect=3).as_dict()
+        request = self._request("GET", f"{lease_path(lease_id)}/watch", {}, silence=WATCH_SILENCE)
         why, heard = "the watch broke off", False
         try:
-            async with aclosing(await self._streams.send(request, stream=True)) as response:
+            async with aclosing(await self._connections.get().for_watches.send(request, stream=True)) as response:
                 if response.status_code != 200:
                     self._open(read_lease, response, await response.aread())
                 # aiter_lines would also split at the Unicode separators that an annotation may hold.
@@ -228,16 +195,24 @@ class Api:
                     for line in filter(bytes.strip, lines):
                         heard = True
                         yield self._open(read_lease, response, line)
-        except (httpx.RequestError, ssl.SSLError) as error:
+        except httpx.RequestError as error:
             if heard and isinstance(error, httpx.ReadTimeout):
                 return
             why = _root_cause(error)
         raise self._unreachable(why)
 
-    def _request(self, method: str, path: str, fields: Mapping[str, Any]) -> httpx.Request:
-        url, headers = self._base + path, self.config.headers()
+    def _request(
+        self, method: str, path: str, fields: Mapping[str, Any], silence: float | None = None
+    ) -> httpx.Request:
+        build = partial(
+            self._connections.get().for_calls.build_request,
+            method,
+            self._base + path,
+            timeout=httpx.Timeout(silence, connect=CONNECT_TIMEOUT),
+        )
+        headers = self.config.headers()
         if method != "POST":
-            return self._http.build_request(method, url, params=fields, headers=headers)
+            return build(params=fields, headers=headers)
         try:
             body = json.dumps(fields, separators=(",", ":")).encode()
         except TypeError as error:
@@ -246,7 +221,7 @@ class Api:
         if len(body) > REQUEST_LIMIT:
             raise RequestTooLarge(f"the request has {len(body)} bytes, and the limit is {REQUEST_LIMIT}")
         headers["content-type"] = "application/json"
-        return self._http.build_request(method, url, content=body, headers=headers)
+        return build(content=body, headers=headers)
 
     def _open(self, read: Callable[[Any], T], response: httpx.Response, content: bytes) -> T:
         try:
@@ -285,7 +260,7 @@ def pool_path(pool: str) -> str:
 
 
 def _root_cause(error: BaseException) -> str:
-    """httpx's own text is often empty, or says only that all attempts failed."""
+    """httpx's own text may say only that all attempts failed."""
     text = str(error) or type(error).__name__
     if isinstance(error, httpx.TimeoutException):
         return text

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, NoReturn
 
 from ._acquisition import Acquisition
 from ._api import PAGE_SIZE, Api, pool_path
 from ._config import ClientOptions, resolve
-from ._hold import AsyncHold, Block, see_through
+from ._hold import AsyncHold, Block
 from ._keeper import Keeper
 from ._options import AcquireOptions, Duration, batch_fields, seconds, segment
+from ._per_loop import PerLoop
+from ._tasks import see_through
 from .errors import InvalidArgument, WarmpodError
 from .models import Event, Lease, Pod, Pool
 
@@ -20,11 +23,11 @@ if TYPE_CHECKING:
 
 
 class AsyncClient:
-    """Calls warmpod in one namespace, from one event loop. What is not given is found in the environment."""
+    """Calls warmpod in one namespace, from any asyncio loop. What is not given is found in the environment."""
 
     def __init__(self, url: str | None = None, **options: Unpack[ClientOptions]) -> None:
         self._api = Api(resolve(url, options))
-        self._keeper = Keeper(self._api)
+        self._keepers = PerLoop(partial(Keeper, self._api))
 
     @property
     def url(self) -> str:
@@ -130,8 +133,8 @@ class AsyncClient:
         return self._api.items(Event, f"{within}/events", pageToken=after, pageSize=page_size)
 
     async def aclose(self) -> None:
-        """Closes the connections. A `lease` block that is still open makes new ones."""
-        await see_through(self._api.aclose())
+        """Closes this loop's connections. A `lease` block that is still open makes new ones."""
+        await see_through(self._api.aclose)
 
     async def __aenter__(self) -> Self:
         return self
@@ -142,9 +145,12 @@ class AsyncClient:
     def __repr__(self) -> str:
         return f"AsyncClient({self.url!r}, namespace={self.namespace!r})"
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a client cannot be copied or sent to another process; make a new one there")
+
     @asynccontextmanager
     async def _holding(self, acquisition: Acquisition) -> AsyncIterator[list[AsyncHold]]:
-        block = Block(self._keeper, acquisition)
+        block = Block(self._keepers, acquisition)
         try:
             yield [AsyncHold(tenure) for tenure in await block.open()]
         except BaseException as error:
@@ -157,7 +163,7 @@ async def _acquire(acquisition: Acquisition) -> list[Lease]:
     try:
         return await acquisition.run()
     except BaseException:
-        await see_through(acquisition.undo())
+        await see_through(acquisition.undo)
         raise
 
 

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import httpx
@@ -36,8 +37,14 @@ class _Runner:
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
         self.loop.set_default_executor(_PlainThreads())
-        self.thread = threading.Thread(target=self.loop.run_forever, name="warmpod", daemon=True)
+        self.thread = threading.Thread(target=self._serve, name="warmpod", daemon=True)
         self.start_lock = threading.Lock()
+
+    def _serve(self) -> None:
+        while True:
+            # asyncio stops for these, which a caller's upload may raise. They still reach that caller.
+            with suppress(KeyboardInterrupt, SystemExit):
+                self.loop.run_forever()
 
 
 # By process ID, since a thread does not survive a fork.
@@ -55,6 +62,10 @@ def _runner() -> _Runner:
 
 def run(work: Coroutine[Any, Any, T]) -> T:
     """Waits for the result. Ctrl-C cancels the work and waits for it to tidy up; a second one does not wait."""
+    if sys.is_finalizing() or threading.current_thread() is _runner().thread:
+        work.close()
+        where = "while the interpreter shuts down" if sys.is_finalizing() else "on warmpod's own thread"
+        raise RuntimeError(f"a call {where} would wait for ever; do not call a Client from a __del__ or a callback")
     loop, done = _runner().loop, threading.Event()
     tasks: list[asyncio.Task[T]] = []
 

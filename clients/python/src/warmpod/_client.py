@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import copy
-import os
+import asyncio
+import atexit
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,23 +12,32 @@ from typing import TYPE_CHECKING
 import httpx
 
 from ._acquisition import Acquisition
-from ._api import PAGE_SIZE, Api
+from ._api import PAGE_SIZE
 from ._async_client import AsyncClient
 from ._background import BlockingTransport, iterate, run, tidy
 from ._config import ClientOptions
-from ._hold import BaseHold, Block, see_through
-from ._keeper import Keeper
+from ._held_lease import HeldLease
+from ._hold import BaseHold, Block
 from ._options import AcquireOptions, Duration, batch_fields, id_list
 from ._pod_transport import TIMEOUT
+from ._tasks import see_through
 from .errors import WarmpodError
 from .models import Event, Lease, Pod, Pool
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
+_open_blocks: set[Block] = set()
+
 
 class Hold(BaseHold):
     """A pod whose lease is being renewed. `Client.lease` and `lease_many` make it."""
+
+    @property
+    def _held(self) -> HeldLease:
+        if self._tenure.held.is_stale:
+            run(self._tenure.held.refresh())
+        return self._tenure.held
 
     @cached_property
     def http(self) -> httpx.Client:
@@ -54,26 +63,15 @@ class Client:
     """Calls warmpod in one namespace, from any thread. What is not given is found in the environment."""
 
     def __init__(self, url: str | None = None, **options: Unpack[ClientOptions]) -> None:
-        self._first = AsyncClient(url, **options)
-        self._by_process = {os.getpid(): self._first}
-
-    @property
-    def _inner(self) -> AsyncClient:
-        """A forked child must not use its parent's connections, nor renew its leases."""
-        if os.getpid() not in self._by_process:
-            inner = copy.copy(self._first)
-            inner._api = Api(self._first._api.config)
-            inner._keeper = Keeper(inner._api)
-            self._by_process.setdefault(os.getpid(), inner)
-        return self._by_process[os.getpid()]
+        self._inner = AsyncClient(url, **options)
 
     @property
     def url(self) -> str:
-        return self._first.url
+        return self._inner.url
 
     @property
     def namespace(self) -> str:
-        return self._first.namespace
+        return self._inner.namespace
 
     @contextmanager
     def lease(self, pool: str, **options: Unpack[AcquireOptions]) -> Iterator[Hold]:
@@ -179,22 +177,36 @@ class Client:
 
     @contextmanager
     def _holding(self, acquisition: Acquisition) -> Iterator[list[Hold]]:
-        block, process = Block(self._inner._keeper, acquisition), os.getpid()
-        ending = None
+        block, ending = Block(self._inner._keepers, acquisition), None
         try:
-            yield [Hold(tenure) for tenure in run(block.open())]
+            holds = [Hold(tenure) for tenure in run(block.open())]
+            _open_blocks.add(block)
+            yield holds
         except BaseException as error:
             ending = error
             raise
         finally:
-            # A child that was forked inside the block leaves the leases to its parent.
-            if os.getpid() == process:
-                tidy(block.close(ending))
+            try:
+                if not block.is_inherited:
+                    tidy(block.close(ending))
+            finally:
+                _open_blocks.discard(block)
+
+
+@atexit.register
+def _release_open_blocks() -> None:
+    """Such as those of daemon threads, which the interpreter stops without leaving their blocks."""
+
+    async def release(blocks: list[Block]) -> None:
+        await asyncio.gather(*(block.let_go() for block in blocks))
+
+    if own := [block for block in _open_blocks.copy() if not block.is_inherited]:
+        run(release(own))
 
 
 def _acquire(acquisition: Acquisition) -> list[Lease]:
     try:
         return run(acquisition.run())
     except BaseException:
-        run(see_through(acquisition.undo()))
+        run(see_through(acquisition.undo))
         raise

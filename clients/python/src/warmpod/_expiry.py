@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 
 from .errors import Forbidden, InvalidArgument, Unauthenticated, WarmpodError
 from .models import Lease, LeaseState
@@ -17,6 +17,8 @@ from .models import Lease, LeaseState
 REFUSALS = (Unauthenticated, Forbidden, InvalidArgument)
 # After an outage of this many seconds, the server gives every lease one whole ttl.
 OUTAGE = 3.0
+# A holder is warned in the last tenth of a lease's longest life, and at most this many seconds before its end.
+LONGEST_WARNING = 300.0
 
 
 def _renewed_at(lease: Lease) -> datetime:
@@ -30,6 +32,8 @@ class Expiry:
     def __init__(self, lease: Lease, now: float) -> None:
         # One moment on this machine's clock and on the server's, since the two need not agree.
         self._clocks = (now, _renewed_at(lease))
+        # A lease that a key found was renewed at an unknown time, so until the next renewal the clocks must agree.
+        self._found_at = None if lease.created else datetime.now(timezone.utc)
         self._failure: WarmpodError | None = None
         self._failing_since = now
         # On the server's clock: until when the outage before a refusal may have put the expiry off.
@@ -37,7 +41,7 @@ class Expiry:
 
     def renewed(self, lease: Lease, now: float) -> None:
         if lease.expires_at < lease.max_expires_at:
-            self._clocks = (now, _renewed_at(lease))
+            self._clocks, self._found_at = (now, _renewed_at(lease)), None
         self._failure = None
 
     def failed(self, lease: Lease, error: WarmpodError, sent: float, now: float) -> None:
@@ -66,6 +70,18 @@ class Expiry:
             reason, what = "MaxDuration", "it reached its maxDuration while renewals failed"
         message = f"{what}: {self._failure}"
         return replace(lease, state=LeaseState.LOST, reason=reason, message=message, ended_at=self._end(lease))
+
+    def time_left(self, lease: Lease, now: float) -> float:
+        """The seconds until the lease's maxDuration."""
+        return max(self._max_at(lease) - now, 0.0)
+
+    def warn_at(self, lease: Lease) -> float:
+        life = (lease.max_expires_at - lease.created_at).total_seconds()
+        return self._max_at(lease) - min(life / 10, LONGEST_WARNING)
+
+    def _max_at(self, lease: Lease) -> float:
+        here, there = self._clocks
+        return here + (lease.max_expires_at - (self._found_at or there)).total_seconds()
 
     def _end(self, lease: Lease) -> datetime:
         if isinstance(self._failure, REFUSALS):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +13,7 @@ import anyio
 
 from ._api import Api, lease_path, read_lease
 from ._expiry import Expiry
+from ._schedule import UNWATCHED_PERIOD
 from .errors import LeaseEnded, PodLost, WarmpodError
 from .models import Lease
 
@@ -26,7 +28,24 @@ class HeldLease:
         self.is_let_go = False
         # The holder's `traceparent` function may read its context variables, also for a call in the background.
         self.context = contextvars.copy_context()
-        self._scopes: set[anyio.CancelScope] = set()
+        # Each with its process, since a child has copies of those of its parent's threads.
+        self._scopes: dict[anyio.CancelScope, int] = {}
+        self._process = os.getpid()
+        # Which process last asked the server, and when.
+        self._asked = (self._process, 0.0)
+
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this process was forked from the holder, which alone renews, watches and releases the lease."""
+        return os.getpid() != self._process
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether a child must `refresh` before it trusts the pod's address. No news reaches it otherwise."""
+        process, at = self._asked
+        return (
+            self.is_inherited and self.is_held and (process != os.getpid() or time.monotonic() > at + UNWATCHED_PERIOD)
+        )
 
     @property
     def is_held(self) -> bool:
@@ -44,11 +63,11 @@ class HeldLease:
         """Breaks off what runs inside as soon as the lease is over, with the error of `check`."""
         self.check()
         with anyio.CancelScope() as scope:
-            self._scopes.add(scope)
+            self._scopes[scope] = os.getpid()
             try:
                 yield
             finally:
-                self._scopes.discard(scope)
+                del self._scopes[scope]
         if scope.cancelled_caught:
             self.check()
 
@@ -63,11 +82,13 @@ class HeldLease:
     async def refresh(self) -> None:
         with suppress(WarmpodError):
             self.learn(await self.api.attempt(read_lease, "GET", lease_path(self.lease.id), {}, deadline=3))
+        self._asked = (os.getpid(), time.monotonic())
 
     def let_go(self) -> None:
         self.is_let_go = True
         self._interrupt()
 
     def _interrupt(self) -> None:
-        for scope in self._scopes:
-            scope.cancel()
+        for scope, process in self._scopes.items():
+            if process == os.getpid():
+                scope.cancel()

@@ -2,38 +2,27 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
-from collections.abc import Coroutine, Mapping
+import os
+import time
+from collections.abc import Mapping
+from datetime import timedelta
 from functools import cached_property
+from typing import NoReturn
 
-import anyio
 import httpx
 
 from ._acquisition import Acquisition
 from ._held_lease import HeldLease
 from ._keeper import Keeper
+from ._per_loop import PerLoop
 from ._pod_transport import TIMEOUT, PodTransport
 from ._renewal import name_leases
-from .errors import PodLost, WarmpodError
+from ._tasks import see_through
+from .errors import PodFailed, PodLost, WarmpodError
 from .models import Lease, LeaseState, Notice
 
 log = logging.getLogger("warmpod")
-
-
-async def see_through(work: Coroutine[None, None, None]) -> None:
-    """Finishes bounded work however often the caller is cancelled meanwhile, and passes the cancellation on."""
-    task = asyncio.create_task(work)
-    cancellation = None
-    with anyio.CancelScope(shield=True):
-        while not task.done():
-            try:
-                await asyncio.wait([task])
-            except asyncio.CancelledError as error:
-                cancellation = error
-    if cancellation:
-        raise cancellation
-    task.result()
 
 
 class Tenure:
@@ -46,7 +35,10 @@ class Tenure:
         self._keeper = keeper
 
     async def release(self, discard: bool) -> Lease:
-        await self._keeper.drop([self.held])
+        if self.held.is_inherited:
+            self.held.let_go()
+        else:
+            await self._keeper.drop([self.held])
         return self.held.learn(await self.held.api.release(self.held.lease.id, discard))
 
     async def report(self, message: str) -> Lease:
@@ -57,36 +49,46 @@ class Tenure:
 class Block:
     """A lease or a batch, from its acquire to its release."""
 
-    def __init__(self, keeper: Keeper, acquisition: Acquisition) -> None:
-        self._keeper = keeper
+    def __init__(self, keepers: PerLoop[Keeper], acquisition: Acquisition) -> None:
+        self._keepers = keepers
+        self._process = os.getpid()
         self._acquisition = acquisition
         self._tenures: list[Tenure] = []
 
+    @property
+    def is_inherited(self) -> bool:
+        """A child that was forked inside the block leaves the leases to its parent."""
+        return os.getpid() != self._process
+
     async def open(self) -> list[Tenure]:
-        kept = self._keeper.keep(await self._acquisition.run(), watch=not self._acquisition.is_batch)
-        self._tenures = [Tenure(self._keeper, held) for held in kept]
+        keeper = self._keepers.get()
+        kept = keeper.keep(await self._acquisition.run(), watch=not self._acquisition.is_batch)
+        self._tenures = [Tenure(keeper, held) for held in kept]
         return self._tenures
 
     async def close(self, error: BaseException | None) -> None:
         """`error` is what ended the block. It passes unchanged, unless a pod's loss explains it."""
+        if self.is_inherited:
+            return
         if not self._tenures:
-            return await see_through(self._acquisition.undo())
+            return await see_through(self._acquisition.undo)
         kept = [tenure.held for tenure in self._tenures if not tenure.held.is_let_go]
-        await see_through(self._let_go())
-        is_broken_connection = isinstance(error, ConnectionError | httpx.TransportError)
+        await see_through(self.let_go)
+        is_broken_connection = isinstance(error, ConnectionError | httpx.TransportError | PodFailed)
         for held in kept:
             lost = held.lease.state not in (LeaseState.ACTIVE, LeaseState.RELEASED)
             if lost and (is_broken_connection or not (error or held.loss_raised)):
                 raise PodLost(held.lease) from error
 
-    async def _let_go(self) -> None:
-        await self._keeper.drop([tenure.held for tenure in self._tenures])
+    async def let_go(self) -> None:
+        keeper = self._keepers.get()
+        await keeper.drop([tenure.held for tenure in self._tenures])
         for tenure in self._tenures:
             await tenure.transport.aclose()
         attached = (tenure.held for tenure in self._tenures if not tenure.detached)
         own = [held for held in attached if held.lease.active and held.lease.created]
         failures: list[tuple[Lease, WarmpodError]] = []
-        for held, result in zip(own, await self._keeper.api.release_each([held.lease for held in own]), strict=True):
+        for held, result in zip(own, await keeper.api.release_each([held.lease for held in own]), strict=True):
             if isinstance(result, WarmpodError):
                 failures.append((held.lease, result))
             else:
@@ -104,14 +106,18 @@ class BaseHold:
         self._tenure = tenure
 
     @property
+    def _held(self) -> HeldLease:
+        return self._tenure.held
+
+    @property
     def lease(self) -> Lease:
         """The latest that is known of the lease."""
-        return self._tenure.held.lease
+        return self._held.lease
 
     @property
     def name(self) -> str:
         """The pod's name."""
-        return self.lease.pod.name
+        return self._tenure.held.lease.pod.name
 
     @property
     def address(self) -> str:
@@ -130,13 +136,19 @@ class BaseHold:
         return self.lease.notices
 
     @property
+    def time_left(self) -> timedelta:
+        """Until the lease ends at its pool's `maxDuration`, by the server's clock. It is zero once the hold is over."""
+        held = self._held
+        return timedelta(seconds=held.expiry.time_left(held.lease, time.monotonic()) if held.is_held else 0)
+
+    @property
     def renewal_error(self) -> WarmpodError | None:
         """Why the last renewal failed, if it did. It is being tried again."""
         return self._tenure.held.renewal_error
 
     def check(self) -> None:
         """Raises PodLost if the lease has ended, and LeaseEnded after `release` or the block."""
-        self._tenure.held.check()
+        self._held.check()
 
     def detach(self) -> Lease:
         """Keeps the lease when the block ends. It then lasts for its ttl, unless somebody renews it."""
@@ -145,7 +157,11 @@ class BaseHold:
         return self.lease
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of pod {self.name}: lease {self.lease.id}, {self.lease.state}>"
+        lease = self._tenure.held.lease
+        return f"<{type(self).__name__} of pod {self.name}: lease {lease.id}, {lease.state}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a hold cannot be copied or sent to another process; send its `lease` or its `address`")
 
 
 class AsyncHold(BaseHold):

@@ -7,10 +7,8 @@ import contextvars
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import aclosing, suppress
+from collections.abc import Sequence
 from functools import partial
-from itertools import islice
 
 import anyio
 
@@ -18,30 +16,12 @@ from ._api import BATCH_LIMIT, Api
 from ._config import TokenAge
 from ._held_lease import HeldLease
 from ._renewal import name_leases, renew
-from ._schedule import AFTER_FAILURE, Turn, first_turn, to_renew, turn_after_failure, turn_after_success
-from .errors import WarmpodError
+from ._schedule import Turn, first_turn, to_renew, turn_after_failure, turn_after_success
+from ._tasks import Job
+from ._watches import Watches
 from .models import Lease
 
 log = logging.getLogger("warmpod")
-
-# A watch brings news at once, but it costs a task and a connection.
-WATCH_LIMIT = 32
-
-
-class Job:
-    """A task that is stopped through a cancel scope, since httpx may swallow asyncio's one cancellation."""
-
-    def __init__(self, work: Callable[[], Awaitable[None]], context: contextvars.Context) -> None:
-        self._scope = anyio.CancelScope()
-        self.task = context.run(asyncio.create_task, self._run(work))
-
-    def stop(self) -> asyncio.Task[None]:
-        self._scope.cancel()
-        return self.task
-
-    async def _run(self, work: Callable[[], Awaitable[None]]) -> None:
-        with self._scope:
-            await work()
 
 
 class Keeper:
@@ -53,38 +33,34 @@ class Keeper:
         # A lease has no turn while its renewal is under way, so a call that stalls holds up only its own leases.
         self._turns: dict[HeldLease, Turn] = {}
         self._renewals: dict[Job, Sequence[HeldLease]] = {}
-        self._watches: dict[HeldLease, Job] = {}
-        # A set that keeps its order.
-        self._wanting_a_watch: dict[HeldLease, None] = {}
+        self._watches = Watches(on_break=self._renew_sooner)
         self._scheduler: Job | None = None
         self._sleep: anyio.CancelScope | None = None
         self._wake_at = math.inf
         self._token_age = TokenAge(api.config)
         self._warned_of_token: set[HeldLease] = set()
+        self._unwarned_of_end: set[HeldLease] = set()
 
     def keep(self, leases: Sequence[Lease], watch: bool) -> list[HeldLease]:
         kept, now = [HeldLease(self.api, lease) for lease in leases], time.monotonic()
         self._held.update(kept)
+        self._unwarned_of_end.update(kept)
         for held in kept:
             self._give_turn(held, first_turn(held.lease, now))
         if watch:
-            self._wanting_a_watch.update(dict.fromkeys(kept))
-            self._start_watches()
+            self._watches.add(kept)
         self._scheduler = self._scheduler or Job(self._schedule, contextvars.Context())
         return kept
 
     async def drop(self, leases: Sequence[HeldLease]) -> None:
         """Stops renewing and watching them, and waits for the tasks that served only them."""
-        jobs = []
         for held in leases:
             held.let_go()
             self._held.discard(held)
             self._warned_of_token.discard(held)
+            self._unwarned_of_end.discard(held)
             self._turns.pop(held, None)
-            self._wanting_a_watch.pop(held, None)
-            if watch := self._watches.pop(held, None):
-                jobs.append(watch)
-        self._start_watches()
+        jobs = self._watches.remove(leases)
         jobs += [job for job, batch in self._renewals.items() if self._held.isdisjoint(batch)]
         if self._scheduler and not self._held:
             jobs.append(self._scheduler)
@@ -94,18 +70,25 @@ class Keeper:
 
     def _give_turn(self, held: HeldLease, turn: Turn) -> None:
         self._turns[held] = turn
-        if self._sleep and min(turn.latest, held.expiry.lost_at(held.lease)) < self._wake_at:
+        warning = held.expiry.warn_at(held.lease) if held in self._unwarned_of_end else math.inf
+        if self._sleep and min(turn.latest, held.expiry.lost_at(held.lease), warning) < self._wake_at:
             self._sleep.cancel()
+
+    def _renew_sooner(self, held: HeldLease) -> None:
+        """The renewals must bring the news while a watch is broken."""
+        turn = turn_after_success(held.lease, False, time.monotonic())
+        if held in self._turns and turn.latest < self._turns[held].latest:
+            self._give_turn(held, turn)
 
     async def _schedule(self) -> None:
         while True:
             now = time.monotonic()
-            next_loss = self._give_up_lapsed(now)
+            next_warning, next_loss = self._warn_of_max_duration(now), self._give_up_lapsed(now)
             self._turns = {held: turn for held, turn in self._turns.items() if held.is_held}
             due = to_renew(self._turns, now)
             for start in range(0, len(due), BATCH_LIMIT):
                 self._start_renewal(due[start : start + BATCH_LIMIT])
-            self._wake_at = min([next_loss, *(turn.latest for turn in self._turns.values())])
+            self._wake_at = min([next_loss, next_warning, *(turn.latest for turn in self._turns.values())])
             with anyio.move_on_after(self._wake_at - time.monotonic()) as self._sleep:
                 await anyio.sleep_forever()
 
@@ -132,7 +115,7 @@ class Keeper:
             if held.renewal_error:
                 self._give_turn(held, turn_after_failure(held.lease, now))
             else:
-                self._give_turn(held, turn_after_success(held.lease, held in self._watches, now))
+                self._give_turn(held, turn_after_success(held.lease, self._watches.is_working(held), now))
 
         try:
             await renew(self.api, batch, settled)
@@ -143,22 +126,17 @@ class Keeper:
             for held in unsettled:
                 self._give_turn(held, turn_after_failure(held.lease, time.monotonic()))
 
-    def _start_watches(self) -> None:
-        for held in list(islice(self._wanting_a_watch, WATCH_LIMIT - len(self._watches))):
-            del self._wanting_a_watch[held]
-            self._watches[held] = Job(partial(self._watch, held), held.context)
-
-    async def _watch(self, held: HeldLease) -> None:
-        """Only brings news sooner: the renewals bring it too, and report the errors."""
-        while held.is_held:
-            try:
-                with suppress(WarmpodError):
-                    async with aclosing(self.api.watch(held.lease.id)) as leases:
-                        async for lease in leases:
-                            held.learn(lease)
-            except Exception:
-                log.exception("the watch of lease %s failed, and starts again", held.lease.id)
-            await anyio.sleep(AFTER_FAILURE)
+    def _warn_of_max_duration(self, now: float) -> float:
+        """Warns once of each lease that nears its end. Returns when the next one will."""
+        times = {held: held.expiry.warn_at(held.lease) for held in self._unwarned_of_end if held.is_held}
+        if near := [held for held, at in times.items() if at <= now]:
+            self._unwarned_of_end.difference_update(near)
+            log.warning(
+                "%s will end in %.0f s, at the pool's maxDuration, which no renewal extends",
+                name_leases([held.lease for held in near]),
+                min(held.expiry.time_left(held.lease, now) for held in near),
+            )
+        return min((at for at in times.values() if at > now), default=math.inf)
 
     def _warn_of_aging_token(self, batch: Sequence[HeldLease]) -> None:
         if not (expiry := self._token_age.imminent_expiry()):

@@ -180,6 +180,30 @@ class Unreachable(Unavailable):
     """False if no connection was made, so the request cannot have taken effect."""
 
 
+class PoolNotShared(WarmpodError):
+    """The gateway takes a call by pool only for a shared one."""
+
+    reason = "POOL_NOT_SHARED"
+
+
+class PodFailed(WarmpodError):
+    """The gateway could not reach the pod, or the pod broke off the call."""
+
+    reason = "POD_FAILED"
+
+
+class DeadlineExceeded(WarmpodError):
+    """The gateway stopped waiting for the pod."""
+
+    reason = "DEADLINE_EXCEEDED"
+
+
+class ResponseTooLarge(WarmpodError):
+    """The message gives the limit."""
+
+    reason = "RESPONSE_TOO_LARGE"
+
+
 class Internal(WarmpodError):
     """A bug in the server, whose log has the cause."""
 
