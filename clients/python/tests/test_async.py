@@ -3,14 +3,17 @@
 import asyncio
 import inspect
 import json
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 
 import anyio
 import httpx
 import pytest
 from bed import PATIENCE, apply, pool, setting, until
 from relay import Cut
+from stand_in import stand_in
 
 import warmpod
 
@@ -120,6 +123,43 @@ def test_one_client_serves_one_loop_after_another_and_several_at_once(client):
     assert asyncio.run(use()) == "RELEASED"
     with ThreadPoolExecutor() as threads:
         assert list(threads.map(asyncio.run, [use(), use()])) == ["RELEASED"] * 2
+
+
+def test_a_request_that_is_cancelled_at_any_step_gives_its_connection_back(client):
+    async def body(client):
+        async with client.lease("shared", wait=PATIENCE) as pod, AsyncExitStack() as responses:
+            for steps in [*range(60)] * 5:
+                request = asyncio.create_task(pod.http.get("/"))
+                for _ in range(steps):
+                    await asyncio.sleep(0)
+                request.cancel()
+                await asyncio.wait([request])
+            for _ in range(100):
+                await responses.enter_async_context(pod.http.stream("GET", "/", timeout=PATIENCE))
+            with pytest.raises(httpx.PoolTimeout):
+                await pod.http.get("/", timeout=0.05)
+
+    run(body)
+
+
+def test_a_connection_is_used_again_unless_the_server_has_closed_it(client):
+    closed = threading.Semaphore(0)
+
+    def answer_and_hang_up(request):
+        request.protocol_version = "HTTP/1.1"
+        request.reply(200, b"")
+        request.connection.shutdown(socket.SHUT_RDWR)
+        closed.release()
+
+    async def body(client):
+        async with client.lease("shared", wait=PATIENCE) as pod:
+            assert len({(await pod.http.get("/echo")).headers["echo-peer"] for _ in range(10)}) < 10
+            with stand_in(answer_and_hang_up) as url:
+                for _ in range(3):
+                    assert (await pod.http.get(url)).status_code == 200
+                    await asyncio.to_thread(closed.acquire, timeout=PATIENCE)
+
+    run(body)
 
 
 def test_an_anyio_scope_does_not_stop_the_release(client):

@@ -18,6 +18,7 @@ def test_a_batch_is_warned_once_before_it_ends(client, relay, relayed, caplog):
         assert pods[0].time_left <= timedelta(seconds=3)
         until("the leases end", lambda: not any(pod.lease.active for pod in pods))
     assert caplog.text.count("and 1 more will end in") == 1 and pods[0].time_left == timedelta(0)
+    until("the server agrees", lambda: not list(client.leases("brief")))
 
 
 def lease_of(life, age, server_time):

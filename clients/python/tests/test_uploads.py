@@ -26,7 +26,7 @@ def test_a_reply_that_comes_during_an_upload_is_heard_although_the_server_hangs_
 
 
 def test_an_upload_that_is_cut_off_without_a_reply_says_so(pod):
-    with stand_in(lambda request: None) as url, pytest.raises(httpx.TransportError, match="reset|pipe|disconnected"):
+    with stand_in(lambda request: None) as url, pytest.raises(httpx.TransportError, match="reset|pipe|clos|disconn"):
         pod.http.put(url, content=bytes(32 << 20))
 
 

@@ -185,7 +185,7 @@ class Api:
         request = self._request("GET", f"{lease_path(lease_id)}/watch", {}, silence=WATCH_SILENCE)
         why, heard = "the watch broke off", False
         try:
-            async with aclosing(await self._connections.get().for_watches.send(request, stream=True)) as response:
+            async with aclosing(await self._connections.get().fresh.send(request, stream=True)) as response:
                 if response.status_code != 200:
                     self._open(read_lease, response, await response.aread())
                 # aiter_lines would also split at the Unicode separators that an annotation may hold.

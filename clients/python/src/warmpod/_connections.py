@@ -8,7 +8,7 @@ import time
 
 import httpx
 
-from ._network import IDLE_LIMIT, transport
+from ._pool import IDLE_LIMIT, ConnectionPool
 
 # An acquire may wait in silence for an hour, and should notice within 20 s that its replica's node has died.
 KEEPALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
@@ -21,16 +21,13 @@ KEEPALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
 class Connections:
     def __init__(self, tls: ssl.SSLContext) -> None:
         # Each waiting acquire and each watch occupies a connection, and a renewal must never queue behind them.
-        self._transports = [transport(tls, most=None, kept=kept, options=KEEPALIVE) for kept in (20, 0, 0)]
-        # The watches are kept apart, since a call's cost grows with the connections in its pool.
-        self._kept, self._fresh, self.for_watches = (
-            httpx.AsyncClient(transport=each, trust_env=False) for each in self._transports
-        )
+        self._pools = [ConnectionPool(tls, kept=kept, options=KEEPALIVE) for kept in (20, 0)]
+        self._kept, self.fresh = (httpx.AsyncClient(transport=pool, trust_env=False) for pool in self._pools)
         self._doubted_until = 0.0
 
     @property
     def for_calls(self) -> httpx.AsyncClient:
-        return self._fresh if time.monotonic() < self._doubted_until else self._kept
+        return self.fresh if time.monotonic() < self._doubted_until else self._kept
 
     def doubt(self) -> None:
         """Gives each call a new connection, until those that are kept have lapsed.
@@ -41,5 +38,5 @@ class Connections:
         self._doubted_until = time.monotonic() + IDLE_LIMIT
 
     async def aclose(self) -> None:
-        for each in self._transports:
-            await each.aclose()
+        for pool in self._pools:
+            await pool.aclose()

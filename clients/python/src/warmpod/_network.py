@@ -20,30 +20,10 @@ import anyio
 import anyio.abc
 import anyio.lowlevel
 import httpcore
-import httpx
 from anyio.streams.tls import TLSAttribute, TLSStream
 
-# How long a connection is kept for the next call.
-IDLE_LIMIT = 5.0
 PIECE = 64 * 1024
 BREAKS = (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream)
-
-
-def transport(
-    tls: ssl.SSLContext, *, most: int | None, kept: int, options: Iterable[httpcore.SOCKET_OPTION] = ()
-) -> httpx.AsyncHTTPTransport:
-    """A pool of at most `most` connections, of which `kept` may be idle. No proxy variable applies to it."""
-    made = httpx.AsyncHTTPTransport(verify=tls, trust_env=False)
-    # httpx has no argument for its pool's backend.
-    made._pool = httpcore.AsyncConnectionPool(
-        ssl_context=tls,
-        max_connections=most,
-        max_keepalive_connections=kept,
-        keepalive_expiry=IDLE_LIMIT,
-        socket_options=options,
-        network_backend=_Backend(),
-    )
-    return made
 
 
 @contextmanager
@@ -57,7 +37,7 @@ def _within(timeout: float | None, what: str, late: type[Exception], broken: typ
         raise late(f"{what} within {timeout:g} s")
 
 
-class _Backend(httpcore.AsyncNetworkBackend):
+class Backend(httpcore.AsyncNetworkBackend):
     async def connect_tcp(
         self,
         host: str,

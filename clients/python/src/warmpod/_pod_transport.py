@@ -13,8 +13,8 @@ import httpx
 from . import errors
 from ._gateway import gateway_headers
 from ._held_lease import HeldLease
-from ._network import transport
 from ._per_loop import PerLoop
+from ._pool import ConnectionPool
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ class PodTransport(httpx.AsyncBaseTransport):
         self._held = held
         self._config = held.api.config
         self.base_url = httpx.URL(self._config.gateway_url or f"http://{held.lease.address}")
-        self._pools = PerLoop(partial(transport, self._config.tls, most=100, kept=20))
+        self._pools = PerLoop(partial(ConnectionPool, self._config.tls, most=100, kept=20))
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         response = await self.guarded(partial(self._send, request))
