@@ -46,6 +46,10 @@ async fn find(bed: &Bed<'_>, pools: &[Pool]) -> Vec<String> {
             found.push(format!("the pool {}", name_of(&object)));
         }
     }
+    for kind in ["sandboxclaims", "sandboxes"].into_iter().filter(|_| !bed.record().claims.is_empty()) {
+        let objects = kubernetes.list(&bed.stack.agents(kind)).await;
+        found.extend(objects.iter().map(|object| format!("{} of the {kind}", name_of(object))));
+    }
     let mut wanted_services = 0;
     for pool in pools {
         let (spec, count) = (pool.spec(), rows.iter().filter(|(_, name, _)| name == pool.name).count());

@@ -1,6 +1,7 @@
 //! `make chaos`: callers use the real stack while its parts fail, and a checker reads what they saw.
 //! docs/chaos.md describes the rounds.
 
+mod adapters;
 mod bed;
 mod caller;
 mod check;

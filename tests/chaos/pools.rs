@@ -3,12 +3,18 @@
 use serde_json::{Value, json};
 use warmpod_tests::pools::{merge, patient_probe, template};
 
+use crate::schedule::Adapter;
+
 /// The callers' `maxDuration`. It is short so that pods which a lost database leaves behind end in the round.
 const MAX_DURATION: &str = "15s";
 
 /// The one that is switched off, and drained.
 pub const FRAIL_NODE: &str = "node-1";
 const STEADY_NODE: &str = "node-2";
+
+/// It names the adapter on each pod that a recovery would keep beyond the round. A drain would wait as long for such a
+/// pod, so it leaves them out.
+pub const KEPT_LABEL: &str = "example.com/kept-for";
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Pool {
@@ -28,6 +34,12 @@ pub const RATIONED: Pool = Pool { name: "rationed", slots: Some(8) };
 pub const SIMULATED: Pool = Pool { name: "simulated", slots: None };
 /// Nothing happens in it but what a drill does.
 pub const DRILL: Pool = Pool { name: "drill", slots: Some(2) };
+/// The gateway may repeat its calls, and has to replace each lease before its `maxDuration`.
+const REPEATABLE: Pool = Pool { name: "repeatable", slots: Some(8) };
+/// Its leases last while they are renewed, so one that the gateway forgets is left over.
+const UNREPEATABLE: Pool = Pool { name: "unrepeatable", slots: Some(8) };
+/// Those that are called through the gateway.
+pub const PROXIED: [Pool; 2] = [REPEATABLE, UNREPEATABLE];
 /// How the names of pools whose every pod is rejected start.
 pub const REJECTED: &str = "rejected";
 
@@ -72,6 +84,15 @@ impl Pool {
         if let Some(slots) = self.slots {
             spec["sharing"] = json!({"slots": slots});
             spec["lease"] = if self == DRILL { json!({}) } else { json!({"maxDuration": MAX_DURATION}) };
+        }
+        if PROXIED.contains(&self) {
+            spec["sharing"]["repeatable"] = (self == REPEATABLE).into();
+            spec["lease"]["ttl"] = "4s".into();
+        }
+        if self == UNREPEATABLE {
+            spec["lease"]["maxDuration"] = "24h".into();
+            let metadata = json!({"metadata": {"labels": {KEPT_LABEL: Adapter::Gateway.name()}}});
+            spec["template"] = merge(template(json!({}), json!({})), metadata);
         }
         if let Some(most) = self.max_per_caller() {
             spec["lease"]["maxPerCaller"] = most.into();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use crate::schedule::{Kind, Part};
+use crate::schedule::{Adapter, Kind, Part};
 
 /// The time since the round began, by one monotonic clock.
 pub type At = Duration;
@@ -17,6 +17,11 @@ pub struct Record {
     /// How often each error was seen, by its reason.
     pub errors: BTreeMap<&'static str, usize>,
     pub slowest_call: Duration,
+    /// To the gateway and the function runner.
+    pub calls: Vec<Call>,
+    /// Their replicas that served no call once the faults had stopped.
+    pub unrecovered: Vec<String>,
+    pub claims: Vec<Claim>,
     pub faults: Vec<Fault>,
     pub drills: Vec<Drill>,
     /// From Kubernetes, by name.
@@ -95,6 +100,66 @@ pub enum Sighting {
     Refused,
     /// The pod does not have the acquire's payload.
     NoPayload,
+}
+
+/// One call to an adapter.
+#[derive(Clone)]
+pub struct Call {
+    pub adapter: Adapter,
+    pub replica: String,
+    /// What it carried, and so what the reply should be.
+    pub text: String,
+    pub deadline: Duration,
+    pub sent: At,
+    /// When the response began.
+    pub answered: Option<At>,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Outcome {
+    Reply(String),
+    /// With this reason or code.
+    Refused(String),
+    /// The connection was refused, or broke.
+    Broken,
+    /// The caller gave up, long after the deadline.
+    Hung,
+}
+
+/// One SandboxClaim, as its user saw it.
+#[derive(Clone, Default)]
+pub struct Claim {
+    pub name: String,
+    /// Its user deleted it only once it was Ready or had failed, or long after the faults.
+    pub awaited: bool,
+    /// When its creation was sent.
+    pub created: At,
+    /// All are from before its deletion was sent.
+    pub looks: Vec<Look>,
+    pub deleted: bool,
+}
+
+/// A claim, and then the Sandbox and the pod that it names. One that is being deleted counts as absent.
+#[derive(Clone)]
+pub struct Look {
+    /// When the last of them had been read.
+    pub at: At,
+    pub standing: Standing,
+    /// The reason and the message of its Ready condition.
+    pub why: String,
+    /// Empty if it names none.
+    pub sandbox: String,
+    pub has_sandbox: bool,
+    pub pod_uid: Option<String>,
+}
+
+/// What an SDK makes of a claim's Ready condition.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Waiting,
+    Ready,
+    Failed,
 }
 
 /// A fault blames warmpod only for what lies within `struck..lifted`, and excuses all that touches

@@ -3,14 +3,16 @@
 use std::cell::Cell;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::future::join_all;
 use warmpod_client::Reason;
 use warmpod_tests::simulation::Simulation;
 use warmpod_tests::{Stack, seconds};
 
+use crate::adapters::{self, Fleet};
 use crate::bed::Bed;
 use crate::habits::{self, Habit};
-use crate::pools::{self, Pool, RATIONED, REJECTED, SIMULATED};
+use crate::pools::{self, PROXIED, Pool, RATIONED, REJECTED, SIMULATED};
 use crate::record::Record;
 use crate::{check, crowd, faults, leftovers, observer, schedule, summary};
 
@@ -38,7 +40,7 @@ pub struct Round {
 pub fn short() -> Round {
     Round {
         name: "short",
-        pools: [&pools::COMMON[..], &[RATIONED]].concat(),
+        pools: [&pools::COMMON[..], &[RATIONED], &PROXIED].concat(),
         habits: habits::short_round(),
         repeats: 1,
         faults: 0,
@@ -54,7 +56,7 @@ pub fn long(size: usize) -> Round {
     let scaled = |full: usize| (full * size).div_ceil(FULL_SIZE);
     Round {
         name: "long",
-        pools: [&pools::COMMON[..], &[RATIONED, SIMULATED]].concat(),
+        pools: [&pools::COMMON[..], &[RATIONED, SIMULATED], &PROXIED].concat(),
         habits: habits::long_round(),
         repeats: scaled(6),
         faults: scaled(200),
@@ -88,17 +90,25 @@ impl Round {
             }
             stack.fill(pool.name, spec)
         };
-        join_all(self.pools.iter().map(fill)).await;
+        let (fleet, _) = tokio::join!(Fleet::start(stack), join_all(self.pools.iter().map(fill)));
         let (bed, stop) = (Bed::new(stack).with_identities(&habits::IDENTITIES).await, Cell::new(false));
         let complete = observer::watching(&bed, async {
             let strike = async {
-                let complete = self.strike(&bed, seed).await;
+                let done = Cell::new(false);
+                let core = self.strike(&bed, seed).inspect(|_| done.set(true));
+                let (complete, ()) = tokio::join!(core, faults::adapters::strike(&bed, &fleet, seed, &done));
+                println!("{:>5} s  the faults have stopped", bed.now().as_secs());
                 stop.set(true);
                 stack.kubernetes.delete(&format!("warmpools/{REJECTED}")).await;
                 complete
             };
-            let (complete, ()) = tokio::join!(strike, crowd::run(&bed, seed, &self.habits, &stop));
-            leftovers::await_none(&bed, &self.pools).await;
+            let (complete, (), (), ()) = tokio::join!(
+                strike,
+                crowd::run(&bed, seed, &self.habits, &stop),
+                adapters::calls::run(&bed, &fleet, seed, &stop),
+                adapters::claims::run(&bed, seed, &stop),
+            );
+            adapters::winding_down(&bed, leftovers::await_none(&bed, &self.pools)).await;
             observer::read_database(&bed).await;
             complete
         })

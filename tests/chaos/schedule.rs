@@ -29,6 +29,35 @@ impl Part {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Adapter {
+    Gateway,
+    FunctionRunner,
+    SandboxClaims,
+}
+
+pub const ADAPTERS: [Adapter; 3] = [Adapter::Gateway, Adapter::FunctionRunner, Adapter::SandboxClaims];
+
+impl Adapter {
+    pub fn name(self) -> &'static str {
+        match self {
+            Adapter::Gateway => "gateway",
+            Adapter::FunctionRunner => "function-runner",
+            Adapter::SandboxClaims => "sandbox-claims",
+        }
+    }
+}
+
+/// What is done to an adapter. All but `KillAll` strike one of its two replicas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Harm {
+    KillOne,
+    KillAll,
+    Pause,
+    CutFromCache,
+    CutFromApiServer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// SIGKILL, of one replica if the part has two.
     Kill(Part),
@@ -47,6 +76,9 @@ pub enum Kind {
     Drain,
     BreakTemplate,
     Lose(Loss),
+    Adapter(Adapter, Harm),
+    /// The pod of a Ready claim is deleted.
+    DeleteClaimedPod,
 }
 
 /// How the database goes back in time.
@@ -74,7 +106,7 @@ impl Kind {
             Kind::WipeJetStream => Some(Nats),
             Kind::Lose(_) => Some(Postgres),
             Kind::CutPod | Kind::FreezePod | Kind::NodeOff | Kind::SilenceHolder => None,
-            Kind::Drain | Kind::BreakTemplate => None,
+            Kind::Drain | Kind::BreakTemplate | Kind::Adapter(..) | Kind::DeleteClaimedPod => None,
         }
     }
 }
@@ -133,6 +165,26 @@ pub fn cycle_length(repeats: usize) -> usize {
     brief_faults().len() * repeats + lengthy_faults().len()
 }
 
+pub fn adapter_faults() -> Vec<Kind> {
+    let harms = [Harm::KillOne, Harm::KillAll, Harm::Pause, Harm::CutFromCache, Harm::CutFromApiServer];
+    let kinds = ADAPTERS.into_iter().flat_map(|adapter| harms.map(|harm| Kind::Adapter(adapter, harm)));
+    kinds.chain([Kind::DeleteClaimedPod]).collect()
+}
+
+/// Endless blows, in cycles that have each of those once. They outlast a call's deadline, and a gateway's `ttl`.
+pub fn adapter_blows(seed: u64) -> impl Iterator<Item = Blow> {
+    let mut rng = StdRng::seed_from_u64(seed);
+    std::iter::repeat_with(move || {
+        let mut kinds = adapter_faults();
+        kinds.shuffle(&mut rng);
+        Vec::from_iter(kinds.into_iter().map(|kind| {
+            let span = Duration::from_millis(rng.random_range(4000..8000));
+            Blow { kind, span, choice: rng.random_range(0..1000) }
+        }))
+    })
+    .flatten()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -148,6 +200,14 @@ mod tests {
     fn a_cycle_has_every_fault() {
         let cycle = Vec::from_iter(steps(1, 1).flatten().take(cycle_length(1)).map(|blow| blow.kind));
         assert!(brief_faults().iter().chain(&lengthy_faults()).all(|kind| cycle.contains(kind)));
+    }
+
+    #[test]
+    fn the_adapters_blows_follow_from_the_seed_and_begin_with_every_fault() {
+        let cycle = |seed| Vec::from_iter(adapter_blows(seed).take(adapter_faults().len()));
+        assert_eq!(cycle(7), cycle(7));
+        assert_ne!(cycle(7), cycle(8));
+        assert!(adapter_faults().iter().all(|kind| cycle(7).iter().any(|blow| blow.kind == *kind)));
     }
 
     #[test]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::check::{Breach, PROMISES};
-use crate::record::Record;
-use crate::schedule::{Kind, Loss};
+use crate::record::{Outcome, Record, Standing};
+use crate::schedule::{Adapter, Harm, Kind, Loss};
 
 const BREACHES_SHOWN: usize = 5;
 
@@ -33,6 +33,10 @@ pub fn of(record: &Record, breaches: &[Breach]) -> String {
         tally("errors", &record.errors),
         format!("  slowest call: {:.1} s", record.slowest_call.as_secs_f64()),
     ];
+    if !record.claims.is_empty() {
+        lines.extend([Adapter::Gateway, Adapter::FunctionRunner].map(|adapter| calls(record, adapter)));
+        lines.push(claims(record));
+    }
     for (promise, words) in (1..).zip(PROMISES) {
         let own = Vec::from_iter(breaches.iter().filter(|breach| breach.promise == promise));
         let verdict = if own.is_empty() { "kept".into() } else { format!("BROKEN, {} times", own.len()) };
@@ -40,6 +44,34 @@ pub fn of(record: &Record, breaches: &[Breach]) -> String {
         lines.extend(own.iter().take(BREACHES_SHOWN).map(|breach| format!("       {}", breach.evidence)));
     }
     lines.join("\n") + "\n"
+}
+
+fn calls(record: &Record, adapter: Adapter) -> String {
+    let mut outcomes = BTreeMap::new();
+    for call in record.calls.iter().filter(|call| call.adapter == adapter) {
+        let outcome = match &call.outcome {
+            Outcome::Reply(_) => "replied",
+            Outcome::Refused(reason) => reason,
+            Outcome::Broken => "no connection",
+            Outcome::Hung => "hung",
+        };
+        *outcomes.entry(outcome).or_default() += 1;
+    }
+    tally(adapter.name(), &outcomes)
+}
+
+/// By how each stood when it was deleted.
+fn claims(record: &Record) -> String {
+    let mut ends = BTreeMap::new();
+    for look in record.claims.iter().filter_map(|claim| claim.looks.last()) {
+        let end = match look.standing {
+            Standing::Waiting => "waiting",
+            Standing::Ready => "Ready",
+            Standing::Failed => "failed",
+        };
+        *ends.entry(end).or_default() += 1;
+    }
+    tally("claims", &ends)
 }
 
 fn tally(title: &str, counts: &BTreeMap<&str, usize>) -> String {
@@ -57,6 +89,10 @@ fn family(kind: Kind) -> &'static str {
         Kind::CutPod | Kind::FreezePod | Kind::SilenceHolder => "pod silenced",
         Kind::Outage(_) => "whole part down",
         Kind::NodeOff => "node off",
+        Kind::Adapter(_, Harm::KillOne | Harm::KillAll) => "adapter killed",
+        Kind::Adapter(_, Harm::Pause) => "adapter paused",
+        Kind::Adapter(_, Harm::CutFromCache | Harm::CutFromApiServer) => "adapter cut off",
+        Kind::DeleteClaimedPod => "claimed pod deleted",
         Kind::Drain => "node drained",
         Kind::BreakTemplate => "template broken",
         Kind::Lose(Loss::Emptied) => "database emptied",

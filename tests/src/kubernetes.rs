@@ -58,6 +58,14 @@ impl Kubernetes {
         reply.unwrap_or_else(|error| panic!("{method} {path}: {error}"))
     }
 
+    /// The same, for one that may find no such object, or that an earlier try has made it. Either gives `None`.
+    pub async fn insist(&self, method: &str, path: &str, body: Value) -> Option<Value> {
+        match through_outages(|| self.send(method, path, &body)).await {
+            Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => None,
+            reply => Some(reply.unwrap_or_else(|error| panic!("{method} {path}: {error}"))),
+        }
+    }
+
     /// An error is the API server's status code and message.
     pub async fn call(&self, method: &str, path: &str, body: Value) -> Result<Value, (u16, String)> {
         match self.send(method, path, &body).await {

@@ -24,7 +24,7 @@ struct Route {
 
 impl Link {
     /// It has a thread of its own, so a test that blocks does not hold the services up.
-    pub(crate) async fn to(server: &str) -> Link {
+    pub async fn to(server: &str) -> Link {
         let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
         let (route, routes) = watch::channel(Route { server: server.into(), up: true });
         std::thread::spawn(move || {

@@ -59,6 +59,11 @@ impl Process {
         *old = new;
     }
 
+    /// From its next start.
+    pub fn set_variable(&self, name: &str, value: &str) {
+        self.command.lock().env(name, value);
+    }
+
     pub fn spawn(&self) {
         let mut child = self.child.lock();
         assert!(child.is_none(), "{} runs already", self.name);

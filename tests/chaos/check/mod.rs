@@ -1,6 +1,8 @@
 //! The checker: pure functions from a round's record to the promises that it shows to be broken.
 
 mod batches;
+mod calls;
+mod claims;
 mod leases;
 mod pods;
 mod table;
@@ -33,21 +35,26 @@ pub struct Breach {
 
 type Rule = fn(&Record) -> Vec<String>;
 
-const RULES: [(usize, Rule); 15] = [
+const RULES: [(usize, Rule); 20] = [
     (1, leases::granted_while_silent),
     (1, leases::not_answering),
     (1, unclear_refusals),
     (1, batches::wrong_size),
+    (1, calls::wrong_replies),
     (2, leases::overbooked),
     (2, leases::over_max_per_caller),
+    (2, claims::shared_pods),
     (3, leases::forgotten),
     (3, batches::changed_under_key),
     (3, leases::missing_from_database),
+    (3, claims::not_ready),
+    (3, claims::lost_pods),
     (4, pods::deleted_under_holder),
     (4, pods::condemned_without_cause),
     (5, pods::create_loops),
     (5, table::rejected_pods_holding_capacity),
     (6, hangs_and_leaks),
+    (6, calls::hangs),
     (7, table::departures),
 ];
 

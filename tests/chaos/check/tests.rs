@@ -1,3 +1,5 @@
+mod adapters;
+
 use super::*;
 use crate::record::{At, Batch, Drill, Fault, PodLife, Sighting, Sign, StoredLease, Tenure};
 use crate::schedule::{Kind, Loss, Part};

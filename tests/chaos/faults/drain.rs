@@ -12,7 +12,7 @@ use warmpod_tests::seconds;
 
 use crate::bed::{Bed, is_labelled, name_of};
 use crate::caller::{Caller, Held};
-use crate::pools::{FRAIL_NODE, Pool};
+use crate::pools::{FRAIL_NODE, KEPT_LABEL, Pool};
 use crate::schedule::Kind;
 
 /// The crowd's pods may all be on the other node, and these are not.
@@ -67,7 +67,8 @@ async fn drain(bed: &Bed<'_>, mut held: Vec<Held<'_>>) {
     let log = bed.stack.folder.join("drain.log");
     let file = File::create(&log).expect("the log can be written");
     let mut command = Command::new("kubectl");
-    command.args(["drain", FRAIL_NODE, "--pod-selector=warmpod.dev/pool"]).kill_on_drop(true);
+    let selector = format!("--pod-selector=warmpod.dev/pool,!{KEPT_LABEL}");
+    command.args(["drain", FRAIL_NODE, &selector]).kill_on_drop(true);
     command.stdout(file.try_clone().expect("a file can be shared")).stderr(file);
     let mut kubectl = command.spawn().expect("kubectl starts");
     let said = || std::fs::read_to_string(&log).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! Carries out the schedule.
 
+pub mod adapters;
 mod drain;
 pub mod drills;
 mod loss;
@@ -60,6 +61,9 @@ pub async fn deal(bed: &Bed<'_>, blow: Blow) {
         Kind::Drain => drain::drain_node(bed).await,
         Kind::BreakTemplate => template::break_template(bed).await,
         Kind::Lose(loss) => loss::lose_database(bed, loss).await,
+        Kind::Adapter(..) | Kind::DeleteClaimedPod => {
+            unreachable!("the adapters have a schedule of their own")
+        }
     }
 }
 
