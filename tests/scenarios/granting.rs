@@ -2,6 +2,12 @@ use tokio::io::AsyncWriteExt;
 
 use crate::prelude::*;
 
+async fn queue_has(stack: &Stack, count: i64) {
+    let (mut db, waiters) = (stack.database().await, "SELECT count(*) FROM waiters");
+    let read = async || sqlx::query_scalar::<_, i64>(waiters).fetch_one(&mut db).await.unwrap() == count;
+    eventually(&format!("the queue has {count}"), read).await;
+}
+
 #[test]
 fn a_released_pod_is_deleted_and_the_next_lease_gets_a_fresh_one() {
     Scenario::REPLICATED.run(async |stack| {
@@ -152,17 +158,13 @@ fn twenty_callers_are_served_in_order_within_max(warm: u32) {
     Scenario::REPLICATED.run(async |stack| {
         stack.fill("p", json!({"warm": warm, "max": 3})).await;
         let mut held = std::collections::VecDeque::from(join_all((0..3).map(|_| stack.acquire("p"))).await);
-        let mut db = stack.database().await;
         let mut callers = std::collections::VecDeque::new();
         for caller in 1..=17 {
             let client = stack.client_of(caller, &stack.token);
             callers.push_back(tokio::spawn(async move {
                 client.acquire("p", Acquire::default().wait(seconds(600))).await
             }));
-            let mut queued = async || {
-                sqlx::query_scalar::<_, i64>("SELECT count(*) FROM waiters").fetch_one(&mut db).await.unwrap()
-            };
-            eventually("the caller is in the queue", async || queued().await == caller as i64).await;
+            queue_has(stack, caller as i64).await;
         }
         // One pod comes at a time, so a caller who is passed over waits in vain.
         while let Some(next) = callers.pop_front() {
@@ -202,17 +204,12 @@ fn a_caller_beyond_max_is_refused_after_its_wait_and_holders_hear_that_they_are_
         assert_eq!((refusal.reason, refusal.reason.code()), (Reason::PoolAtMax, tonic::Code::ResourceExhausted));
         assert_eq!(refusal.message, "pool p has no free pod: it is at its cap of 2 pods, with 2 leased");
         // The status and the notice lag, and could still speak of the refused call.
-        let queue_has = async |count: i64| {
-            let (mut db, waiters) = (stack.database().await, "SELECT count(*) FROM waiters");
-            let read = async || sqlx::query_scalar::<_, i64>(waiters).fetch_one(&mut db).await.unwrap() == count;
-            eventually(&format!("the queue has {count}"), read).await;
-        };
-        queue_has(0).await;
+        queue_has(stack, 0).await;
 
         tokio::select! {
             outcome = stack.client.acquire("p", patiently()) => panic!("the waiter got {outcome:?}"),
             () = async {
-                queue_has(1).await;
+                queue_has(stack, 1).await;
                 stack.status("p", "counts the waiter", |status| status["waiting"] == 1).await;
                 stack.notice(&held, "WANTED").await;
                 assert_eq!(stack.client.acquire("p", patiently()).await.unwrap_err().reason, Reason::QueueFull);

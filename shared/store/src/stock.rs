@@ -55,7 +55,7 @@ impl Store {
                       p.invalid AS "invalid?", p.deleting AS "deleting?", p.status AS "status?: Json<PoolStatus>",
                       p.doubted, p.listed, unix_ms(now()) AS "now!", free AS "free!", candidates AS "candidates!: Json<Vec<Candidate>>",
                       (SELECT callers FROM queues WHERE pool_uid = p.uid) AS "queue: Json<Queue>",
-                      EXISTS (SELECT FROM continuity WHERE singleton AND run = server_run()) AS "trusted!",
+                      is_trusted() AS "trusted!",
                       (SELECT unix_ms(max(seen_at)) FROM views WHERE scope IN ('', $1) OR p.uid IS NULL) AS view_at
                FROM (SELECT coalesce(sum(room), 0) AS free,
                             coalesce(json_agg(json_build_object('version', version, 'pod', doc, 'taken', taken))

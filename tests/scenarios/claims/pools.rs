@@ -170,9 +170,10 @@ fn a_pod_without_a_port_is_claimed_and_has_the_labels_and_metrics_that_others_re
             eventually(&format!("{series} is 1"), async || adapter.metric(series).await == 1.0).await;
         }
         eventually("both Sandboxes are counted", async || adapter.metric("agent_sandboxes{").await == 2.0).await;
-        eventually("the claim says when it was first seen", async || {
+        eventually("the claim says when it was first seen, and what it took", async || {
             let claim = stack.ready_claim("c").await;
-            claim["metadata"]["annotations"]["agents.x-k8s.io/controller-first-observed-at"].is_string()
+            let annotation = |key: &str| &claim["metadata"]["annotations"][format!("agents.x-k8s.io/{key}")];
+            annotation("controller-first-observed-at").is_string() && *annotation("sandbox-name") == *spare
         })
         .await;
         kubernetes.delete(&stack.agents("sandboxwarmpools/p")).await;

@@ -6,10 +6,10 @@ mod memory;
 mod queue;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use futures::channel::mpsc::UnboundedSender;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tracing::Instrument;
 use warmpod_client::Client;
 use warmpod_runtime::span;
@@ -96,7 +96,7 @@ impl Claims {
             }
             Stage::Bound => {
                 let pause = self.follow(claim, memory).await?;
-                self.note_first_sight(claim, memory).await.map(|()| pause)
+                self.annotate(claim, memory).await.map(|()| pause)
             }
         }
     }
@@ -152,16 +152,14 @@ impl Claims {
         Ok(())
     }
 
-    /// agent-sandbox's controller writes this before all else. Here it waits for a step that has nothing else to write.
-    async fn note_first_sight(&self, claim: &Object, memory: &mut Memory) -> Result<(), Fault> {
-        let is_due = claim.annotation(keys::FIRST_SEEN).is_empty() && claim.version() != memory.superseded;
-        let Some((_, time)) = memory.first_seen.filter(|_| is_due) else { return Ok(()) };
-        let time = humantime::format_rfc3339_millis(SystemTime::from(time)).to_string();
-        self.world
-            .api
-            .patch(Kind::Claim, claim, json!({"metadata": {"annotations": {keys::FIRST_SEEN: time}}}))
-            .await?;
-        memory.superseded = claim.version().into();
+    /// agent-sandbox's controller writes these before all else. Here they wait for a step that has nothing else to write,
+    /// so that they do not delay Ready.
+    async fn annotate(&self, claim: &Object, memory: &mut Memory) -> Result<(), Fault> {
+        let patch = life::annotations(claim, memory.first_seen.map(|(_, time)| time));
+        if !patch.is_null() && claim.version() != memory.superseded {
+            self.world.api.patch(Kind::Claim, claim, patch).await?;
+            memory.superseded = claim.version().into();
+        }
         Ok(())
     }
 }

@@ -21,6 +21,7 @@ pub const ADOPTABLE: &str = "agents.x-k8s.io/adoptable";
 // agent-sandbox's annotations.
 pub const POD_NAME: &str = "agents.x-k8s.io/pod-name";
 pub const TEMPLATE_NAME: &str = "agents.x-k8s.io/sandbox-template-ref";
+pub const SANDBOX_NAME: &str = "agents.x-k8s.io/sandbox-name";
 pub const FIRST_SEEN: &str = "agents.x-k8s.io/controller-first-observed-at";
 
 // The adapter's own annotations on a Sandbox.

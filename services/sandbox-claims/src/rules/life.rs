@@ -7,6 +7,7 @@ use serde_json::Value;
 use warmpod_client::Lease;
 use warmpod_model::Time;
 
+use super::keys::{FIRST_SEEN, SANDBOX_NAME};
 use super::{EXPIRED, SANDBOX_EXPIRED};
 use crate::object::{Object, text};
 
@@ -53,6 +54,20 @@ pub fn expiry(claim: &Object) -> Option<Time> {
     let ttl = lifecycle["ttlSecondsAfterFinished"].as_u64().map(Duration::from_secs);
     let after_finish = finished_at.zip(ttl).map(|(at, ttl)| at + ttl);
     time(&lifecycle["shutdownTime"]).into_iter().chain(after_finish).min()
+}
+
+/// The patch that says when a bound claim was first seen, and which warm Sandbox it took. Null if it says so already.
+pub fn annotations(claim: &Object, first_seen: Option<Time>) -> Value {
+    let mut patch = Value::Null;
+    if let Some(time) = first_seen.filter(|_| claim.annotation(FIRST_SEEN).is_empty()) {
+        patch["metadata"]["annotations"][FIRST_SEEN] =
+            humantime::format_rfc3339_millis(time.into()).to_string().into();
+    }
+    let warm = sandbox_of(claim).filter(|name| *name != claim.name());
+    if claim.annotation(SANDBOX_NAME) != warm.unwrap_or_default() {
+        patch["metadata"]["annotations"][SANDBOX_NAME] = warm.into();
+    }
+    patch
 }
 
 pub fn traceparent(claim: &Object) -> String {

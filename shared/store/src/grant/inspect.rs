@@ -42,7 +42,7 @@ pub(super) async fn inspect(
                FROM (SELECT DISTINCT unnest($9::text[])) AS c (holder)
            )
            SELECT (SELECT spec FROM p) AS "spec: Json<PoolSpec>",
-                  EXISTS (SELECT FROM continuity WHERE singleton AND run = server_run()) AS "trusted!",
+                  is_trusted() AS "trusted!",
                   EXISTS (SELECT FROM views WHERE scope IN ('', $1) AND seen_at >= now() - $5::bigint * interval '1 millisecond') AS "view_is_fresh!",
                   (SELECT callers FROM queues WHERE pool_uid = $2) AS "queue: Json<Queue>",
                   (SELECT coalesce(sum(room), 0)::bigint FROM (
