@@ -68,7 +68,9 @@ def test_an_upload_over_the_gateways_limit_names_it(outside):
 
 
 @pytest.mark.parametrize("lease_ends", [False, True])
-def test_a_pod_that_fails_behind_the_gateway_is_lost_if_its_lease_has_ended(client, lease_ends):
+def test_a_pod_that_fails_behind_the_gateway_is_lost_if_its_lease_has_ended(client, lease_ends, monkeypatch):
+    monkeypatch.setattr("warmpod._held_lease.REFRESH_DEADLINE", PATIENCE)
+
     def fail(request):
         if lease_ends:
             client.release(request.headers["warmpod-lease"])

@@ -64,6 +64,7 @@ def test_a_child_may_use_its_parents_async_client_and_hold(client):
 
 
 OUTLIVING_CHILDREN = """
+warmpod._held_lease.REFRESH_DEADLINE = PATIENCE
 released = multiprocessing.get_context("fork").Event()
 
 def late(use):

@@ -112,8 +112,8 @@ impl Gateway {
         };
         span.record("namespace", namespace).record("pool", pool);
         self.auth.require(&caller, Verb::Create, namespace, Some(pool)).await?;
-        if let Some((leased, token)) = to.and_then(|leased| Some((leased, headers::token(&given)?))) {
-            leased.renew_with(token);
+        if let Some(leased) = to {
+            leased.renew_with(headers::token(&given));
         }
 
         // A caller's HTTP/2 says nothing of the pod's: only gRPC needs it.

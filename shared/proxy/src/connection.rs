@@ -110,6 +110,11 @@ impl Connection {
         }
     }
 
+    /// Whether it is known by now to have nothing left to send.
+    pub fn is_idle(&self) -> bool {
+        matches!(&self.sender, Sender::Http1(sender) if sender.is_ready())
+    }
+
     /// Waits until an HTTP/1.1 request has been sent whole, or the pod has closed the connection.
     pub async fn sent(&mut self) {
         if let Sender::Http1(sender) = &mut self.sender {

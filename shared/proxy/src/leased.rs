@@ -20,7 +20,7 @@ impl Leased {
 
     /// Renewals are made with the holder's token, so that the proxy needs no right over other people's leases, and a
     /// holder who has lost its own cannot keep one. Without any, they are made as the proxy.
-    pub fn renew_with(&self, token: &str) {
+    pub fn renew_with(&self, token: Option<&str>) {
         self.0.usage.set_token(token);
     }
 

@@ -102,9 +102,10 @@ impl Reply {
     fn finish(&mut self) {
         self.rest = None;
         let Some((mut connection, slot)) = self.busy.lock().take() else { return };
-        if !self.upload.is_under_way() {
-            self.tenancy.keep_spare(connection);
-        } else if self.is_success && connection.kind != Kind::Http2 {
+        let is_under_way = self.upload.is_under_way();
+        // The end of a large upload may have left its caller, and not yet have reached a pod that reads slowly.
+        let may_be_unsent = is_under_way || (connection.kind == Kind::BulkyHttp1 && !connection.is_idle());
+        if self.is_success && may_be_unsent && connection.kind != Kind::Http2 {
             // The pod has accepted an upload before its end, and must get the rest.
             let deadline = self.deadline.clone();
             tokio::spawn(async move {
@@ -113,8 +114,13 @@ impl Reply {
                     () = deadline.passed() => {}
                     _ = slot.tenancy.revoked() => {}
                 }
-                drop((connection, slot));
+                if connection.is_idle() {
+                    slot.tenancy.keep_spare(connection);
+                }
+                drop(slot);
             });
+        } else if !is_under_way {
+            self.tenancy.keep_spare(connection);
         }
     }
 

@@ -50,10 +50,10 @@ impl Usage {
         self.token.lock().clone().map(Token::Value)
     }
 
-    pub fn set_token(&self, token: &str) {
+    pub fn set_token(&self, token: Option<&str>) {
         let mut known = self.token.lock();
-        if known.as_deref() != Some(token) {
-            *known = Some(token.into());
+        if known.as_deref() != token {
+            *known = token.map(String::from);
         }
     }
 }

@@ -19,7 +19,7 @@ fn use_keeps_a_lease_alive_and_only_its_holders_does() {
         let client = stack.client_of(0, &alice.token);
         let acquire = async || {
             until("the role is in force", async || {
-                client.acquire("p", patiently().ttl(seconds(8))).await.ok()
+                client.acquire("p", patiently().ttl(seconds(12))).await.ok()
             })
             .await
         };

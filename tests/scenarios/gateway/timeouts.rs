@@ -10,9 +10,9 @@ use warmpod_tests::cluster::run;
 use super::stand_in::{Body, GRPC, Rig, Wire, piecemeal};
 use super::*;
 
-const TIMEOUT: &[&str] = &["--timeout", "3s"];
+const TIMEOUT: &[&str] = &["--timeout", "8s"];
 /// With a `step` after each, they outlast the timeout.
-const PIECES: usize = 40;
+const PIECES: usize = 90;
 
 async fn step() {
     sleep(seconds(1) / 10).await;

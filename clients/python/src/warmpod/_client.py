@@ -6,7 +6,6 @@ import asyncio
 import atexit
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import httpx
@@ -39,12 +38,16 @@ class Hold(BaseHold):
             run(self._tenure.held.refresh())
         return self._tenure.held
 
-    @cached_property
+    _http: httpx.Client | None = None
+
+    @property
     def http(self) -> httpx.Client:
         """A client whose base URL is the pod. A request raises PodLost once the lease has ended, also midway."""
-        inner = self._tenure.transport
-        transport = BlockingTransport(inner)
-        return httpx.Client(base_url=inner.base_url, transport=transport, timeout=TIMEOUT, trust_env=False)
+        if self._http is None:
+            inner = self._tenure.transport
+            transport = BlockingTransport(inner)
+            self._http = httpx.Client(base_url=inner.base_url, transport=transport, timeout=TIMEOUT, trust_env=False)
+        return self._http
 
     def release(self) -> Lease:
         """Ends the lease now, whoever created it."""

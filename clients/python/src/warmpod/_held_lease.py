@@ -17,12 +17,14 @@ from ._schedule import UNWATCHED_PERIOD
 from .errors import LeaseEnded, PodLost, WarmpodError
 from .models import Lease
 
+REFRESH_DEADLINE = 3.0
+
 
 class HeldLease:
-    def __init__(self, api: Api, lease: Lease) -> None:
+    def __init__(self, api: Api, lease: Lease, now: float) -> None:
         self.api = api
         self.lease = lease
-        self.expiry = Expiry(lease, time.monotonic())
+        self.expiry = Expiry(lease, now)
         self.renewal_error: WarmpodError | None = None
         self.loss_raised = False
         self.is_let_go = False
@@ -81,7 +83,7 @@ class HeldLease:
 
     async def refresh(self) -> None:
         with suppress(WarmpodError):
-            self.learn(await self.api.attempt(read_lease, "GET", lease_path(self.lease.id), {}, deadline=3))
+            self.learn(await self.api.attempt(read_lease, "GET", lease_path(self.lease.id), {}, deadline=REFRESH_DEADLINE))
         self._asked = (os.getpid(), time.monotonic())
 
     def let_go(self) -> None:

@@ -7,7 +7,6 @@ import os
 import time
 from collections.abc import Mapping
 from datetime import timedelta
-from functools import cached_property
 from typing import NoReturn
 
 import httpx
@@ -167,11 +166,16 @@ class BaseHold:
 class AsyncHold(BaseHold):
     """A pod whose lease is being renewed. `AsyncClient.lease` and `lease_many` make it."""
 
-    @cached_property
+    # Not a cached_property: before Python 3.12 that has one lock for all instances, which a fork may copy while held.
+    _http: httpx.AsyncClient | None = None
+
+    @property
     def http(self) -> httpx.AsyncClient:
         """A client whose base URL is the pod. A request raises PodLost once the lease has ended, also midway."""
-        transport = self._tenure.transport
-        return httpx.AsyncClient(base_url=transport.base_url, transport=transport, timeout=TIMEOUT, trust_env=False)
+        if self._http is None:
+            inner = self._tenure.transport
+            self._http = httpx.AsyncClient(base_url=inner.base_url, transport=inner, timeout=TIMEOUT, trust_env=False)
+        return self._http
 
     async def release(self) -> Lease:
         """Ends the lease now, whoever created it."""

@@ -42,7 +42,8 @@ class Keeper:
         self._unwarned_of_end: set[HeldLease] = set()
 
     def keep(self, leases: Sequence[Lease], watch: bool) -> list[HeldLease]:
-        kept, now = [HeldLease(self.api, lease) for lease in leases], time.monotonic()
+        now = time.monotonic()
+        kept = [HeldLease(self.api, lease, now) for lease in leases]
         self._held.update(kept)
         self._unwarned_of_end.update(kept)
         for held in kept:

@@ -138,6 +138,6 @@ fn connect(authorities: &str) -> reqwest::Result<reqwest::Client> {
         .tls_certs_merge(reqwest::Certificate::from_pem_bundle(authorities.as_bytes())?)
         .connect_timeout(Duration::from_secs(10))
         .user_agent(concat!("warmpod/", env!("CARGO_PKG_VERSION")))
-        .referer(false)
+        .redirect(reqwest::redirect::Policy::none())
         .build()
 }

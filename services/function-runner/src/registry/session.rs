@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use http::header::{ACCEPT, AUTHORIZATION, WWW_AUTHENTICATE};
+use http::header::{ACCEPT, AUTHORIZATION, LOCATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use http_auth::{ChallengeParser, ChallengeRef};
-use reqwest::{Response, Url};
+use reqwest::{RequestBuilder, Response, Url};
 use serde_json::Value;
 use tonic::Code;
 
@@ -17,6 +17,7 @@ use crate::image::Image;
 const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 /// A server that wants a longer pause is not asked again in this look-up.
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const MOST_REDIRECTS: usize = 10;
 /// On the body of a refusal, or of a token.
 const SHORT_BODY: usize = 256 << 10;
 
@@ -104,7 +105,25 @@ impl Session {
         if let Some(authorization) = &self.authorization {
             request = request.header(AUTHORIZATION, authorization);
         }
-        request.header(ACCEPT, query.accept).send().await
+        self.follow(request.header(ACCEPT, query.accept)).await
+    }
+
+    /// Follows redirects, without the login from the first that leaves its server. reqwest would put that back at
+    /// the next one.
+    async fn follow(&self, request: RequestBuilder) -> reqwest::Result<Response> {
+        let mut request = request.build()?;
+        for _ in 0..MOST_REDIRECTS {
+            let response = self.http.execute(request.try_clone().expect("it has no body")).await?;
+            let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+            let Some(target) = location.and_then(|it| response.url().join(it.to_str().ok()?).ok()) else {
+                return Ok(response);
+            };
+            if target.origin() != request.url().origin() {
+                request.headers_mut().remove(AUTHORIZATION);
+            }
+            *request.url_mut() = target;
+        }
+        self.http.execute(request).await
     }
 
     /// `None` if the response is not one that a login would change.
@@ -119,7 +138,7 @@ impl Session {
         // Some registries hide a private repository from strangers, and say only at their root how to log in.
         let may_be_hidden = matches!(response.status(), StatusCode::FORBIDDEN | StatusCode::NOT_FOUND);
         if may_be_hidden && self.login.is_some() && self.authorization.is_none() {
-            let root = self.http.get(self.base.join("/v2/").expect("that is a path")).send().await?;
+            let root = self.follow(self.http.get(self.base.join("/v2/").expect("that is a path"))).await?;
             if is_challenge(&root) {
                 return self.log_in(root.headers(), Challenged::Root).await.map(Some);
             }
@@ -161,7 +180,7 @@ impl Session {
             }
             request = request.basic_auth(user, Some(password));
         }
-        let response = request.send().await?;
+        let response = self.follow(request).await?;
         if !response.status().is_success() {
             return Err(Failure::of_token_server(response.status(), response.headers()));
         }

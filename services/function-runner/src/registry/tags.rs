@@ -11,6 +11,8 @@ use super::failure::Failure;
 use super::session::{Query, Session};
 
 pub const MOST_TAGS: usize = 100_000;
+/// The specification's limit. What is longer is no tag, and is not kept.
+const LONGEST_TAG: usize = 128;
 const PER_PAGE: usize = 1000;
 /// Some registries ignore the page's size, and describe each manifest beside the tags.
 const PAGE_LIMIT: usize = 32 << 20;
@@ -44,7 +46,7 @@ pub async fn read(mut session: Session) -> Result<Vec<String>, Failure> {
             // A registry need send no links, and then a full page is the only sign of another.
             next.insert(first.clone()).query_pairs_mut().append_pair("last", last);
         }
-        tags.extend(page);
+        tags.extend(page.into_iter().filter(|tag| tag.len() <= LONGEST_TAG));
         if tags.len() > MOST_TAGS {
             return Err(Failure::unusable(format!("it has over {MOST_TAGS} tags")));
         }

@@ -120,12 +120,15 @@ async fn a_token_that_expires_between_pages_is_replaced() {
 
 #[tokio::test]
 async fn where_a_redirect_leads_gets_neither_the_token_nor_the_password() {
-    let storage =
-        StandIn::start(|asked| challenge(&format!(r#"Bearer realm="http://{}/t""#, asked.host))).await;
+    let storage = StandIn::start(|asked| match asked.target.as_str() {
+        "/list" => reply(302, &[("location", "/moved")], ""),
+        _ => challenge(&format!(r#"Bearer realm="http://{}/t""#, asked.host)),
+    })
+    .await;
     let location = format!("http://{}/list", storage.host);
     let registry = StandIn::guarded(token, move |_| reply(307, &[("location", &location)], "")).await;
     assert_eq!(look_up(&registry).await.unwrap_err().code(), Code::PermissionDenied);
-    assert_eq!(Vec::from_iter(storage.asked("/").into_iter().map(|asked| asked.authorization)), [""]);
+    assert_eq!(Vec::from_iter(storage.asked("/").into_iter().map(|asked| asked.authorization)), ["", ""]);
 }
 
 #[test]

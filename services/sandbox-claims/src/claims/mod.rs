@@ -147,7 +147,9 @@ impl Claims {
             && !std::mem::replace(&mut memory.has_been_ready, true)
             && let Some((sandbox, (first_seen, _))) = sandbox.zip(memory.first_seen)
         {
-            metrics::upstream::time_claim(claim, sandbox, memory.has_waited, first_seen.elapsed());
+            let took = first_seen.elapsed();
+            metrics::READY_AFTER.observe(metrics::upstream::launch_type(sandbox, memory.has_waited), took);
+            metrics::upstream::time_claim(claim, sandbox, memory.has_waited, took);
         }
         Ok(())
     }

@@ -67,7 +67,7 @@ pub fn register() {
     LazyLock::force(&UPSTREAM);
 }
 
-fn launch_type(sandbox: &Object, has_waited: bool) -> &'static str {
+pub fn launch_type(sandbox: &Object, has_waited: bool) -> &'static str {
     if sandbox.label(LAUNCH_TYPE) == "warm" && !has_waited { "warm" } else { "cold" }
 }
 
@@ -104,7 +104,6 @@ pub fn count_claim(claim: &Object, sandbox: &Object, has_waited: bool) {
 /// A claim is Ready for the first time, `took` after the adapter saw it.
 pub fn time_claim(claim: &Object, sandbox: &Object, has_waited: bool, took: Duration) {
     let kind = [("launch_type", launch_type(sandbox, has_waited)), ("sandbox_template", template(sandbox))];
-    super::READY_AFTER.observe(launch_type(sandbox, has_waited), took);
     let observe = |family: &Latencies, series: Labels, took: Duration| {
         family.get_or_create(&series).observe(took.as_secs_f64() * 1000.0);
     };
