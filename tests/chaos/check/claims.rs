@@ -13,21 +13,11 @@ fn is_bereft(record: &Record, claim: &Claim, look: &Look) -> bool {
         || losses.any(|fault| fault.began <= look.at && claim.created <= fault.ended)
 }
 
-/// How a claim may end if a fault took its pod: with another pod, or by saying that it has failed.
-fn is_fair_end_without_its_pod(last: &Look) -> bool {
-    last.standing == Standing::Ready || (last.standing == Standing::Failed && !last.sandbox.is_empty())
-}
-
-/// Its user waited for it to be Ready, through the faults and beyond.
+/// Its user waited for it to be Ready, through the faults and beyond. No fault excuses this, since a lost pod is replaced.
 pub fn not_ready(record: &Record) -> Vec<String> {
     let complaint = |claim: &Claim| {
-        let last = claim.looks.last()?;
-        let is_fair = match is_bereft(record, claim, last) {
-            true => is_fair_end_without_its_pod(last),
-            false => last.standing == Standing::Ready,
-        };
-        (!is_fair)
-            .then(|| format!("{} was not Ready in the end, at {:.3?}: {}", claim.name, last.at, last.why))
+        let last = claim.looks.last().filter(|last| last.standing != Standing::Ready)?;
+        Some(format!("{} was not Ready in the end, at {:.3?}: {}", claim.name, last.at, last.why))
     };
     record.claims.iter().filter(|claim| claim.awaited).filter_map(complaint).collect()
 }

@@ -84,10 +84,10 @@ fn a_ready_claim_keeps_its_sandbox_and_its_pod() {
 }
 
 #[test]
-fn a_claim_whose_pod_a_fault_took_gets_another_of_that_name_or_says_that_it_failed() {
+fn a_claim_whose_pod_a_fault_took_gets_another_of_that_name() {
     let ending = |last| broken(&Record { removed: ["a".into()].into(), ..claiming(&[ready(1), last], &[]) });
     assert_eq!(ending(look(30, Standing::Ready, Some("second"))), NONE);
-    assert_eq!(ending(look(30, Standing::Failed, None)), NONE);
+    assert_eq!(ending(look(30, Standing::Failed, None)), [3]);
     assert_eq!(ending(look(30, Standing::Waiting, None)), [3]);
     assert_eq!(ending(Look { sandbox: "b".into(), ..ready(30) }), [3]);
 }
@@ -95,10 +95,10 @@ fn a_claim_whose_pod_a_fault_took_gets_another_of_that_name_or_says_that_it_fail
 #[test]
 fn the_loss_of_the_database_excuses_only_the_claims_that_it_could_have_touched() {
     let loss = [fault(Kind::Lose(Loss::Emptied), None)];
-    let failing = |when| claiming(&[look(when, Standing::Failed, Some("first"))], &loss);
-    assert_eq!(broken(&failing(30)), NONE);
-    assert_eq!(broken(&failing(9)), [3]);
-    let mut later = failing(30);
+    let replaced = |when| claiming(&[ready(1), look(when, Standing::Ready, Some("second"))], &loss);
+    assert_eq!(broken(&replaced(30)), NONE);
+    assert_eq!(broken(&replaced(9)), [3]);
+    let mut later = replaced(30);
     later.claims[0].created = at(21);
     assert_eq!(broken(&later), [3]);
     assert_eq!(broken(&claiming(&[unbound(30, Standing::Failed)], &loss)), [3]);
