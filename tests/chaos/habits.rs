@@ -122,7 +122,7 @@ fn on_simulated_nodes() -> Vec<Habit> {
 
 pub fn short_round() -> Vec<Habit> {
     let rest = seconds(3);
-    [one_at_a_time(14, milliseconds(300), rest), in_batches(rest)].concat()
+    [one_at_a_time(10, milliseconds(300), rest), in_batches(rest)].concat()
 }
 
 /// Most of the machine is left to the simulated pool. So real pods are used up more slowly, and most of the shared

@@ -88,6 +88,7 @@ impl Pool {
         if PROXIED.contains(&self) {
             spec["sharing"]["repeatable"] = (self == REPEATABLE).into();
             spec["lease"]["ttl"] = "4s".into();
+            spec["probe"] = merge(patient_probe(), json!({"periodSeconds": 10}));
         }
         if self == UNREPEATABLE {
             spec["lease"]["maxDuration"] = "24h".into();

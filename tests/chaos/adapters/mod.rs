@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use warmpod_tests::faults::Link;
+use warmpod_tests::pools::{self, merge, patient_probe};
 use warmpod_tests::registry::Registry;
 use warmpod_tests::{Process, Stack, binary, cluster, free_port};
 
@@ -52,7 +53,10 @@ impl Fleet {
                 replicas.push(Replica::start(stack, adapter, number, &registry).await);
             }
         }
-        let mut blueprint = warmpod_tests::claims::blueprint(json!({}), json!({}));
+        // A readiness probe would have to be frequent, and the pods that recoveries set aside add up.
+        let probe = merge(patient_probe(), json!({"periodSeconds": 10, "failureThreshold": 100}));
+        let mut blueprint =
+            json!({"podTemplate": pools::template(json!({"livenessProbe": probe}), json!({}))});
         blueprint["podTemplate"]["metadata"] = kept_for(Adapter::SandboxClaims);
         stack.sandbox_template(SANDBOX_POOL, blueprint).await;
         stack.sandbox_pool(SANDBOX_POOL, 1).await;
