@@ -121,7 +121,7 @@ pub async fn winding_down(bed: &Bed<'_>, converge: impl Future<Output = ()>) {
     bed.stack.kubernetes.delete(&bed.stack.agents(&format!("sandboxwarmpools/{SANDBOX_POOL}"))).await;
     let tidy = async {
         loop {
-            remove_set_aside(bed, &ADAPTERS).await;
+            remove_set_aside(bed, &[Adapter::Gateway, Adapter::FunctionRunner]).await;
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     };
