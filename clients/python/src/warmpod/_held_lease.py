@@ -83,7 +83,8 @@ class HeldLease:
 
     async def refresh(self) -> None:
         with suppress(WarmpodError):
-            self.learn(await self.api.attempt(read_lease, "GET", lease_path(self.lease.id), {}, deadline=REFRESH_DEADLINE))
+            path = lease_path(self.lease.id)
+            self.learn(await self.api.attempt(read_lease, "GET", path, {}, deadline=REFRESH_DEADLINE))
         self._asked = (os.getpid(), time.monotonic())
 
     def let_go(self) -> None:
