@@ -86,7 +86,7 @@ pub fn spelt_tag(name: &str) -> Option<&str> {
 
 /// Long enough that nobody finds a second name for another image's pool.
 pub fn fingerprint(text: &str) -> String {
-    Sha256::digest(text)[..12].iter().map(|byte| format!("{byte:02x}")).collect()
+    format!("{:.24x}", Sha256::digest(text))
 }
 
 /// A registry, or a path in one, spelt as in an [`Image`].

@@ -96,7 +96,8 @@ impl Gateway {
         if request.version() != Version::HTTP_11 {
             given.remove(UPGRADE);
         }
-        let caller = self.auth.identify(given.get(AUTHORIZATION).map(HeaderValue::as_bytes)).await?;
+        let authorization = given.get(AUTHORIZATION).map(HeaderValue::as_bytes);
+        let caller = self.auth.identify(authorization).await?;
         if request.method() == Method::CONNECT {
             return Err(Reason::MethodNotAllowed.because("the gateway does not take CONNECT").into());
         }
@@ -113,7 +114,7 @@ impl Gateway {
         span.record("namespace", namespace).record("pool", pool);
         self.auth.require(&caller, Verb::Create, namespace, Some(pool)).await?;
         if let Some(leased) = to {
-            leased.renew_with(headers::token(&given));
+            leased.renew_with(warmpod_auth::bearer(authorization).ok());
         }
 
         // A caller's HTTP/2 says nothing of the pod's: only gRPC needs it.

@@ -77,11 +77,6 @@ pub fn check(given: &HeaderMap) -> Result<(), Error> {
     Ok(())
 }
 
-pub fn token(given: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = given.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
-}
-
 pub fn for_pod(given: &HeaderMap, peer: Peer) -> HeaderMap {
     let mut headers = HeaderMap::with_capacity(given.len() + 2);
     for (name, value) in given {

@@ -143,9 +143,19 @@ impl Api {
     }
 
     /// `patch` is a merge patch. Returns the object as it then is.
-    pub async fn patch(&self, kind: Kind, object: &Object, mut patch: Value) -> Result<Object, Fault> {
+    pub async fn patch(&self, kind: Kind, object: &Object, patch: Value) -> Result<Object, Fault> {
+        self.patch_at(kind, object, "", patch).await
+    }
+
+    async fn patch_at(
+        &self,
+        kind: Kind,
+        object: &Object,
+        subresource: &str,
+        mut patch: Value,
+    ) -> Result<Object, Fault> {
         patch["metadata"]["resourceVersion"] = object.version().into();
-        let path = format!("{}?{}", path(kind, object), write_options(kind));
+        let path = format!("{}{subresource}?{}", path(kind, object), write_options(kind));
         unless(404, self.send(Method::PATCH, path, JSON, &patch).await)?.ok_or(Fault::Overtaken)
     }
 
@@ -154,9 +164,7 @@ impl Api {
         if has_fields(&object["status"], &status) {
             return Ok(object.clone());
         }
-        let patch = json!({"metadata": {"resourceVersion": object.version()}, "status": status});
-        let path = format!("{}/status?{}", path(kind, object), write_options(kind));
-        unless(404, self.send(Method::PATCH, path, JSON, &patch).await)?.ok_or(Fault::Overtaken)
+        self.patch_at(kind, object, "/status", json!({"status": status})).await
     }
 
     pub async fn delete(&self, kind: Kind, object: &Object) -> Result<(), Fault> {

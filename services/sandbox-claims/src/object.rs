@@ -117,6 +117,10 @@ impl Object {
         conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.condition("Ready")["status"] == "True"
+    }
+
     /// The name and UID of its owner of this kind. A user may add a claim or a pool to the owners of a Sandbox of their
     /// own, so those count only as its controller.
     pub fn owner(&self, kind: Kind) -> Option<(&str, &str)> {

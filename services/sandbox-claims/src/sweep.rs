@@ -78,8 +78,9 @@ async fn sweep(
     pods.retain(|pod| {
         pod.owner(Kind::WarmPool).is_some() && !pod.label(CLAIM_UID).is_empty() && !pod.is_deleting()
     });
+    let pods: HashMap<&str, &Object> = pods.iter().map(|pod| (pod.name(), pod)).collect();
     let mut claimed: HashMap<&str, &str> =
-        pods.iter().map(|pod| (pod.name(), pod.label(CLAIM_UID))).collect();
+        pods.iter().map(|(name, pod)| (*name, pod.label(CLAIM_UID))).collect();
     claimed.extend(leases.iter().filter_map(|lease| Some((life::pod_of(lease), life::claim_of(lease)?))));
     let claims = world.mirror.within(Kind::Claim, namespace);
     let by_uid: HashMap<&str, &Object> = claims.iter().map(|claim| (claim.uid(), claim)).collect();
@@ -101,7 +102,7 @@ async fn sweep(
         if strays::is_wanted(pod, claim.as_ref().filter(|claim| claim.uid() == uid), sandbox.as_ref()) {
             continue;
         }
-        match (by_pod.get(pod), pods.iter().find(|seen| seen.name() == pod)) {
+        match (by_pod.get(pod), pods.get(pod)) {
             (Some(lease), _) => drop(client.release(&lease.id).await?),
             (None, Some(seen)) => world.delete_pod(seen).await?,
             (None, None) => {}

@@ -39,7 +39,20 @@ pub fn pause_after(failures: u32) -> Duration {
 }
 
 impl World {
-    /// An object that is being deleted counts as gone.
+    pub async fn get(
+        &self,
+        source: Source,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Object>, Fault> {
+        match source {
+            Source::Mirror => Ok(self.mirror.get(kind, namespace, name)),
+            Source::Live => self.api.get(kind, namespace, name).await,
+        }
+    }
+
+    /// Like [`World::get`], but an object that is being deleted counts as gone.
     pub async fn read(
         &self,
         source: Source,
@@ -47,11 +60,7 @@ impl World {
         namespace: &str,
         name: &str,
     ) -> Result<Option<Object>, Fault> {
-        let object = match source {
-            Source::Mirror => self.mirror.get(kind, namespace, name),
-            Source::Live => self.api.get(kind, namespace, name).await?,
-        };
-        Ok(object.filter(|object| !object.is_deleting()))
+        Ok(self.get(source, kind, namespace, name).await?.filter(|object| !object.is_deleting()))
     }
 
     /// As the mirror has it.

@@ -124,7 +124,8 @@ impl Auth {
     }
 }
 
-fn bearer(authorization: Option<&[u8]>) -> Result<&str, Error> {
+/// The token in the value of an Authorization header.
+pub fn bearer(authorization: Option<&[u8]>) -> Result<&str, Error> {
     let header = authorization.and_then(|value| std::str::from_utf8(value).ok()).unwrap_or_default();
     match header.trim().split_once(' ') {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") && token.len() <= TOKEN_LIMIT => Ok(token.trim()),

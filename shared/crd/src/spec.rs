@@ -220,7 +220,7 @@ fn revision(template: &str, spec: &Value) -> String {
             hash.update(format!("{part}{value}"));
         }
     }
-    hash.finalize()[..5].iter().map(|byte| format!("{byte:02x}")).collect()
+    format!("{:.10x}", hash.finalize())
 }
 
 fn duration(field: &str, text: &str, least: Duration) -> Result<Duration, String> {

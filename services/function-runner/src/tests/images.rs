@@ -139,3 +139,8 @@ fn an_error_never_quotes_the_credentials() {
         assert!(Credentials::parse(text.into()).is_err_and(|why| !why.contains("hunter2")), "{text}");
     }
 }
+
+#[test]
+fn the_fingerprint_in_a_pools_name_is_the_same_in_every_release() {
+    assert_eq!(crate::image::fingerprint("example.com/fn/a:v1"), "0e2d1335feb0014c55dbd0cb");
+}

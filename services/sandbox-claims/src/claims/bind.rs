@@ -133,15 +133,12 @@ impl Claims {
     }
 
     async fn take_inherited(&self, claim: &Object, order: &Order) -> Result<Option<Object>, Fault> {
-        let World { api, mirror, settings, .. } = &*self.world;
-        // Each as it is by its turn, since a burst of claims takes them fast.
+        let World { api, settings, .. } = &*self.world;
         let mut candidates = spare::candidates(claim, &order.stock, settings).into_iter();
         for _ in 0..MOST_INHERITED_TRIES {
-            let latest = |it: Object| {
-                mirror.get(Kind::Sandbox, it.namespace(), it.name()).filter(|now| now.uid() == it.uid())
+            let Some(seen) = candidates.find_map(|candidate| self.if_still_open(claim, &candidate)) else {
+                break;
             };
-            let is_open = |it: &Object| spare::inherited_by(it).is_some() || it.is_controlled_by(claim);
-            let Some(seen) = candidates.by_ref().filter_map(latest).find(is_open) else { break };
             let found = match api.patch(Kind::Sandbox, &seen, order.inheritance(claim, &seen)).await {
                 Err(Fault::Overtaken) => api.get(Kind::Sandbox, seen.namespace(), seen.name()).await?,
                 taken => Some(taken?),
@@ -151,6 +148,13 @@ impl Claims {
             }
         }
         Ok(None)
+    }
+
+    /// An inherited spare as it is now, unless another claim has it. A burst of claims takes them fast.
+    fn if_still_open(&self, claim: &Object, candidate: &Object) -> Option<Object> {
+        let latest = self.world.mirror.get(Kind::Sandbox, candidate.namespace(), candidate.name())?;
+        let is_open = spare::inherited_by(&latest).is_some() || latest.is_controlled_by(claim);
+        (latest.uid() == candidate.uid() && is_open).then_some(latest)
     }
 
     async fn take_leased(

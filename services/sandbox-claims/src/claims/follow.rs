@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
 use warmpod_client::LeaseFilter;
 use warmpod_model::{Cause, Metadata};
 
@@ -9,50 +10,75 @@ use super::memory::Memory;
 use super::{Claims, IDLE, RECONSIDER};
 use crate::api::Fault;
 use crate::object::{Kind, Object};
-use crate::rules::order::{adoption, amendment};
+use crate::rules::order::{adoption, amendment, is_up_to_date};
 use crate::rules::{PENDING, life, spare, status};
 use crate::world::{Source, now};
 
 impl Claims {
     pub(super) async fn follow(&self, claim: &Object, memory: &mut Memory) -> Result<Duration, Fault> {
-        let (world, namespace, name) =
-            (&self.world, claim.namespace(), life::sandbox_of(claim).unwrap_or_default());
         memory.waiting = None;
-        let amend = async |source, sandbox: &Object| {
-            let stock = world.read_pool(source, namespace, life::pool_of(claim)).await?;
-            Ok::<_, Fault>(amendment(claim, sandbox, stock, &world.settings))
+        if let Some(pause) = self.pause_if_in_step(claim).await? {
+            return Ok(pause);
+        }
+        let Some(sandbox) = self.own_sandbox(claim).await? else {
+            return self.lose_sandbox(claim, memory).await;
         };
-        if let Some(seen) =
-            world.mirror.get(Kind::Sandbox, namespace, name).filter(|it| it.is_controlled_by(claim))
-            && let amendment @ (Ok(None) | Err(_)) = amend(Source::Mirror, &seen).await?
-            && status::is_shown(claim, &status::bound(claim, &seen, amendment.clone().err(), now()))
-        {
-            return Ok(amendment.map_or(RECONSIDER, |_| IDLE));
-        }
-        let mut sandbox = match world.api.get(Kind::Sandbox, namespace, name).await? {
-            Some(own) if own.is_controlled_by(claim) => own,
-            Some(spare) if spare::is_pooled(&spare) && !spare.is_deleting() => {
-                match self.finish_adoption(claim, &spare).await? {
-                    Some(own) => own,
-                    None => return self.lose_sandbox(claim, memory).await,
-                }
-            }
-            _ => return self.lose_sandbox(claim, memory).await,
-        };
-        let mut amendment = amend(Source::Mirror, &sandbox).await?;
-        if !matches!(amendment, Ok(None)) {
-            amendment = amend(Source::Live, &sandbox).await?;
-        }
-        if let Ok(Some(patch)) = &amendment {
-            // An old copy of the claim would take its latest edit back.
-            let live = world.api.get(Kind::Claim, namespace, claim.name()).await?;
-            live.filter(|live| live.generation() == claim.generation()).ok_or(Fault::Overtaken)?;
-            sandbox = world.api.patch(Kind::Sandbox, &sandbox, patch.clone()).await?;
-        }
-        let pause = if amendment.is_ok() { IDLE } else { RECONSIDER };
-        self.show(claim, status::bound(claim, &sandbox, amendment.err(), now()), Some(&sandbox), memory)
-            .await?;
+        let (sandbox, refusal) = self.amend(claim, sandbox).await?;
+        let pause = if refusal.is_none() { IDLE } else { RECONSIDER };
+        self.show(claim, status::bound(claim, &sandbox, refusal, now()), Some(&sandbox), memory).await?;
         Ok(pause)
+    }
+
+    /// When to look again, if by the mirror there is nothing to write.
+    async fn pause_if_in_step(&self, claim: &Object) -> Result<Option<Duration>, Fault> {
+        let name = life::sandbox_of(claim).unwrap_or_default();
+        let seen = self.world.mirror.get(Kind::Sandbox, claim.namespace(), name);
+        let Some(seen) = seen.filter(|seen| seen.is_controlled_by(claim)) else { return Ok(None) };
+        let (refusal, pause) = match self.amendment(Source::Mirror, claim, &seen).await? {
+            Ok(Some(_)) => return Ok(None),
+            Ok(None) => (None, IDLE),
+            Err(cause) => (Some(cause), RECONSIDER),
+        };
+        Ok(status::is_shown(claim, &status::bound(claim, &seen, refusal, now())).then_some(pause))
+    }
+
+    /// The Sandbox that the claim names, read live, if it is the claim's or can become so.
+    async fn own_sandbox(&self, claim: &Object) -> Result<Option<Object>, Fault> {
+        let name = life::sandbox_of(claim).unwrap_or_default();
+        match self.world.api.get(Kind::Sandbox, claim.namespace(), name).await? {
+            Some(own) if own.is_controlled_by(claim) => Ok(Some(own)),
+            Some(spare) if spare::is_pooled(&spare) && !spare.is_deleting() => {
+                self.finish_adoption(claim, &spare).await
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Passes the claim's edits on. Returns the Sandbox as it then is, and why they are refused, if they are.
+    async fn amend(&self, claim: &Object, sandbox: Object) -> Result<(Object, Option<Cause>), Fault> {
+        let mut amendment = self.amendment(Source::Mirror, claim, &sandbox).await?;
+        if !matches!(amendment, Ok(None)) {
+            amendment = self.amendment(Source::Live, claim, &sandbox).await?;
+        }
+        let Ok(Some(patch)) = amendment else { return Ok((sandbox, amendment.err())) };
+        // An old copy of the claim would take its latest edit back.
+        let live = self.world.api.get(Kind::Claim, claim.namespace(), claim.name()).await?;
+        live.filter(|live| live.generation() == claim.generation()).ok_or(Fault::Overtaken)?;
+        Ok((self.world.api.patch(Kind::Sandbox, &sandbox, patch).await?, None))
+    }
+
+    /// Most claims are never edited, and for those the pool is not read.
+    async fn amendment(
+        &self,
+        source: Source,
+        claim: &Object,
+        sandbox: &Object,
+    ) -> Result<Result<Option<Value>, Cause>, Fault> {
+        if is_up_to_date(claim, sandbox) {
+            return Ok(Ok(None));
+        }
+        let stock = self.world.read_pool(source, claim.namespace(), life::pool_of(claim)).await?;
+        Ok(amendment(claim, sandbox, stock, &self.world.settings))
     }
 
     /// The claim was shown as Ready, and the write that was to go with that has not come through.

@@ -11,7 +11,7 @@ use warmpod_model::Time;
 /// None of it has to survive a crash.
 #[derive(Default)]
 pub struct Memory {
-    /// When this process first saw it, if it had no Sandbox then.
+    /// When this process first saw it, if it had no Sandbox then: by the clock that times its wait, and by the calendar.
     pub first_seen: Option<(Instant, Time)>,
     /// It has had to wait for a pod of its pool.
     pub has_waited: bool,

@@ -60,7 +60,7 @@ impl Job for Claims {
         if claim.version() == memory.superseded {
             return Some(IDLE);
         }
-        memory.has_been_ready |= claim.condition("Ready")["status"] == "True";
+        memory.has_been_ready |= claim.is_ready();
         let outcome = self.advance(&claim, memory).await;
         memory.failures = if outcome.is_ok() { 0 } else { memory.failures + 1 };
         let pause = outcome.unwrap_or_else(|fault| {
@@ -143,7 +143,7 @@ impl Claims {
             let (namespace, pod) = (claim.namespace(), life::sandbox_of(&written));
             tracing::info!(namespace, claim = claim.name(), pod, reason, "a claim has changed");
         }
-        if written.condition("Ready")["status"] == "True"
+        if written.is_ready()
             && !std::mem::replace(&mut memory.has_been_ready, true)
             && let Some((sandbox, (first_seen, _))) = sandbox.zip(memory.first_seen)
         {

@@ -86,7 +86,7 @@ fn series<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
 
 /// Only the replica whose write gave the claim its Sandbox counts it.
 pub fn count_claim(claim: &Object, sandbox: &Object, has_waited: bool) {
-    let is_ready = sandbox.condition("Ready")["status"] == "True" && !has_waited;
+    let is_ready = sandbox.is_ready() && !has_waited;
     let series = series([
         ("namespace", claim.namespace()),
         ("sandbox_template", template(sandbox)),
@@ -129,7 +129,7 @@ pub fn refresh(mirror: &Mirror) {
         let owner = [Kind::Claim, Kind::Pool].into_iter().find(|kind| sandbox.owner(*kind).is_some());
         let series = labels([
             ("namespace", sandbox.namespace()),
-            ("ready_condition", &(ready["status"] == "True").to_string()),
+            ("ready_condition", &sandbox.is_ready().to_string()),
             ("expired", &(ready["reason"] == SANDBOX_EXPIRED).to_string()),
             ("launch_type", launch_type(&sandbox, false)),
             ("sandbox_template", template(&sandbox)),

@@ -70,5 +70,5 @@ pub fn name_hash(name: &str) -> String {
 }
 
 pub fn fingerprint(value: &Value) -> String {
-    Sha256::digest(value.to_string())[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    format!("{:.16x}", Sha256::digest(value.to_string()))
 }

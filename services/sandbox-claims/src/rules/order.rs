@@ -26,6 +26,7 @@ pub struct Order {
 pub fn order(claim: &Object, stock: Option<Stock>, settings: &Settings) -> Result<Order, Cause> {
     let stock = require(claim, stock)?;
     let mut blueprint = stock.blueprint(settings)?;
+    let supply = stock.supply_of(&blueprint, settings)?;
     let metadata = metadata::of_claim(claim, &blueprint, settings)?;
     blueprint.labels.extend(metadata.labels.clone());
     blueprint.annotations.extend(metadata.annotations.clone());
@@ -33,7 +34,7 @@ pub fn order(claim: &Object, stock: Option<Stock>, settings: &Settings) -> Resul
     blueprint.add_env(env)?;
     blueprint.add_volumes(volumes)?;
     let is_cold = !env.is_empty() || !volumes.is_empty() || stock.replicas() == 0;
-    Ok(Order { supply: stock.supply(settings)?, stock, metadata, is_cold, blueprint })
+    Ok(Order { supply, stock, metadata, is_cold, blueprint })
 }
 
 fn require(claim: &Object, stock: Option<Stock>) -> Result<Stock, Cause> {
@@ -73,7 +74,7 @@ impl Order {
             meta["labels"][CREATOR] = creator.into();
         }
         meta["annotations"][WARM_POOL] = self.supply.pool.name().into();
-        meta["annotations"][CLAIM_METADATA] = fingerprint(&self.metadata).into();
+        meta["annotations"][CLAIM_METADATA] = metadata_fingerprint(&self.metadata).into();
         sandbox.into()
     }
 }
@@ -82,7 +83,7 @@ fn creator(claim: &Object) -> Option<&str> {
     Some(claim.label(CREATOR)).filter(|creator| !creator.is_empty())
 }
 
-fn fingerprint(metadata: &Metadata) -> String {
+fn metadata_fingerprint(metadata: &Metadata) -> String {
     keys::fingerprint(&json!([metadata.labels, metadata.annotations]))
 }
 
@@ -91,7 +92,7 @@ pub fn adoption(claim: &Object, metadata: &Metadata, lease: Option<&str>) -> Val
     let mut patch = json!({"metadata": {
         "ownerReferences": claim.as_owner(Kind::Claim),
         "labels": {SPARE: null, CLAIM_UID: claim.uid(), CREATOR: creator(claim), LAUNCH_TYPE: "warm"},
-        "annotations": {LEASE: lease, CLAIM_METADATA: fingerprint(metadata)},
+        "annotations": {LEASE: lease, CLAIM_METADATA: metadata_fingerprint(metadata)},
     }});
     for (map, entries) in [("labels", &metadata.labels), ("annotations", &metadata.annotations)] {
         if !entries.is_empty() {
@@ -99,6 +100,11 @@ pub fn adoption(claim: &Object, metadata: &Metadata, lease: Option<&str>) -> Val
         }
     }
     patch
+}
+
+/// Whether a Sandbox has been given its claim's present `additionalPodMetadata`.
+pub fn is_up_to_date(claim: &Object, sandbox: &Object) -> bool {
+    sandbox.annotation(CLAIM_METADATA) == metadata_fingerprint(&metadata::asked_by(claim))
 }
 
 /// The patch that gives a Sandbox its claim's present `additionalPodMetadata`, if it lacks that. One that
@@ -109,12 +115,12 @@ pub fn amendment(
     stock: Option<Stock>,
     settings: &Settings,
 ) -> Result<Option<Value>, Cause> {
-    let (given, fingerprint) = (sandbox.annotation(CLAIM_METADATA), fingerprint(&metadata::asked_by(claim)));
-    if given == fingerprint {
+    if is_up_to_date(claim, sandbox) {
         return Ok(None);
     }
+    let fingerprint = metadata_fingerprint(&metadata::asked_by(claim));
     let mut patch = json!({"metadata": {"annotations": {CLAIM_METADATA: fingerprint}}});
-    if given.is_empty() {
+    if sandbox.annotation(CLAIM_METADATA).is_empty() {
         let Some(stock) = stock else { return Ok(None) };
         patch["metadata"]["annotations"][WARM_POOL] = super::pool::name_for(&stock.pool).into();
         return Ok(Some(patch));

@@ -61,13 +61,17 @@ impl Stock {
     }
 
     pub fn supply(&self, settings: &Settings) -> Result<Supply, Cause> {
-        let blueprint = self.blueprint(settings)?;
+        self.supply_of(&self.blueprint(settings)?, settings)
+    }
+
+    /// `blueprint` is the template's, with nothing of a claim's.
+    pub(super) fn supply_of(&self, blueprint: &Blueprint, settings: &Settings) -> Result<Supply, Cause> {
         let spec = json!({
             "warm": self.replicas().saturating_sub(self.inherited.len() as u64),
             "max": MOST_PODS,
             "idleTimeout": "5s",
             "update": {"type": if self.is_strict() { "Strict" } else { "Rolling" }},
-            "template": pod_template(&blueprint),
+            "template": pod_template(blueprint),
             "probe": probe::derive(&blueprint.pod),
             // A Service is its Sandbox's, since it outlasts the pod.
             "service": null,
@@ -82,7 +86,7 @@ impl Stock {
     /// The SandboxWarmPool's status. As in agent-sandbox, a claimed pod has left the pool.
     pub fn status(&self, warm_pool: Option<&Object>) -> Value {
         let count = |field: &str| warm_pool.and_then(|it| it["status"][field].as_u64()).unwrap_or_default();
-        let ready = self.inherited.iter().filter(|spare| spare.condition("Ready")["status"] == "True");
+        let ready = self.inherited.iter().filter(|spare| spare.is_ready());
         json!({
             "replicas": count("ready") + count("starting") + self.inherited.len() as u64,
             "readyReplicas": count("ready") + ready.count() as u64,
@@ -116,8 +120,7 @@ pub fn template_of(pool: &Object) -> &str {
 /// With a hash of the UID: the WarmPool of a deleted namesake stays for as long as its claims do.
 pub fn name_for(source: &Object) -> String {
     let stem: String = source.name().chars().take(31).collect();
-    let hash: String = Sha256::digest(source.uid())[..4].iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("{}-{hash}", stem.trim_end_matches(['-', '.']))
+    format!("{}-{:.8x}", stem.trim_end_matches(['-', '.']), Sha256::digest(source.uid()))
 }
 
 /// The SandboxWarmPool that a WarmPool serves, or the one claim for which version 0.1.0 made it.

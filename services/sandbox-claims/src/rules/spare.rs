@@ -78,17 +78,13 @@ pub fn inherited_by(sandbox: &Object) -> Option<&str> {
 /// out, because they would go with the pod until then.
 pub fn can_be_shown(spare: &Object, lease: &Lease) -> bool {
     is_pooled(spare)
-        && is_ready(spare)
+        && spare.is_ready()
         && !spare.is_deleting()
         && spare["spec"]["volumeClaimTemplates"].is_null()
         && lease.pod.as_ref().is_some_and(|pod| spare["status"]["podIPs"][0] == pod.ip)
 }
 
-fn is_ready(sandbox: &Object) -> bool {
-    sandbox.condition("Ready")["status"] == "True"
-}
-
-fn fingerprint(stock: &Stock, settings: &Settings) -> Option<String> {
+fn template_fingerprint(stock: &Stock, settings: &Settings) -> Option<String> {
     let blueprint = stock.blueprint(settings).ok()?;
     Some(keys::fingerprint(&json!([blueprint.template_name(), blueprint.sandbox_spec()])))
 }
@@ -101,8 +97,8 @@ fn is_outdated(spare: &Object, stock: &Stock, fingerprint: Option<&str>) -> bool
 /// The inherited spares that a claim may take, in the order in which to try them. All replicas have the same order
 /// for one claim, and another for the next, so few tries collide.
 pub fn candidates(claim: &Object, stock: &Stock, settings: &Settings) -> Vec<Object> {
-    let mut spares = Vec::from_iter(stock.inherited.iter().filter(|spare| is_ready(spare)).cloned());
-    let fingerprint = spares.first().and_then(|_| fingerprint(stock, settings));
+    let mut spares = Vec::from_iter(stock.inherited.iter().filter(|spare| spare.is_ready()).cloned());
+    let fingerprint = spares.first().and_then(|_| template_fingerprint(stock, settings));
     spares.retain(|spare| !is_outdated(spare, stock, fingerprint.as_deref()));
     spares.sort_by_cached_key(|spare| name_hash(&format!("{}{}", spare.uid(), claim.uid())));
     spares
@@ -117,11 +113,11 @@ pub struct Tidying {
 /// What a pool does with the spares that it has inherited.
 pub fn tidy(stock: &Stock, settings: &Settings, now: Time) -> Tidying {
     let (mut spares, mut tidying, mut kept) = (stock.inherited.clone(), Tidying::default(), 0);
-    let fingerprint = spares.first().and_then(|_| fingerprint(stock, settings));
-    spares.sort_by_key(|spare| !is_ready(spare));
+    let fingerprint = spares.first().and_then(|_| template_fingerprint(stock, settings));
+    spares.sort_by_key(|spare| !spare.is_ready());
     for spare in spares {
         let since = life::time(&spare.condition("Ready")["lastTransitionTime"]);
-        let is_stuck = !is_ready(&spare) && since.is_some_and(|since| now.since(since) >= PATIENCE);
+        let is_stuck = !spare.is_ready() && since.is_some_and(|since| now.since(since) >= PATIENCE);
         if is_stuck || kept >= stock.replicas() || is_outdated(&spare, stock, fingerprint.as_deref()) {
             tidying.surplus.push(spare);
             continue;

@@ -16,8 +16,8 @@ use crate::api::Fault;
 use crate::metrics;
 use crate::object::{Kind, Object, has_fields};
 use crate::rules::notices::LeaseState;
-use crate::rules::sandbox::{State, Write, next_write, status};
-use crate::rules::{BLOCKED, READY, ephemeral, life};
+use crate::rules::sandbox::{State, Write, is_ready, next_write, status};
+use crate::rules::{BLOCKED, ephemeral, life};
 use crate::world::{Source, World, now, pause_after};
 
 /// How often a Sandbox looks at an object that is in its way.
@@ -111,7 +111,7 @@ impl Sandboxes {
             Ok(true) => None,
             Ok(false) => return Ok(Outcome::Settled(None)),
             Err(Fault::Refused(cause)) => Some(cause),
-            Err(Fault::Failed(error)) if !is_ready(&status(&state, None, &world.settings)) => {
+            Err(Fault::Failed(error)) if !is_ready(&state) => {
                 metrics::FAILURES.inc("sandbox");
                 Some(Cause::new(BLOCKED, error))
             }
@@ -157,10 +157,7 @@ impl Sandboxes {
         let Some((name, uid)) = sandbox.owner(Kind::Claim) else { return Ok(false) };
         let (world, namespace) = (&self.0, sandbox.namespace());
         for source in [Source::Mirror, Source::Live] {
-            let claim = match source {
-                Source::Mirror => world.mirror.get(Kind::Claim, namespace, name),
-                Source::Live => world.api.get(Kind::Claim, namespace, name).await?,
-            };
+            let claim = world.get(source, Kind::Claim, namespace, name).await?;
             match claim.filter(|claim| claim.uid() == uid) {
                 Some(claim) if life::goes_in_foreground(&claim) => return Ok(true),
                 Some(claim) if !life::is_done_with(&claim, sandbox) => return Ok(false),
@@ -169,10 +166,6 @@ impl Sandboxes {
         }
         world.api.delete(Kind::Sandbox, sandbox).await.map(|()| true)
     }
-}
-
-fn is_ready(status: &Value) -> bool {
-    Object::from(serde_json::json!({"status": status})).condition("Ready")["reason"] == READY
 }
 
 fn next_look(state: &State) -> Option<Duration> {

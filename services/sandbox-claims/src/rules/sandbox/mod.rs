@@ -9,4 +9,4 @@ mod status;
 
 pub use plan::{Write, next_write};
 pub use state::State;
-pub use status::status;
+pub use status::{is_ready, status};

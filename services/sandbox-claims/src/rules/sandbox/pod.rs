@@ -103,7 +103,7 @@ pub fn unreadiness(pod: &Object) -> Option<String> {
     let problem = waits.find(|reason| !["ContainerCreating", "PodInitializing"].contains(reason));
     let why = match text(&pod["status"]["phase"]) {
         _ if pod.is_deleting() => "Pod is being deleted".into(),
-        "Running" if pod.condition("Ready")["status"] != "True" => "Pod is Running but not Ready".into(),
+        "Running" if !pod.is_ready() => "Pod is Running but not Ready".into(),
         "Running" if items(&pod["status"]["podIPs"]).is_empty() => {
             "Pod is Ready but has no podIPs yet".into()
         }

@@ -17,7 +17,7 @@ pub fn status(state: &State, refusal: Option<Cause>, settings: &Settings) -> Val
     let (sandbox, is_expired) = (&state.sandbox, state.is_expired());
     let pod = state.own_pod().filter(|_| !is_expired);
     let service = state.own_service().filter(|_| !is_expired).map(Object::name);
-    let notices = pod.filter(|pod| !pod.is_deleting()).map(|pod| notices(state, pod)).unwrap_or_default();
+    let notices = notices(state);
     let readiness = readiness(state, refusal, &notices);
     let wanted = [
         stated("Ready", readiness.reason == READY, readiness),
@@ -40,8 +40,16 @@ pub fn status(state: &State, refusal: Option<Cause>, settings: &Settings) -> Val
     })
 }
 
+/// Whether its status is to say Ready, if no write is refused.
+pub fn is_ready(state: &State) -> bool {
+    readiness(state, None, &notices(state)).reason == READY
+}
+
 /// A lease counts only the restarts since its grant, and a spare has nothing to lose.
-fn notices(state: &State, pod: &Object) -> Notices {
+fn notices(state: &State) -> Notices {
+    let Some(pod) = state.own_pod().filter(|pod| !state.is_expired() && !pod.is_deleting()) else {
+        return Notices::default();
+    };
     match &state.lease {
         LeaseState::Live(notices) => notices.clone(),
         LeaseState::Unknown => Notices::shown_by(&state.sandbox),

@@ -143,3 +143,9 @@ fn edited_metadata_replaces_the_old_unless_it_is_not_allowed() {
     let refusal = amendment(&with(json!({"app": "sandbox-router"})), &edited, stock(), &settings());
     assert_eq!(refusal.unwrap_err().reason, INVALID_METADATA);
 }
+
+#[test]
+fn the_fingerprint_that_a_sandbox_stores_is_the_same_in_every_release() {
+    let patch = adoption(&claim(json!({})), &Default::default(), None);
+    assert_eq!(patch["metadata"]["annotations"]["warmpod.dev/pod-metadata"], "d827049039f82a8b");
+}

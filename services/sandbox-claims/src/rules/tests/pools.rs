@@ -107,6 +107,8 @@ fn a_warm_pools_name_fits_and_differs_between_namesakes() {
     let name = |uid: &str| pools::name_for(&json!({"metadata": {"name": long, "uid": uid}}).into());
     assert!(name("1").len() <= 40 && !name("1").contains('.'));
     assert_ne!(name("1"), name("2"));
+    // Kubernetes stores it, so no release may change it.
+    assert_eq!(pools::name_for(&pool(json!({}))), "p-d6d167a4");
 }
 
 #[test]
