@@ -289,11 +289,13 @@ fn no_renewal_outlasts_max_duration() {
 #[test]
 fn a_pod_in_a_long_deletion_is_not_granted_though_it_answers() {
     Scenario::PLAIN.run(async |stack| {
-        // The shell ignores SIGTERM, so the server runs on through the grace period.
-        let pod = stack
-            .fill("p", json!({"warm": 1, "max": 1, "template": script("warmpod-example; :")}))
-            .await
-            .remove(0);
+        // The shell ignores SIGTERM, so the server runs on through the grace period. If it could restart, a kubelet
+        // that had not yet acted on the deletion would start it again after the kill.
+        let lingering = template(
+            json!({"command": ["sh", "-c", "warmpod-example; :"]}),
+            json!({"restartPolicy": "Never"}),
+        );
+        let pod = stack.fill("p", json!({"warm": 1, "max": 1, "template": lingering})).await.remove(0);
         stack.kubernetes.delete(&format!("pods/{}?gracePeriodSeconds=600", pod.name)).await;
         assert_eq!(stack.event(&pod.name, "Retired").await.reason, "Deleted");
 

@@ -30,7 +30,9 @@ impl Drop for Taint {
 #[test]
 fn a_drain_waits_for_held_pods_until_their_release_or_the_drain_timeout() {
     Scenario::EXCLUSIVE.run(async |stack| {
-        let spec = |more| merge(json!({"warm": 1, "template": near_node_1()}), more);
+        // A drain covers every namespace, and other scenarios' pods may still be on their way out.
+        let own = json!({"metadata": {"labels": {"scenario": stack.namespace()}}});
+        let spec = |more| merge(json!({"warm": 1, "template": merge(near_node_1(), own.clone())}), more);
         let brief = json!({"lease": {"ttl": "10m", "drainTimeout": "5s"}});
         tokio::join!(
             stack.fill("p", spec(json!({}))),
@@ -49,7 +51,7 @@ fn a_drain_waits_for_held_pods_until_their_release_or_the_drain_timeout() {
             "drain",
             "node-1",
             "--pod-selector",
-            "warmpod.dev/pool in (p, shared, brief)",
+            &format!("scenario={}", stack.namespace()),
             "--force",
         ]);
         let mut drain = drain.stdout(std::process::Stdio::null()).kill_on_drop(true).spawn().unwrap();

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::cluster::{ROOT, run};
 use crate::kubernetes::condition;
 use crate::pools::{self, merge};
-use crate::{Process, Stack, until};
+use crate::{Process, Stack, eventually, until};
 
 const EXTENSIONS: &str = "extensions.agents.x-k8s.io/v1beta1";
 
@@ -39,6 +39,20 @@ impl Stack {
         let args =
             ["--namespace", self.namespace(), "--system-namespace", "warmpod", "--dns-servers", "127.0.0.1"];
         self.adapter("sandbox-claims", &args).await
+    }
+
+    /// Call it before the adapter starts, in a scenario that orphans or deletes in the foreground. The collector learns
+    /// of a new kind up to 30 s late, and may then finish such a deletion before it has seen the dependents.
+    pub async fn wait_for_garbage_collector(&self) {
+        define_resources();
+        let nobody = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "nobody", "uid": "none"});
+        self.sandbox(
+            json!({"name": "garbage", "ownerReferences": [nobody]}),
+            blueprint(json!({}), json!({})),
+        )
+        .await;
+        let is_gone = async || self.kubernetes.get(&self.agents("sandboxes/garbage")).await.is_none();
+        eventually("the garbage collector watches Sandboxes", is_gone).await;
     }
 
     /// Makes `sandboxclaims/NAME` and the like into a path for [`crate::Kubernetes`].

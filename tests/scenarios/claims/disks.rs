@@ -69,6 +69,7 @@ pub async fn volume_goes(stack: &Stack, name: &str) {
 #[test]
 fn a_claims_volumes_outlast_its_pods_its_pool_and_its_template() {
     Scenario::PLAIN.run(async |stack| {
+        stack.wait_for_garbage_collector().await;
         let (_adapter, kubernetes) = (stack.claims_adapter().await, &stack.kubernetes);
         provide(stack, 6).await;
         stack

@@ -3,6 +3,7 @@ use super::*;
 #[test]
 fn a_claim_lasts_until_its_shutdown_time_or_its_deletion() {
     Scenario::PLAIN.run(async |stack| {
+        stack.wait_for_garbage_collector().await;
         let adapter = stack.claims_adapter().await;
         stack.sandbox_template("p", json!({})).await;
         stack.sandbox_pool("p", 1).await;

@@ -98,6 +98,7 @@ fn a_claim_stays_isolated_when_its_template_is_deleted() {
 #[test]
 fn a_pool_scales_updates_and_goes_without_touching_claimed_pods() {
     Scenario::PLAIN.run(async |stack| {
+        stack.wait_for_garbage_collector().await;
         let (_adapter, kubernetes) = (stack.claims_adapter().await, &stack.kubernetes);
         stack.sandbox_template("p", json!({})).await;
         stack.sandbox_pool("p", 1).await;
