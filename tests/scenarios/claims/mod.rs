@@ -87,7 +87,17 @@ async fn spares(stack: &Stack, count: usize) -> Vec<String> {
 /// Claims pods of the pool `p`, which so have leases.
 async fn ready_claims<const N: usize>(stack: &Stack, names: [&str; N], spec: Value) -> [Value; N] {
     join_all(names.map(|name| stack.claim(name, "p", spec.clone()))).await;
-    join_all(names.map(|name| stack.ready_claim(name))).await.try_into().unwrap()
+    let claims = join_all(names.map(|name| stack.ready_claim(name))).await;
+    for claim in &claims {
+        // A claim can be Ready a moment before it owns its Sandbox.
+        let path = stack.agents(&format!("sandboxes/{}", sandbox_of(claim)));
+        eventually("the claim owns its Sandbox", async || {
+            let sandbox = stack.kubernetes.get(&path).await.unwrap();
+            sandbox["metadata"]["ownerReferences"][0]["uid"] == claim["metadata"]["uid"]
+        })
+        .await;
+    }
+    claims.try_into().unwrap()
 }
 
 /// Waits for a Sandbox, or a claim, to be Ready with a pod that took the place of a lost one.

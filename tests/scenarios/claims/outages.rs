@@ -89,8 +89,7 @@ fn two_replicas_give_each_claim_one_pod_even_if_one_of_them_lags() {
 
         // This one wakes to a claim that looks new, and whose key is free again.
         replicas[1].signal(Signal::SIGSTOP);
-        stack.claim("lost", "p", json!({})).await;
-        let lost = stack.ready_claim("lost").await;
+        let [lost] = ready_claims(stack, ["lost"], json!({})).await;
         stack.kubernetes.delete(&format!("pods/{}", sandbox_of(&lost))).await;
         replaced(stack, "sandboxclaims/lost").await;
         let uid = pod_uid(stack, sandbox_of(&lost)).await;
