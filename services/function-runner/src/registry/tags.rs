@@ -32,7 +32,9 @@ pub async fn read(mut session: Session) -> Result<Vec<String>, Failure> {
         let reply = session.fetch(query).await?;
         let page: Page = serde_json::from_slice(&reply.body)
             .map_err(|_| Failure::unusable("what its registry sent is not a list of tags"))?;
-        let page = page.tags.unwrap_or_default();
+        let mut page = page.tags.unwrap_or_default();
+        let is_full = page.len() == PER_PAGE;
+        page.retain(|tag| tag.len() <= LONGEST_TAG);
         if let Some(link) = next_link(&reply.headers) {
             let target = follow(&url, link)?;
             if !linked.insert(target.clone()) {
@@ -40,13 +42,13 @@ pub async fn read(mut session: Session) -> Result<Vec<String>, Failure> {
             }
             next = Some(target);
         } else if let Some(last) = page.last().filter(|last| !tags.contains(*last))
-            && page.len() == PER_PAGE
+            && is_full
             && linked.is_empty()
         {
             // A registry need send no links, and then a full page is the only sign of another.
             next.insert(first.clone()).query_pairs_mut().append_pair("last", last);
         }
-        tags.extend(page.into_iter().filter(|tag| tag.len() <= LONGEST_TAG));
+        tags.extend(page);
         if tags.len() > MOST_TAGS {
             return Err(Failure::unusable(format!("it has over {MOST_TAGS} tags")));
         }

@@ -73,6 +73,24 @@ async fn a_registry_that_ignores_paging_or_has_no_tags_is_read_too() {
 }
 
 #[tokio::test]
+async fn a_tag_of_over_128_characters_is_dropped() {
+    let registry = StandIn::start(|_| page(&[&"a".repeat(129), &"b".repeat(128)], None)).await;
+    assert_eq!(tags(&registry).await.unwrap(), ["b".repeat(128)]);
+}
+
+#[tokio::test]
+async fn a_full_page_that_ends_in_a_dropped_tag_is_not_asked_for_without_end() {
+    let kept = Vec::from_iter((0..999).map(|number| format!("v{number:04}")));
+    let all = [kept.clone(), vec!["z".repeat(129)]].concat();
+    let registry = StandIn::start(move |asked| match asked.repeats {
+        0 => reply(200, &[], json!({"name": "f", "tags": all})),
+        _ => reply(400, &[], ""),
+    })
+    .await;
+    assert_eq!(tags(&registry).await.unwrap(), kept);
+}
+
+#[tokio::test]
 async fn the_last_list_stands_while_the_token_server_is_away() {
     let once = |asked: &Asked| match asked.repeats {
         0 => token(asked),
