@@ -63,6 +63,37 @@ def test_a_child_may_use_its_parents_async_client_and_hold(client):
     assert output_of(PRELUDE + ASYNC_CHILD) == ["child True", "ACTIVE", "parent 200 ACTIVE"]
 
 
+FORK_DURING_FIRST_USE = """
+def fork_during_first_use(pod, kind):
+    make, inside, forked = kind.__init__, threading.Event(), threading.Event()
+
+    def stall(*args, **kwargs):
+        kind.__init__ = make
+        inside.set()
+        forked.wait()
+        make(*args, **kwargs)
+
+    kind.__init__ = stall
+    threading.Thread(target=lambda: pod.http).start()
+    inside.wait()
+    child = in_a_child(lambda: print(type(pod.http).__name__))
+    forked.set()
+    child.join()
+
+async def main():
+    async with warmpod.AsyncClient() as client, client.lease("shared", wait=PATIENCE) as pod:
+        await asyncio.to_thread(fork_during_first_use, pod, httpx.AsyncClient)
+
+with client.lease("shared", wait=PATIENCE) as pod:
+    fork_during_first_use(pod, httpx.Client)
+asyncio.run(main())
+"""
+
+
+def test_a_child_does_not_wait_for_a_thread_that_was_making_a_holds_http_client(client):
+    assert output_of(PRELUDE + FORK_DURING_FIRST_USE) == ["Client", "AsyncClient"]
+
+
 OUTLIVING_CHILDREN = """
 warmpod._held_lease.REFRESH_DEADLINE = PATIENCE
 released = multiprocessing.get_context("fork").Event()

@@ -52,6 +52,19 @@ fn use_keeps_a_lease_alive_and_only_its_holders_does() {
 }
 
 #[tokio::test]
+async fn a_call_without_a_token_is_renewed_as_the_gateway_and_not_as_an_earlier_caller() {
+    let rig = Rig::start(&[]).await;
+    for (header, renewer, ttl) in
+        [("authorization: Bearer alice\r\n", "Bearer alice", 1800), ("", "Bearer gateway", 900)]
+    {
+        let _open = rig.call("GET", &format!("warmpod-lease: a\r\n{header}")).await;
+        // A shorter ttl ends the pause between renewals.
+        rig.lease.lock().as_mut().unwrap().ttl = Some(seconds(ttl).into());
+        eventually(&format!("it renews with {renewer}"), async || *rig.renewed_with.lock() == renewer).await;
+    }
+}
+
+#[tokio::test]
 async fn a_response_warns_of_its_leases_last_end() {
     let rig = Rig::start(&[]).await;
     let warning = async || {

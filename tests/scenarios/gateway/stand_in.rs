@@ -29,6 +29,8 @@ pub struct Rig {
     pub caller: Caller,
     /// What the lease API says of every lease. An error is its answer to every call.
     pub lease: Arc<Mutex<Result<Lease, Reason>>>,
+    /// The `authorization` of the latest renewal. The gateway's own token is `gateway`.
+    pub renewed_with: Arc<Mutex<String>>,
     gateway: Process,
     pod: TcpListener,
     _folder: TempDir,
@@ -47,10 +49,17 @@ where
     tokio::spawn(server.serve_connection(TokioIo::new(stream), service));
 }
 
-async fn serve_leases(listener: TcpListener, lease: Arc<Mutex<Result<Lease, Reason>>>) {
+async fn serve_leases(
+    listener: TcpListener,
+    lease: Arc<Mutex<Result<Lease, Reason>>>,
+    renewed_with: Arc<Mutex<String>>,
+) {
     loop {
-        let lease = lease.clone();
+        let (lease, renewed_with) = (lease.clone(), renewed_with.clone());
         serve_http2(listener.accept().await.unwrap().0, move |request| {
+            if request.uri().path().contains("/Renew") {
+                *renewed_with.lock() = request.headers()["authorization"].to_str().unwrap().into();
+            }
             let is_list = request.uri().path().contains("/List");
             std::future::ready(respond(&if is_list {
                 Err(Reason::RouteNotFound)
@@ -85,13 +94,14 @@ impl Rig {
         command.args(["serve", "gateway", "--auth", "none", "--namespace", "default", "--pool", "p"]);
         command.args(["--listen", &address, "--admin-listen", &format!("127.0.0.1:{admin_port}")]);
         command.args(["--lease-idle", "100ms", "--connect-timeout", "1m"]).args(flags);
-        command.env("WARMPOD_URL", api.local_addr().unwrap().to_string());
-        let lease = Arc::new(Mutex::new(Ok(lease)));
-        tokio::spawn(serve_leases(api, lease.clone()));
+        command.env("WARMPOD_URL", api.local_addr().unwrap().to_string()).env("WARMPOD_TOKEN", "gateway");
+        let (lease, renewed_with) = (Arc::new(Mutex::new(Ok(lease))), Arc::<Mutex<String>>::default());
+        tokio::spawn(serve_leases(api, lease.clone(), renewed_with.clone()));
         let gateway = Process::new("gateway".into(), command, folder.path(), admin_port);
         gateway.start().await;
         let channel = Channel::from_shared(format!("http://{address}")).unwrap().connect_lazy();
-        Rig { caller: Caller { address, token: "any".into(), channel }, lease, gateway, pod, _folder: folder }
+        let caller = Caller { address, token: "any".into(), channel };
+        Rig { caller, lease, renewed_with, gateway, pod, _folder: folder }
     }
 
     pub async fn send(&self, bytes: &str) -> Wire {

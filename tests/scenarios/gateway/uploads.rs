@@ -42,6 +42,25 @@ async fn a_pod_that_accepts_an_upload_early_gets_all_of_it() {
 }
 
 #[tokio::test]
+async fn an_accepted_upload_that_has_left_its_caller_still_reaches_a_slow_pod_whole() {
+    let rig = Rig::start(&["--timeout", "1h", "--replay-limit", "64Mi"]).await;
+    let (body, length) = ("x".repeat(LARGE), format!("content-length: {LARGE}\r\n"));
+    // Only in a repeat is it certain that the gateway has read all of a body, and cannot yet have sent it.
+    let (mut caller, mut first) = rig.call("PUT", &length).await;
+    let mut arrived = vec![0; LARGE];
+    tokio::join!(caller.send(&body), first.0.read_exact(&mut arrived)).1.unwrap();
+    first.send("not HTTP\r\n\r\n").await;
+
+    let (mut pod, _) = rig.arrival().await;
+    pod.send("HTTP/1.1 202 Accepted\r\ncontent-length: 0\r\n\r\n").await;
+    assert_says(&caller.head().await, " 202 ");
+    // It would close the connection, if it found that among the spares.
+    drop(rig.call("PUT", &length).await);
+    assert_eq!(pod.rest().await.len(), LARGE);
+    rig.slots_are_freed().await;
+}
+
+#[tokio::test]
 async fn an_upload_over_the_limit_is_told_the_limit() {
     let (rig, body) = (Rig::start(&["--max-request-size", "1Mi"]).await, "x".repeat(LARGE));
     let announced = format!("PUT / HTTP/1.1\r\nhost: h\r\ncontent-length: {LARGE}\r\n");
