@@ -70,3 +70,19 @@ fn a_sandbox_waits_for_a_strangers_pod_of_its_name_to_go() {
         ready_sandbox(stack, "box").await;
     });
 }
+
+#[test]
+fn a_sandbox_takes_a_marked_service_that_has_no_selector() {
+    Scenario::PLAIN.run(async |stack| {
+        let _adapter = stack.claims_adapter().await;
+        let metadata = json!({"name": "box", "labels": {"agents.x-k8s.io/adoptable": "true"}});
+        let service = json!({"metadata": metadata, "spec": {"clusterIP": "None"}});
+        let found = stack.kubernetes.create("services", service).await;
+        let spec = merge(blueprint(json!({}), json!({})), json!({"service": true}));
+        stack.sandbox(json!({"name": "box"}), spec).await;
+        ready_sandbox(stack, "box").await;
+        let taken = stack.kubernetes.get("services/box").await.unwrap();
+        assert_eq!(taken["metadata"]["uid"], found["metadata"]["uid"]);
+        assert!(taken["spec"]["selector"][NAME_HASH].is_string());
+    });
+}

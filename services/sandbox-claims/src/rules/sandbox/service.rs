@@ -49,6 +49,10 @@ pub fn patch(service: &Object, sandbox: &Object) -> Value {
         let removed = crate::object::fields(selects).map(|(key, _)| (key.clone(), Value::Null));
         patch["spec"]["selector"] = removed.chain([(NAME_HASH.into(), wanted[NAME_HASH].clone())]).collect();
     }
+    // Kubernetes gives both families to a headless Service without a selector, and with one most clusters refuse that.
+    if selects.is_null() && service["spec"]["ipFamilyPolicy"] == "RequireDualStack" {
+        patch["spec"]["ipFamilyPolicy"] = "SingleStack".into();
+    }
     let port_fields =
         |port: &Value| json!(["name", "protocol", "port", "targetPort"].map(|field| &port[field]));
     let [actual, wanted] = [&service["spec"]["ports"], &ports(sandbox)]
