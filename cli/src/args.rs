@@ -99,6 +99,8 @@ pub enum ServiceCommand {
     FunctionRunner(Box<warmpod_function_runner::Args>),
     /// Serve agent-sandbox's Sandboxes, templates, warm pools and claims
     SandboxClaims(warmpod_sandbox_claims::Args),
+    /// Serve E2B's API, so that its SDKs run code in agent pools
+    E2b(warmpod_e2b::Args),
 }
 
 #[derive(Subcommand)]

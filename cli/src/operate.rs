@@ -32,6 +32,9 @@ pub async fn serve(
             run("sandbox-claims", common, |service| warmpod_sandbox_claims::run(args, namespaces, service))
                 .await
         }
+        ServiceCommand::E2b(args) => {
+            run("e2b", common, |service| warmpod_e2b::run(args, namespaces, service)).await
+        }
         _ if !namespaces.is_empty() => {
             anyhow::bail!(
                 "only the watcher and the adapters take --namespace; the others serve what it reports"

@@ -3,6 +3,7 @@
 
 mod access;
 mod addresses;
+mod agent;
 mod api;
 mod bad_input;
 mod batches;
@@ -10,6 +11,8 @@ mod busy;
 mod capacity;
 mod claims;
 mod command;
+mod command_in_pods;
+mod e2b;
 mod environments;
 mod failover;
 mod fair_shares;
@@ -24,6 +27,7 @@ mod outages;
 mod pod_ends;
 mod pool_ends;
 mod portless;
+mod previews;
 mod python;
 mod recovery;
 mod restored_etcd;

@@ -10,6 +10,8 @@ pub const OPENAPI: &str = include_str!("../openapi.yaml");
 pub const PAYLOAD_LIMIT: usize = 64 * 1024;
 /// The most leases that one call acquires, renews or releases.
 pub const BATCH_LIMIT: usize = 1000;
+/// In a Get, this stands for whichever namespace has the lease.
+pub const ANY_NAMESPACE: &str = "-";
 
 #[allow(clippy::all, reason = "generated")]
 pub mod v1 {

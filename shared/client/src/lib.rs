@@ -20,4 +20,4 @@ pub use expiry::since_epoch;
 pub use filter::LeaseFilter;
 pub use hold::Hold;
 pub use warmpod_api::v1::{Lease, Priority};
-pub use warmpod_api::{BATCH_LIMIT, Error, PAYLOAD_LIMIT, Reason, v1};
+pub use warmpod_api::{ANY_NAMESPACE, BATCH_LIMIT, Error, PAYLOAD_LIMIT, Reason, v1};

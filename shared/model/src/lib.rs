@@ -5,6 +5,7 @@
 
 pub mod acquire;
 pub mod address;
+pub mod agent;
 pub mod backoff;
 mod cause;
 pub mod continuity;

@@ -65,6 +65,7 @@ pub fn lease(lease: Lease) -> v1::Lease {
         annotations: lease.metadata.annotations,
         shared: lease.shared,
         repeatable: place.repeatable,
+        agent_token: String::new(),
     }
 }
 

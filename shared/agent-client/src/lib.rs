@@ -1,0 +1,1 @@
+//! Calls the agent in a leased pod.

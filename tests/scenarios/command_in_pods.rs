@@ -1,0 +1,1 @@
+//! `warmpod exec`, `cp` and `port-forward`.

@@ -1,0 +1,1 @@
+//! E2B's SDKs against the adapter.

@@ -1,0 +1,1 @@
+//! Previews, in a real browser.
