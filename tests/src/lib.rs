@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 pub use certificates::make_certificates;
 pub use kubernetes::Kubernetes;
 pub use process::{Process, binary, free_port};
-pub use python::{python, sandbox_image};
+pub use python::{interpreter_pool, python, sandbox_image};
 pub use scenario::Scenario;
 pub use stack::{SERVICES, Stack, http};
 

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Once};
 
+use serde_json::{Value, json};
+
 use crate::cluster::{ROOT, run};
 
 /// The interpreter of `tests/python-env`, which must have run once outside the cluster.
@@ -11,10 +13,27 @@ pub fn python() -> PathBuf {
     Path::new(VIRTUALENV.trim()).join("bin/python")
 }
 
-/// Loads the image of `examples/sandbox`, once, and returns its tag.
+/// Loads a stand-in for a stock image, once, and returns its tag. It has bash, busybox, Python and the account `user`.
 pub fn sandbox_image() -> &'static str {
     const TAG: &str = "local.test/sandbox:1";
     static ONCE: Once = Once::new();
     ONCE.call_once(|| drop(run(&format!("{ROOT}/tests/sandbox-image"), &[TAG])));
     TAG
+}
+
+/// Loads the image of `examples/code-interpreter`, once, and returns the spec of the example's pool with one warm pod.
+pub fn interpreter_pool() -> Value {
+    const TAG: &str = "local.test/code-interpreter:1";
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| drop(run(&format!("{ROOT}/tests/interpreter-image"), &[TAG])));
+
+    let example = std::fs::read_to_string(format!("{ROOT}/examples/code-interpreter/pool.yaml"));
+    let mut pool: Value =
+        serde_saphyr::from_str(&example.expect("the example is there")).expect("it is YAML");
+    let mut spec = pool["spec"].take();
+    spec["warm"] = json!(1);
+    let container = &mut spec["template"]["spec"]["containers"][0];
+    container["image"] = json!(TAG);
+    container["resources"]["requests"] = json!({"cpu": "1m", "memory": "1Mi", "ephemeral-storage": "1Mi"});
+    spec
 }

@@ -7,9 +7,9 @@ fn agent_sandboxs_own_sdk_creates_uses_reattaches_to_and_deletes_a_sandbox() {
         let _adapter = stack.claims_adapter().await;
         let container = json!({
             "image": image,
+            "command": ["python3", "-c", include_str!("../../agent-sandbox/runtime.py")],
             "workingDir": "/tmp",
             "ports": [{"name": "http", "containerPort": 8888}],
-            "env": [{"name": "SANDBOX_AUTH", "value": "none"}],
         });
         let template = merge(blueprint(container, json!({})), json!({"envVarsInjectionPolicy": "Allowed"}));
         stack.sandbox_template("python", template).await;
