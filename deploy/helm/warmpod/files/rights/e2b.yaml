@@ -1,0 +1,2 @@
+pools:
+  - {apiGroups: [warmpod.dev], resources: [warmpools/leases], verbs: [create, list]}
