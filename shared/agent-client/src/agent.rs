@@ -1,0 +1,127 @@
+//! The way to one lease's agent.
+
+use std::time::Duration;
+
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::redirect::Policy;
+use reqwest::{ClientBuilder, Method, RequestBuilder, Response, Url};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use warmpod_client::Lease;
+use warmpod_client::v1::lease::State;
+use warmpod_model::agent::{PORT_NAME, TOKEN_HEADER};
+
+use crate::error::root_cause;
+use crate::{Caller, Error, reply};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Shorter than a server or a load balancer keeps an idle connection, so that no call meets one that is closing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// Cheap to clone: the clones share their connections.
+#[derive(Clone)]
+pub struct Agent {
+    http: reqwest::Client,
+    base: Url,
+    headers: HeaderMap,
+    pub(crate) caller: Option<Caller>,
+    user: Option<String>,
+}
+
+impl Agent {
+    /// Dials the pod itself. The lease must come from an acquire, a get or a list, since only those give its token.
+    pub fn direct(lease: &Lease) -> Result<Agent, Error> {
+        let base = Url::parse(&format!("http://{}", endpoint(lease)?))
+            .map_err(|error| Error::Invalid(format!("the agent's address is wrong: {error}")))?;
+        let http = build(reqwest::Client::builder().no_proxy().tls_certs_only([]))?;
+        Ok(Agent { http, base, headers: agent_token(lease)?, caller: None, user: None })
+    }
+
+    /// Calls through a gateway, as the lease's holder. Like the lease API's client, it uses no HTTP proxy.
+    pub fn through(gateway_url: &str, caller: impl Into<Caller>, lease: &Lease) -> Result<Agent, Error> {
+        endpoint(lease)?;
+        let caller = caller.into();
+        let base = caller.url(gateway_url)?;
+        let http = build(caller.with_roots(reqwest::Client::builder().no_proxy(), &base)?)?;
+        let mut headers = agent_token(lease)?;
+        headers.insert("warmpod-namespace", header("the namespace", &lease.namespace)?);
+        headers.insert("warmpod-lease", header("the lease's ID", &lease.id)?);
+        headers.insert("warmpod-port", HeaderValue::from_static(PORT_NAME));
+        Ok(Agent { http, base, headers, caller: Some(caller), user: None })
+    }
+
+    /// Runs commands and owns files as this account of the pod, instead of the container's own.
+    pub fn as_user(&self, name: impl Into<String>) -> Agent {
+        Agent { user: Some(name.into()), ..self.clone() }
+    }
+
+    pub(crate) fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
+    pub(crate) fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Error> {
+        let mut url = self.base.clone();
+        url.set_path(path);
+        let mut headers = self.headers.clone();
+        if let Some(token) = self.caller.as_ref().map(Caller::token).transpose()?.flatten() {
+            headers.insert("authorization", header("the token", &format!("Bearer {token}"))?);
+        }
+        if let Some(user) = &self.user {
+            let name = if self.caller.is_some() { "warmpod-pod-authorization" } else { "authorization" };
+            headers.insert(name, header("the user", &basic(user))?);
+        }
+        Ok(self.http.request(method, url).headers(headers))
+    }
+
+    /// A status that is not a success or an upgrade becomes an error.
+    pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Response, Error> {
+        let response = request.send().await.map_err(|error| match error.is_connect() {
+            true => Error::Unreachable { address: self.base.authority().into(), cause: root_cause(&error) },
+            false => Error::broken(error),
+        })?;
+        reply::accepted(response).await
+    }
+
+    pub(crate) async fn call<T: DeserializeOwned>(&self, path: &str, message: &Value) -> Result<T, Error> {
+        reply::json(self.send(self.request(Method::POST, path)?.json(message)).await?).await
+    }
+}
+
+fn build(builder: ClientBuilder) -> Result<reqwest::Client, Error> {
+    let builder = builder.http1_only().redirect(Policy::none());
+    // The default would cut a connection whose other end is alive, but reads nothing for 30 s.
+    #[cfg(target_os = "linux")]
+    let builder = builder.tcp_user_timeout(None);
+    let client = builder.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT).build();
+    client.map_err(|error| Error::Invalid(format!("cannot set up TLS: {}", root_cause(&error))))
+}
+
+fn endpoint(lease: &Lease) -> Result<&String, Error> {
+    if lease.state() != State::Active {
+        return Err(Error::Invalid(format!("lease {} is {}", lease.id, lease.state().as_str_name())));
+    }
+    lease.endpoints.get(PORT_NAME).ok_or_else(|| Error::NoAgent { pool: lease.pool.clone() })
+}
+
+fn agent_token(lease: &Lease) -> Result<HeaderMap, Error> {
+    if lease.agent_token.is_empty() {
+        let (id, holder) = (&lease.id, &lease.holder);
+        let why = format!("lease {id} came without its agent token, which only its holder {holder} gets");
+        return Err(Error::Invalid(why));
+    }
+    let mut headers = HeaderMap::new();
+    headers.insert(TOKEN_HEADER, header("the agent token", &lease.agent_token)?);
+    Ok(headers)
+}
+
+fn header(what: &str, text: &str) -> Result<HeaderValue, Error> {
+    let mut value = HeaderValue::from_str(text)
+        .map_err(|_| Error::Invalid(format!("{what} must be one line of printable text")))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn basic(user: &str) -> String {
+    use base64::Engine;
+    format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(format!("{user}:")))
+}
