@@ -1,7 +1,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo down bench chaos queries test test-store test-rust test-chaos test-helm test-versions test-compose test-install lint debug release
+.PHONY: help demo down bench chaos queries test test-store test-rust test-chaos test-helm test-versions test-compose test-install lint agent debug release
 
 LOCAL := $(CURDIR)/deploy/local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -74,12 +74,16 @@ lint: ## run the linters
 	$(TOOLS)/mypy --strict --python-executable "$$(tests/python-env)/bin/python" clients/python/src/warmpod examples/sandbox
 	tests/compose/run mypy
 
-debug:
+# Tests get the same static, optimised agent as users do.
+agent:
 	@$(LOCAL)/install cluster build
+	cd agent && cargo build --locked --release --target-dir target
+	@for profile in debug release; do install -Dp agent/target/*/release/warmpod-agent $(TARGET)/$$profile/warmpod-agent; done
+
+debug: agent
 	cargo build --locked --workspace --all-targets
 	@ln -f $(TARGET)/debug/examples/warmpod-example $(TARGET)/debug/
 
-release:
-	@$(LOCAL)/install cluster build
+release: agent
 	cargo build --locked --release -p warmpod -p warmpod-example -p warmpod-tests --bins --examples
 	@ln -f $(TARGET)/release/examples/warmpod-example $(TARGET)/release/

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-ROOTS = ["cli/src/main.rs", "services/*/src/lib.rs", "shared/*/src/lib.rs"]
+ROOTS = ["agent/src/main.rs", "cli/src/main.rs", "services/*/src/lib.rs", "shared/*/src/lib.rs"]
 
 COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|\br(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL)
 # rustfmt puts the closing brace of a top-level item in the first column.

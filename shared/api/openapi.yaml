@@ -538,7 +538,7 @@ components:
       type: object
       required:
         [id, namespace, pool, state, created, key, holder, pod, address, endpoints, ttl, createdAt, expiresAt,
-         maxExpiresAt, reason, message, notices, noticeMessages, labels, annotations, shared, repeatable]
+         maxExpiresAt, reason, message, notices, noticeMessages, labels, annotations, shared, repeatable, agentToken]
       properties:
         id: {type: string}
         namespace: {type: string}
@@ -580,6 +580,11 @@ components:
         annotations: {$ref: "#/components/schemas/Strings"}
         shared: {type: boolean, description: The pod is reused by other leases.}
         repeatable: {type: boolean, description: The pool's owner has declared any call to the pod safe to repeat.}
+        agentToken:
+          type: string
+          description: >-
+            Opens the agent of a live lease, in the header X-Access-Token. Only an acquire, a get and a list give it, and
+            only to the holder or to a caller with the verb `connect`. Empty if the pod has no agent.
     LeasedPod:
       type: object
       required: [name, uid, ip, node, service]

@@ -42,7 +42,7 @@ spec:
           properties:
             spec:
               type: object
-              required: [probe, template]
+              required: [template]
               x-kubernetes-validations:
                 - rule: self.warm <= self.max
                   message: warm must not be above max
@@ -50,8 +50,19 @@ spec:
                   message: sharing cannot be added or removed; make a new pool
                 - rule: '!(has(self.sharing) && has(self.onLease))'
                   message: onLease is for single-use pools, so it cannot go with sharing
-                - rule: '!(has(self.probe.kubelet) && has(self.onLease)) || has(self.onLease.port)'
+                - rule: '!(has(self.probe) && has(self.probe.kubelet) && has(self.onLease)) || has(self.onLease.port)'
                   message: onLease needs a port, because a kubelet probe has none
+                - rule: has(self.probe) || has(self.agent)
+                  message: a pool needs a probe, or an agent
+                - rule: >-
+                    !has(self.probe) ||
+                    [has(self.probe.httpGet), has(self.probe.grpc), has(self.probe.tcpSocket), has(self.probe.kubelet)].exists_one(set, set) ||
+                    (has(self.agent) && !has(self.probe.httpGet) && !has(self.probe.grpc) && !has(self.probe.tcpSocket) && !has(self.probe.kubelet))
+                  message: a probe needs exactly one of httpGet, grpc, tcpSocket and kubelet
+                - rule: '!(has(self.agent) && has(self.sharing))'
+                  message: an agent serves one lease, so it cannot go with sharing
+                - rule: '!(has(self.agent) && has(self.onLease))'
+                  message: an agent takes the hook itself, so it cannot go with onLease
               properties:
                 warm:
                   description: Free pods kept ready; a shared pod is free while it has a free slot. 0 starts pods on demand.
@@ -74,11 +85,8 @@ spec:
                   minimum: 0
                   maximum: 10000
                 probe:
-                  description: How to tell that a pod answers. It runs periodically, and at every grant.
+                  description: How to tell that a pod answers. It runs periodically, and at every grant. With an agent, that is asked unless this names a check.
                   type: object
-                  x-kubernetes-validations:
-                    - rule: '[has(self.httpGet), has(self.grpc), has(self.tcpSocket), has(self.kubelet)].exists_one(set, set)'
-                      message: a probe needs exactly one of httpGet, grpc, tcpSocket and kubelet
                   properties:
                     httpGet:
                       description: Passes on a status from 200 to 399. Redirects on the same address are followed.
@@ -197,6 +205,24 @@ spec:
                       x-kubernetes-int-or-string: true
                     path: {type: string, maxLength: 2048, default: /lease}
                     timeoutSeconds: {type: integer, format: int32, minimum: 1, maximum: 30, default: 5}
+                agent:
+                  description: Puts warmpod's agent in the first container, which then serves commands, terminals and files to the lease's holder.
+                  type: object
+                  properties:
+                    network:
+                      description: >-
+                        What the pods may reach. Public is DNS and public addresses, and None is nothing. With Unmanaged,
+                        warmpod writes no NetworkPolicy.
+                      type: string
+                      enum: [Public, None, Unmanaged]
+                      default: Public
+                    callers:
+                      description: Who may reach the pods beside warmpod, as the peers of a NetworkPolicy.
+                      type: array
+                      maxItems: 32
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
                 startTimeout:
                   description: How long a scheduled pod may take to become ready and answer.
                   type: string

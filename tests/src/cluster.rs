@@ -6,6 +6,9 @@ use std::sync::Once;
 use crate::binary;
 
 pub const IMAGE: &str = "local.test/warmpod-example:1";
+pub const AGENT_IMAGE: &str = "local.test/warmpod-agent:1";
+/// Busybox alone, with no accounts.
+pub const BUSYBOX: &str = "local.test/busybox:1";
 pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/local/cluster");
 
@@ -28,7 +31,7 @@ pub fn define_resource(warmpod: &str) {
     run("kubectl", &["wait", "--for=condition=Established", "crd/warmpools.warmpod.dev"]);
 }
 
-/// Installs the resource's definition and the example's image, once.
+/// Installs the resource's definition and the images of the example and the agent, once.
 pub fn prepare() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
@@ -36,5 +39,6 @@ pub fn prepare() {
         warmpod_runtime::install_crypto();
         define_resource(&binary("warmpod"));
         run(SCRIPT, &["program-image", IMAGE, &binary("warmpod-example")]);
+        run(SCRIPT, &["program-image", AGENT_IMAGE, &binary("warmpod-agent")]);
     });
 }

@@ -71,10 +71,11 @@ const BREACHES: [(&str, &str); 10] = [
     ),
 ];
 
-/// Every JWT starts with the first. The scenarios' passwords and payloads have the word "secret", and the others are
-/// that word as bytes are written: in hex, in a list, and in base64 at each of three offsets.
-const SECRETS: [&str; 8] = [
+/// Every JWT starts with the first, and every agent token with the second. The scenarios' passwords and payloads have the
+/// word "secret", and the others are that word as bytes are written: in hex, in a list, and in base64 at three offsets.
+const SECRETS: [&str; 9] = [
     "eyJ",
+    "wpa_",
     "secret",
     "736563726574",
     "115, 101, 99, 114, 101, 116",

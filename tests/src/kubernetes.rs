@@ -32,6 +32,7 @@ impl Kubernetes {
             "roles" | "rolebindings" | "clusterroles" | "clusterrolebindings" => {
                 "/apis/rbac.authorization.k8s.io/v1"
             }
+            "networkpolicies" => "/apis/networking.k8s.io/v1",
             "priorityclasses" => "/apis/scheduling.k8s.io/v1",
             "runtimeclasses" => "/apis/node.k8s.io/v1",
             _ => "/api/v1",

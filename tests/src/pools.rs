@@ -23,6 +23,13 @@ pub fn script(script: &str) -> Value {
     template(json!({"command": ["sh", "-c", script]}), json!({}))
 }
 
+/// A pool of one warm pod, with the agent in this image. `container` adds to, or replaces, its container's fields.
+pub fn agent_pool(image: &str, container: Value) -> Value {
+    let container = merge(json!({"name": "sandbox", "image": image}), container);
+    let probe = json!({"timeoutSeconds": 10});
+    json!({"warm": 1, "agent": {}, "probe": probe, "template": {"spec": {"containers": [container]}}})
+}
+
 /// A template that spreads the pods of the pool `p` over the nodes.
 pub fn spread_template() -> Value {
     let selector = json!({"matchLabels": {"warmpod.dev/pool": "p"}});
@@ -53,7 +60,10 @@ pub fn merge(mut base: Value, more: Value) -> Value {
 }
 
 pub fn manifest(name: &str, spec: Value) -> Value {
-    let defaults = json!({"probe": patient_probe(), "template": template(json!({}), json!({})), "lease": {"ttl": "10m"}});
+    let mut defaults = json!({"template": template(json!({}), json!({})), "lease": {"ttl": "10m"}});
+    if spec["agent"].is_null() {
+        defaults["probe"] = patient_probe();
+    }
     json!({"apiVersion": "warmpod.dev/v1", "kind": "WarmPool", "metadata": {"name": name}, "spec": merge(defaults, spec)})
 }
 
@@ -156,10 +166,14 @@ impl Stack {
         .await
     }
 
-    /// Waits for a pod, and checks that it answers.
+    /// Waits for a pod.
+    pub async fn lease_of(&self, pool: &str) -> Lease {
+        self.client.acquire(pool, Acquire::default().wait(PATIENCE)).await.expect("a pod is granted")
+    }
+
+    /// Waits for a pod of the example server, and checks that it answers.
     pub async fn acquire(&self, pool: &str) -> Lease {
-        let lease =
-            self.client.acquire(pool, Acquire::default().wait(PATIENCE)).await.expect("a pod is granted");
+        let lease = self.lease_of(pool).await;
         assert_answers(&lease).await;
         lease
     }

@@ -123,6 +123,9 @@ impl Stack {
                 } else {
                     command.env("DATABASE_URL", format!("{postgres}/{}", database(&namespace)));
                 }
+                if service == "provisioner" {
+                    command.args(["--agent-image", cluster::AGENT_IMAGE]);
+                }
                 if service == "cache" {
                     let address = format!("127.0.0.1:{}", free_port());
                     command.args(["--listen", &address]).args(scenario.cache_flags);

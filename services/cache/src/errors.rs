@@ -1,6 +1,6 @@
 //! The API's errors that more than one call gives.
 
-use warmpod_api::{Error, Reason};
+use warmpod_api::{ANY_NAMESPACE, Error, Reason};
 use warmpod_model::{Lease, clip};
 
 pub fn store_error(error: warmpod_store::Error) -> Error {
@@ -18,7 +18,12 @@ pub fn pool_not_found(namespace: &str, pool: &str) -> Error {
 }
 
 pub fn lease_not_found(namespace: &str, id: &str) -> Error {
-    Reason::LeaseNotFound.because(format!("there is no lease {:?} in namespace {namespace}", clip(id, 80)))
+    let place = if namespace == ANY_NAMESPACE {
+        "that the caller may see".into()
+    } else {
+        format!("in namespace {namespace}")
+    };
+    Reason::LeaseNotFound.because(format!("there is no lease {:?} {place}", clip(id, 80)))
 }
 
 pub fn lease_ended(lease: &Lease) -> Error {

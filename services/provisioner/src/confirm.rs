@@ -67,7 +67,10 @@ impl PodWriter {
             return Ok(None);
         }
         let pod = new_pod(&state.pool, spec, Time(0));
-        let manifest = warmpod_crd::pod_manifest(&pod, &serde_json::from_str(template)?, &[], "");
+        let manifest = match self.manifest(&pod, &serde_json::from_str(template)?, &[], "") {
+            Ok(manifest) => manifest,
+            Err(cause) => return Ok(Some(cause)),
+        };
         match self.post(&pod.namespace, &manifest, "&dryRun=All").await {
             Ok(_) => Ok(None),
             Err(Error::Status { code, reason, message }) if REFUSALS.contains(&code) => {

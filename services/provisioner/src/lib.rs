@@ -1,7 +1,8 @@
 //! The provisioner plans each pool's size, creates and labels its pods, and keeps their Services, its status,
-//! its finalizer and its disruption budget.
+//! its finalizer, its disruption budget and its NetworkPolicy.
 
 mod confirm;
+mod isolation;
 mod marks;
 mod pods;
 mod pool_events;
@@ -17,6 +18,7 @@ use warmpod_runtime::workers::{Workers, every};
 use warmpod_runtime::{Service, kubernetes};
 use warmpod_store::{Store, StoreArgs};
 
+use crate::pods::PodWriter;
 use crate::reconcile::Provisioner;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
@@ -27,6 +29,12 @@ pub struct Args {
     store: StoreArgs,
     #[command(flatten)]
     bus: BusArgs,
+    /// The image that pods copy the agent from: warmpod's own
+    #[arg(long, env = "WARMPOD_AGENT_IMAGE", value_name = "IMAGE")]
+    agent_image: Option<String>,
+    /// Where warmpod's services run, which agent pools admit [default: the provisioner's namespace]
+    #[arg(long, env = "WARMPOD_OWN_NAMESPACE", value_name = "NAME")]
+    own_namespace: Option<String>,
 }
 
 pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
@@ -35,7 +43,11 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     let bus = Bus::connect(&args.bus, &service).await?;
     service.wait_for("Postgres", || store.check_schema()).await;
     let mut consumer = bus.consumer::<News>("provisioner");
-    let workers = Workers::new(Provisioner::new(store.clone(), client));
+    let given =
+        |text: Option<String>| text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty());
+    let own_namespace = given(args.own_namespace).unwrap_or_else(|| client.default_namespace().into());
+    let writer = PodWriter::new(store.clone(), client, given(args.agent_image));
+    let workers = Workers::new(Provisioner::new(writer, own_namespace));
     service.set_ready();
 
     let follow = async {

@@ -27,15 +27,22 @@ static CREATES: LazyLock<Counters> = LazyLock::new(|| {
 pub struct PodWriter {
     pub store: Store,
     pub client: Client,
+    agent_image: Option<Arc<str>>,
     creates: Arc<Semaphore>,
     pub patches: Arc<Semaphore>,
 }
 
 impl PodWriter {
-    pub fn new(store: Store, client: Client) -> PodWriter {
+    pub fn new(store: Store, client: Client, agent_image: Option<String>) -> PodWriter {
         LazyLock::force(&CREATES);
         let limit = || Arc::new(Semaphore::new(CALLS_AT_ONCE));
-        PodWriter { store, client, creates: limit(), patches: limit() }
+        PodWriter {
+            store,
+            client,
+            agent_image: agent_image.map(Arc::from),
+            creates: limit(),
+            patches: limit(),
+        }
     }
 
     /// The row has the name, so repeating this cannot make a second pod.
@@ -48,7 +55,10 @@ impl PodWriter {
     async fn create_now(&self, pod: &Pod, template: &Value, avoid: &[String]) {
         let span = span!(&pod.trace, "create pod", pod = pod.name, pool = pod.pool);
         let work = async {
-            let manifest = warmpod_crd::pod_manifest(pod, template, avoid, &telemetry::current());
+            let manifest = match self.manifest(pod, template, avoid, &telemetry::current()) {
+                Ok(manifest) => manifest,
+                Err(cause) => return self.record(pod, Fact::CreateRefused { cause }).await,
+            };
             let fact = match self.post(&pod.namespace, &manifest, "").await {
                 Ok(created) => {
                     CREATES.inc("created");
@@ -72,6 +82,22 @@ impl PodWriter {
             self.record(pod, fact).await;
         };
         work.instrument(span).await;
+    }
+
+    pub fn manifest(
+        &self,
+        pod: &Pod,
+        template: &Value,
+        avoid: &[String],
+        trace: &str,
+    ) -> Result<Value, Cause> {
+        let mut manifest = warmpod_crd::pod_manifest(pod, template, avoid, trace);
+        if pod.agent {
+            let why = "the pool has an agent, and the provisioner has no --agent-image to copy it from";
+            let image = self.agent_image.as_deref().ok_or_else(|| Cause::new("NoAgentImage", why))?;
+            warmpod_crd::add_agent(&mut manifest, image);
+        }
+        Ok(manifest)
     }
 
     /// Strict validation turns a misspelt field into an error, where it would be dropped silently.

@@ -7,11 +7,12 @@ use futures::FutureExt;
 use kube::Client;
 use serde_json::Value;
 use warmpod_model::mark::Mark;
-use warmpod_model::{Pod, PodState, PoolState, backoff, mark, plan};
+use warmpod_model::{Fact, Pod, PodState, PoolState, backoff, mark, plan};
 use warmpod_runtime::workers::Job;
 use warmpod_runtime::{kubernetes, span, telemetry};
 use warmpod_store::{Planned, Store};
 
+use crate::isolation::{Isolation, Standing};
 use crate::pods::{PodWriter, new_pod};
 use crate::pool_events::PoolEvents;
 use crate::resource;
@@ -30,6 +31,7 @@ pub struct Provisioner {
     store: Store,
     client: Client,
     writer: PodWriter,
+    own_namespace: String,
     pub events: PoolEvents,
 }
 
@@ -41,6 +43,7 @@ pub struct Memory {
     budget: Option<(i64, Instant)>,
     /// The parsed template, by its revision.
     template: Option<(String, Arc<Value>)>,
+    isolation: Isolation,
     writes: Writes,
     status_at: Option<Instant>,
     services_listed_at: Option<Instant>,
@@ -63,10 +66,10 @@ impl Job for Provisioner {
 }
 
 impl Provisioner {
-    pub fn new(store: Store, client: Client) -> Provisioner {
-        let (writer, events) =
-            (PodWriter::new(store.clone(), client.clone()), PoolEvents::start(store.clone(), client.clone()));
-        Provisioner { store, client, writer, events }
+    pub fn new(writer: PodWriter, own_namespace: String) -> Provisioner {
+        let (store, client) = (writer.store.clone(), writer.client.clone());
+        let events = PoolEvents::start(store.clone(), client.clone());
+        Provisioner { store, client, writer, own_namespace, events }
     }
 
     async fn reconcile(&self, uid: &str, memory: &mut Memory) -> anyhow::Result<Option<Duration>> {
@@ -87,6 +90,7 @@ impl Provisioner {
         let (state, pool) = (&planned.state, &planned.state.pool);
         // First, since a drain may be about to evict them.
         self.mark_pods(state, memory);
+        self.keep_isolation(state, memory).await;
         self.create_pods(&planned, memory).await?;
         if !pool.gone {
             self.events.note_conditions(pool, &planned.previous);
@@ -166,6 +170,21 @@ impl Provisioner {
         }
     }
 
+    /// A pool that drops its agent keeps the policy, for the agent pods that are still held.
+    async fn keep_isolation(&self, state: &PoolState, memory: &mut Memory) {
+        let pool = &state.pool;
+        let newest = pool.spec.as_ref().and_then(|spec| spec.agent.clone());
+        let Some(agent) = newest.or_else(|| state.fallback.as_ref()?.spec.agent.clone()) else { return };
+        if state.confirmed
+            && !pool.deleting
+            && !pool.gone
+            && memory.isolation.keep(&self.client, pool, &agent, &self.own_namespace).await
+            && let Standing::Refused(cause) = &memory.isolation.standing
+        {
+            self.events.warn(pool, &cause.reason, cause.message.clone());
+        }
+    }
+
     async fn create_pods(&self, planned: &Planned, memory: &mut Memory) -> anyhow::Result<()> {
         let state = &planned.state;
         let is_due = |pod: &&Pod| {
@@ -179,6 +198,14 @@ impl Provisioner {
         for pod in state.pods.iter().filter(is_due) {
             if memory.writes.is_recent(&Write::Create(pod.name.clone())) {
                 continue;
+            }
+            match &memory.isolation.standing {
+                Standing::Unknown if pod.agent => continue,
+                Standing::Refused(cause) if pod.agent => {
+                    self.writer.record(pod, Fact::CreateRefused { cause: cause.clone() }).await;
+                    continue;
+                }
+                _ => {}
             }
             // Without one, the pool has moved on, and the next plan retires the row.
             let Some(template) = self.template(pod, memory).await? else { continue };

@@ -36,6 +36,8 @@ pub enum Verb {
     List,
     /// Act on anybody's leases.
     Manage,
+    /// Be told the agent token of anybody's lease.
+    Connect,
 }
 
 /// Tokens are kept only as their hashes.
@@ -167,6 +169,7 @@ async fn review_access(
         Verb::Create => "create",
         Verb::List => "list",
         Verb::Manage => "manage",
+        Verb::Connect => "connect",
     };
     let scope = pool.as_ref().map(|pool| format!(" for pool {pool}")).unwrap_or_default();
     let refusal = format!(

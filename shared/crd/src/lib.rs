@@ -1,8 +1,12 @@
 //! The WarmPool resource, and the translation between Kubernetes objects and the model.
 
+mod agent;
+mod json;
 mod manifest;
 mod marks;
+mod network;
 mod observe;
+mod probe_spec;
 mod spec;
 mod status;
 
@@ -11,8 +15,10 @@ mod tests;
 
 use kube::api::{ApiResource, DynamicObject};
 
+pub use agent::add_agent;
 pub use manifest::{pod_manifest, service_manifest};
 pub use marks::{budget_manifest, budget_name, finalizer_patch, free_patch, lease_patch};
+pub use network::{policy_manifest, policy_name, public_addresses};
 pub use observe::{node_health, observe, version};
 pub use spec::report;
 pub use status::status_json;
@@ -26,6 +32,8 @@ pub const POOL_LABEL: &str = "warmpod.dev/pool";
 pub const LEASE_LABEL: &str = "warmpod.dev/lease";
 /// On a pod that has a Service, for that Service to select.
 pub const POD_LABEL: &str = "warmpod.dev/pod";
+/// On a pod that runs the agent, for its pool's NetworkPolicy to select.
+pub const AGENT_LABEL: &str = "warmpod.dev/agent";
 pub const REVISION_LABEL: &str = "warmpod.dev/revision";
 pub const TRACE_ANNOTATION: &str = "warmpod.dev/traceparent";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 use warmpod_model::{HookKey, Pod, PodService, ServiceKind};
 
+use crate::json::{default, push};
 use crate::{
     API_VERSION, HOOK_KEY_VARIABLE, KIND, POD_LABEL, POD_NAME_PLACEHOLDER, POOL_LABEL, REVISION_LABEL,
     SAFE_TO_EVICT, TRACE_ANNOTATION,
@@ -69,9 +70,8 @@ fn claim_host_ports(spec: &mut Value, pod: &Pod) {
         let containers = ["containers", "initContainers"].iter().filter_map(|kind| spec[kind].as_array());
         if !containers.flatten().filter_map(|container| container["ports"].as_array()).flatten().any(is_it)
             && let Some(first) = spec.pointer_mut("/containers/0")
-            && let Some(Value::Array(ports)) = default(first, &["ports"], json!([]))
         {
-            ports.push(json!({"containerPort": port}));
+            push(first, &["ports"], json!({"containerPort": port}));
         }
     }
 }
@@ -80,9 +80,7 @@ fn claim_host_ports(spec: &mut Value, pod: &Pod) {
 fn give_hook_key(spec: &mut Value, key: &HookKey) {
     for kind in ["containers", "initContainers"] {
         for container in spec.get_mut(kind).and_then(Value::as_array_mut).into_iter().flatten() {
-            if let Some(Value::Array(variables)) = default(container, &["env"], json!([])) {
-                variables.push(json!({"name": HOOK_KEY_VARIABLE, "value": key.public}));
-            }
+            push(container, &["env"], json!({"name": HOOK_KEY_VARIABLE, "value": key.public}));
         }
     }
 }
@@ -129,15 +127,4 @@ pub fn service_manifest(pod: &Pod, service: &PodService) -> Value {
 
 pub(crate) fn pool_reference(name: &str, uid: &str) -> Value {
     json!({"apiVersion": API_VERSION, "kind": KIND, "name": name, "uid": uid, "controller": true})
-}
-
-/// Sets a value unless the template has. One of the wrong type is left for the API server to refuse.
-fn default<'a>(root: &'a mut Value, path: &[&str], value: Value) -> Option<&'a mut Value> {
-    let slot = path
-        .iter()
-        .try_fold(root, |parent, key| (parent.is_null() || parent.is_object()).then(|| &mut parent[key]))?;
-    if slot.is_null() {
-        *slot = value;
-    }
-    Some(slot)
 }

@@ -6,13 +6,15 @@ use std::time::Duration;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use warmpod_model::agent::{self, Agent};
 use warmpod_model::{
-    Check, DeclaredPort, Hook, MetadataPolicy, PoolReport, PoolSpec, Ports, Probe, ServiceKind, Sharing,
-    clip, parse_duration, show_duration,
+    DeclaredPort, MetadataPolicy, PoolReport, PoolSpec, Ports, ServiceKind, Sharing, clip, parse_duration,
+    show_duration,
 };
+
+use crate::probe_spec::{HookSpec, ProbeSpec, read_hook, read_probe};
 
 /// A pool's report must fit one NATS message.
 const TEMPLATE_LIMIT: usize = 256 * 1024;
@@ -26,6 +28,7 @@ struct Spec {
     max: u32,
     #[serde(default)]
     reserve: u32,
+    #[serde(default)]
     probe: ProbeSpec,
     lease: LeaseSpec,
     start_timeout: String,
@@ -37,19 +40,12 @@ struct Spec {
     sharing: Option<Sharing>,
     service: Option<ServiceSpec>,
     on_lease: Option<HookSpec>,
+    agent: Option<Agent>,
 }
 
 #[derive(Deserialize)]
 struct ServiceSpec {
     headless: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct HookSpec {
-    port: Option<Value>,
-    path: String,
-    timeout_seconds: u64,
 }
 
 #[derive(Deserialize)]
@@ -66,33 +62,6 @@ struct LeaseSpec {
 #[derive(Deserialize)]
 struct Update {
     r#type: String,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct ProbeSpec {
-    http_get: Option<Action>,
-    grpc: Option<Action>,
-    tcp_socket: Option<Action>,
-    kubelet: Option<IgnoredAny>,
-    timeout_seconds: u64,
-    period_seconds: u64,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Action {
-    port: Value,
-    path: String,
-    scheme: String,
-    http_headers: Vec<Header>,
-    service: String,
-}
-
-#[derive(Deserialize)]
-struct Header {
-    name: String,
-    value: String,
 }
 
 /// The parts of the template that warmpod reads or adds to. The API server judges the rest at each create.
@@ -162,17 +131,24 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
     if template.len() > TEMPLATE_LIMIT {
         return Err(format!("spec.template has {} bytes, and the limit is {TEMPLATE_LIMIT}", template.len()));
     }
-    let spec: Spec = serde_path_to_error::deserialize(raw).map_err(|error| format!("spec.{error}"))?;
+    let mut spec: Spec = serde_path_to_error::deserialize(raw).map_err(|error| format!("spec.{error}"))?;
     if spec.warm > spec.max {
         return Err(format!("spec.warm ({}) must not be above spec.max ({})", spec.warm, spec.max));
     }
     check_template(&spec.template)?;
-    let declared = declared_ports(&spec.template.spec);
+    let mut declared = declared_ports(&spec.template.spec);
+    if spec.agent.is_some() {
+        check_agent(&spec, raw)?;
+        let name = Some(agent::PORT_NAME.into());
+        declared.push(DeclaredPort { name, number: agent::PORT, protocol: "TCP".into() });
+        spec.lease.metadata_prefixes.push(agent::E2B_PREFIX.into());
+    }
     let named = declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.number))).collect();
-    let probe = read_probe(&spec.probe, &named)?;
+    let probe = read_probe(&spec.probe, &named, spec.agent.is_some())?;
     let main = declared.iter().find(|port| port.protocol == "TCP").map(|port| port.number).or(probe.port);
     let ports = Ports { main, named, declared: if spec.service.is_some() { declared } else { Vec::new() } };
     let hook = spec.on_lease.as_ref().map(|hook| read_hook(hook, &probe, &ports.named)).transpose()?;
+    let hook = hook.or(spec.agent.as_ref().map(|_| agent::hook()));
     let has_port = ports.main.is_some() || hook.is_some() || !ports.declared.is_empty();
     if !has_port && spec.service.as_ref().is_some_and(|service| !service.headless) {
         return Err("spec.service: a Service with a cluster IP needs a port, and the template declares none; declare one, or set headless: true".into());
@@ -208,6 +184,7 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
             .map(|service| if service.headless { ServiceKind::Headless } else { ServiceKind::ClusterIp }),
         hook,
         metadata: MetadataPolicy::new(&spec.lease.metadata_prefixes, spec.template.keys().cloned()),
+        agent: spec.agent,
     };
     Ok((spec, template))
 }
@@ -219,6 +196,9 @@ fn revision(template: &str, spec: &Value) -> String {
         if let Some(value) = spec.pointer(part) {
             hash.update(format!("{part}{value}"));
         }
+    }
+    if spec["agent"].is_object() {
+        hash.update("/agent");
     }
     format!("{:.10x}", hash.finalize())
 }
@@ -243,6 +223,16 @@ fn check_template(template: &Template) -> Result<(), String> {
     }
 }
 
+fn check_agent(spec: &Spec, raw: &Value) -> Result<(), String> {
+    if spec.sharing.is_some() {
+        return Err("spec.agent serves one lease, so it cannot go with spec.sharing".into());
+    }
+    if spec.on_lease.is_some() {
+        return Err("spec.agent takes the hook itself, so it cannot go with spec.onLease".into());
+    }
+    crate::agent::check(&raw["template"]["spec"])
+}
+
 fn declared_ports(pod: &PodSpec) -> Vec<DeclaredPort> {
     let sidecars =
         pod.init_containers.iter().flatten().filter(|init| init.restart_policy.as_deref() == Some("Always"));
@@ -261,74 +251,4 @@ fn declared_ports(pod: &PodSpec) -> Vec<DeclaredPort> {
         .flat_map(|container| container.ports.iter().flatten())
         .map(declared)
         .collect()
-}
-
-fn read_probe(spec: &ProbeSpec, named: &BTreeMap<String, u16>) -> Result<Probe, String> {
-    let port_of = |field: &str, action: &Action| {
-        resolve(&action.port, named)
-            .map(Some)
-            .map_err(|problem| format!("spec.probe.{field}.port: {problem}"))
-    };
-    let (check, port) = match (&spec.http_get, &spec.grpc, &spec.tcp_socket, &spec.kubelet) {
-        (Some(action), None, None, None) => (http_check(action)?, port_of("httpGet", action)?),
-        (None, Some(action), None, None) => {
-            (Check::Grpc { service: clip(&action.service, 256) }, port_of("grpc", action)?)
-        }
-        (None, None, Some(action), None) => (Check::Tcp, port_of("tcpSocket", action)?),
-        (None, None, None, Some(_)) => (Check::Kubelet, None),
-        _ => return Err("spec.probe needs exactly one of httpGet, grpc, tcpSocket and kubelet".into()),
-    };
-    let (timeout, period) =
-        (Duration::from_secs(spec.timeout_seconds), Duration::from_secs(spec.period_seconds));
-    Ok(Probe { check, port, timeout, period })
-}
-
-fn read_hook(spec: &HookSpec, probe: &Probe, named: &BTreeMap<String, u16>) -> Result<Hook, String> {
-    let port = match &spec.port {
-        Some(port) => resolve(port, named),
-        None => probe.port.ok_or("it must be set, because a kubelet probe has no port to lend".into()),
-    };
-    Ok(Hook {
-        port: port.map_err(|problem| format!("spec.onLease.port: {problem}"))?,
-        path: url_path("onLease.path", &spec.path)?,
-        timeout: Duration::from_secs(spec.timeout_seconds),
-    })
-}
-
-fn url_path(field: &str, text: &str) -> Result<String, String> {
-    let path = format!("/{}", text.strip_prefix('/').unwrap_or(text)).replace(' ', "%20");
-    match http::uri::PathAndQuery::try_from(path.as_str()) {
-        Ok(_) => Ok(path),
-        Err(_) => Err(format!("spec.{field}: {text:?} is not a URL path")),
-    }
-}
-
-fn http_check(action: &Action) -> Result<Check, String> {
-    let path = url_path("probe.httpGet.path", &action.path)?;
-    for Header { name, value } in &action.http_headers {
-        if http::HeaderName::try_from(name).is_err() || http::HeaderValue::try_from(value).is_err() {
-            return Err(format!(
-                "spec.probe.httpGet.httpHeaders: the name or the value of {name:?} is not valid in HTTP"
-            ));
-        }
-    }
-    let headers =
-        action.http_headers.iter().map(|header| (header.name.clone(), header.value.clone())).collect();
-    Ok(Check::Http { path, headers, tls: action.scheme == "HTTPS" })
-}
-
-fn resolve(port: &Value, named: &BTreeMap<String, u16>) -> Result<u16, String> {
-    let text = port.as_str().map_or_else(|| port.to_string(), String::from);
-    match (text.parse::<i64>(), named.get(&text)) {
-        (Ok(number), _) => u16::try_from(number)
-            .ok()
-            .filter(|port| *port > 0)
-            .ok_or(format!("{number} is not from 1 to 65535")),
-        (_, Some(port)) => Ok(*port),
-        _ if named.is_empty() => Err(format!("no container port is named {text:?}; the template names none")),
-        _ => Err(format!(
-            "no container port is named {text:?}; the template has {}",
-            Vec::from_iter(named.keys().cloned()).join(", ")
-        )),
-    }
 }

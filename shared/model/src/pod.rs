@@ -24,6 +24,9 @@ pub struct Pod {
     pub slots: Option<u32>,
     pub hook: Option<Hook>,
     pub hook_key: Option<HookKey>,
+    /// It runs the agent, which takes its hook.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub agent: bool,
     #[serde(rename = "front")]
     pub service: Option<PodService>,
     pub state: PodState,
@@ -147,6 +150,7 @@ impl Pod {
             slots: spec.sharing.map(|sharing| sharing.slots),
             hook: spec.hook.clone(),
             hook_key: None,
+            agent: spec.agent.is_some(),
             state: PodState::Requested,
             created_at: now,
             scheduled_at: None,

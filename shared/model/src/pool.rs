@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::agent::Agent;
 use crate::{Hook, MetadataPolicy, PoolStatus, Ports, Probe, ServiceKind};
 
 /// A valid WarmPool spec, less its template.
@@ -37,6 +38,8 @@ pub struct PoolSpec {
     pub hook: Option<Hook>,
     #[serde(default)]
     pub metadata: MetadataPolicy,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Agent>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

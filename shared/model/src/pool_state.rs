@@ -58,8 +58,10 @@ impl PoolState {
     pub fn serving(&self) -> Option<PoolSpec> {
         let newest = self.pool.spec.clone()?;
         let Some(fallback) = self.fallback.as_ref().filter(|_| !newest.strict) else { return Some(newest) };
-        let PoolSpec { revision, probe, ports, sharing, service, hook, .. } = fallback.spec.clone();
-        Some(PoolSpec { revision, probe, ports, sharing, service, hook, ..newest })
+        let PoolSpec { revision, probe, ports, sharing, service, hook, agent, .. } = fallback.spec.clone();
+        // The network is the pool's, and no part of a revision.
+        let agent = agent.map(|old| newest.agent.clone().unwrap_or(old));
+        Some(PoolSpec { revision, probe, ports, sharing, service, hook, agent, ..newest })
     }
 
     /// When a pod of this spec's revision last proved to work.

@@ -99,6 +99,7 @@ impl Request {
             max_expires_at: now,
             ended_at: None,
             notices: Default::default(),
+            agent_key: None,
         };
         Some(lease.begun(now, reservation.unwrap_or(spec.max_duration)).within(pod))
     }

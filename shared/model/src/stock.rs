@@ -111,6 +111,7 @@ fn check_data(request: &Request, spec: &PoolSpec) -> Result<(), String> {
     } else if !request.metadata.is_empty() && spec.sharing.is_some() {
         Err(format!("pool {} is shared, so a lease cannot label or annotate its pod", request.pool))
     } else {
+        spec.agent.as_ref().map_or(Ok(()), |_| crate::agent::check_payload(&request.payload))?;
         spec.metadata.permit(&request.metadata)
     }
 }

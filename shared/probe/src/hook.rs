@@ -3,20 +3,19 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use warmpod_model::{Hook, HookKey, Pod, clip};
+use warmpod_model::{Hook, HookKey, Pod, agent, clip};
 use warmpod_runtime::telemetry;
 
 use crate::connection::connect;
 use crate::failure::Failure;
 use crate::http1;
 use crate::identity::identify;
+use crate::signing::hook_signature;
 
 const LEASE_HEADER: &str = "warmpod-lease-id";
 const SIGNATURE_HEADER: &str = "warmpod-signature";
@@ -42,24 +41,11 @@ impl HookFailure {
     }
 }
 
-/// A pair of keys, because whoever may read a pod can read what it is given.
-pub fn new_hook_key() -> HookKey {
-    let mut seed = [0; 32];
-    aws_lc_rs::rand::fill(&mut seed).expect("the system has randomness");
-    let pair = Ed25519KeyPair::from_seed_unchecked(&seed).expect("any 32 bytes are a seed");
-    HookKey { seed: BASE64_STANDARD.encode(seed), public: BASE64_STANDARD.encode(pair.public_key()) }
-}
-
-fn sign(key: &HookKey, lease: &str, payload: &[u8]) -> Result<String, Failure> {
-    let seed = BASE64_STANDARD.decode(&key.seed).map_err(Failure::of)?;
-    let pair = Ed25519KeyPair::from_seed_unchecked(&seed).map_err(Failure::of)?;
-    Ok(BASE64_STANDARD.encode(pair.sign(&[lease.as_bytes(), b"\n", payload].concat())))
-}
-
 pub async fn deliver(pod: &Pod, hook: &Hook, lease: &str, payload: Bytes) -> Result<(), HookFailure> {
     let Some((address, uid)) = pod.address(hook.port).zip(pod.uid()) else {
         return Err(HookFailure { message: "the pod has no address".into(), body: Vec::new() });
     };
+    let payload = if pod.agent { payload.slice_ref(agent::bare(&payload)) } else { payload };
     post(address, uid, hook, pod.hook_key.as_ref(), lease, payload).await
 }
 
@@ -76,7 +62,7 @@ fn request(
         .header(LEASE_HEADER, lease)
         .header(telemetry::TRACEPARENT, telemetry::current());
     if let Some(key) = key {
-        request = request.header(SIGNATURE_HEADER, sign(key, lease, &payload)?);
+        request = request.header(SIGNATURE_HEADER, hook_signature(key, lease, &payload)?);
     }
     request.body(Full::new(payload)).map_err(Failure::of)
 }

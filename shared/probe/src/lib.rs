@@ -7,6 +7,7 @@ mod grpc;
 mod hook;
 mod http1;
 mod identity;
+mod signing;
 mod tls;
 mod urgency;
 
@@ -20,8 +21,9 @@ use std::time::Instant;
 use warmpod_model::{Check, Pod, Probe, clip};
 use warmpod_runtime::metrics::{self, Counters, Histogram};
 
-pub use hook::{HookFailure, deliver, new_hook_key};
+pub use hook::{HookFailure, deliver};
 pub use identity::{Answer, UID_HEADER};
+pub use signing::{agent_token, new_hook_key};
 pub use urgency::Urgency;
 
 use crate::failure::Failure;

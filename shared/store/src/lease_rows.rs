@@ -71,6 +71,7 @@ impl LeaseRow {
             max_expires_at: Time(self.max_expires_at),
             ended_at: self.ended_at.map(Time),
             notices: Default::default(),
+            agent_key: None,
         };
         match self.doc {
             Some(pod) => lease.with_notices(&pod, &self.pool_notices.unwrap_or_default()),

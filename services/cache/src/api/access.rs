@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use warmpod_api::{Error, Reason};
+use warmpod_api::{ANY_NAMESPACE, Error, Reason};
 use warmpod_auth::{Caller, Verb};
 use warmpod_model::{Lease, is_name};
 use warmpod_store::Store;
@@ -27,7 +27,9 @@ pub fn lease_id(typed: &str) -> String {
 pub async fn find_each(store: &Store, namespace: &str, ids: &[String]) -> Result<Each, Error> {
     let possible = Vec::from_iter(ids.iter().map(String::as_str).filter(|id| is_name(id)));
     let found = store.leases(&possible).await.map_err(store_error)?;
-    let find = |id: &String| found.get(id).filter(|lease| lease.namespace == namespace).cloned();
+    let find = |id: &String| {
+        found.get(id).filter(|lease| [&lease.namespace, ANY_NAMESPACE].contains(&namespace)).cloned()
+    };
     Ok(ids.iter().map(|id| find(id).ok_or_else(|| lease_not_found(namespace, id))).collect())
 }
 
@@ -53,6 +55,16 @@ impl Api {
         let lease = self.find(namespace, id).await?;
         self.authorize(&caller, &lease, access).await?;
         Ok((caller, lease))
+    }
+
+    /// A lease that the caller may not read is not found, since a refusal would name its namespace and pool.
+    pub(super) async fn open_anywhere(&self, call: &Call, id: &str) -> Result<(Caller, Lease), Error> {
+        let caller = self.identify(call).await?;
+        let lease = self.find(ANY_NAMESPACE, id).await?;
+        match self.authorize(&caller, &lease, Access::Read).await {
+            Err(error) if error.reason == Reason::Forbidden => Err(lease_not_found(ANY_NAMESPACE, &lease.id)),
+            outcome => outcome.map(|()| (caller, lease)),
+        }
     }
 
     /// Puts its refusal in the place of each lease that the caller may not change. If that cannot be told, the whole

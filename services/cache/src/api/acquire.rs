@@ -12,8 +12,9 @@ use warmpod_model::{Metadata, clip};
 use warmpod_runtime::metrics::{Counters, Timings};
 use warmpod_runtime::span;
 
+use super::agent_tokens::with_token;
+use super::check;
 use super::service::{Api, Call, traced};
-use super::{check, render};
 use crate::grant::Acquired;
 
 /// The least time that the labels are given, however little is left of the call's wait.
@@ -104,7 +105,7 @@ impl Api {
                 span.record("pod", &first.pod);
                 tracing::info!(lease = first.id, holder = first.holder, created, "granted a lease");
             }
-            Ok(leases.into_iter().map(|lease| v1::Lease { created, ..render::lease(lease) }).collect())
+            Ok(leases.into_iter().map(|lease| v1::Lease { created, ..with_token(lease) }).collect())
         })
         .await
     }

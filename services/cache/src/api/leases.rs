@@ -1,6 +1,6 @@
 //! The calls that show a lease, and that report its pod.
 
-use warmpod_api::{Error, v1};
+use warmpod_api::{ANY_NAMESPACE, Error, v1};
 use warmpod_model::{Cause, Fact, LeaseState, clip};
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::PodFact;
@@ -12,7 +12,11 @@ use crate::errors::{lease_ended, store_error};
 
 impl Api {
     pub(super) async fn get(&self, call: Call, request: v1::GetRequest) -> Result<v1::Lease, Error> {
-        Ok(render::lease(self.open(&call, &request.namespace, &request.id, Access::Read).await?.1))
+        let (caller, lease) = match request.namespace.as_str() {
+            ANY_NAMESPACE => self.open_anywhere(&call, &request.id).await?,
+            namespace => self.open(&call, namespace, &request.id, Access::Read).await?,
+        };
+        Ok(self.show(&caller, vec![lease]).await?.remove(0))
     }
 
     pub(super) async fn report(&self, call: Call, request: v1::ReportRequest) -> Result<v1::Lease, Error> {

@@ -106,7 +106,7 @@ impl Api {
             return Ok(v1::ListLeasesResponse::default());
         }
         let page = self.state.lists.list_leases(&listing, &filter, &after).await.map_err(store_error)?;
-        let leases = page.items.into_iter().map(render::lease).collect();
+        let leases = self.show(&caller, page.items).await?;
         Ok(v1::ListLeasesResponse { leases, next_page_token: token(&listing, page.next) })
     }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod acquire;
+mod agent_tokens;
 mod check;
 mod extract;
 mod grpc;

@@ -30,12 +30,15 @@ impl Call {
 }
 
 impl Api {
-    /// Every call starts here.
+    /// Every call in a namespace starts here.
     pub(super) async fn enter(&self, call: &Call, namespace: &str) -> Result<Caller, Error> {
-        let caller =
-            self.auth.identify(call.0.get(http::header::AUTHORIZATION).map(|value| value.as_bytes())).await?;
+        let caller = self.identify(call).await?;
         check::namespace(namespace)?;
         Ok(caller)
+    }
+
+    pub(super) async fn identify(&self, call: &Call) -> Result<Caller, Error> {
+        self.auth.identify(call.0.get(http::header::AUTHORIZATION).map(|value| value.as_bytes())).await
     }
 }
 

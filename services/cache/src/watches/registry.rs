@@ -190,6 +190,7 @@ mod tests {
             max_expires_at: Time(100),
             ended_at: None,
             notices: Default::default(),
+            agent_key: None,
         }
     }
 

@@ -7,11 +7,6 @@ use super::managed;
 use crate::object::{Kind, Object, items, text};
 use crate::settings::Settings;
 
-/// The private and link-local ranges, and the shared one (RFC 6598) that some clusters give to pods.
-const NOT_PUBLIC_V4: [&str; 5] =
-    ["10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"];
-const NOT_PUBLIC_V6: [&str; 2] = ["fc00::/7", "fe80::/10"];
-
 /// As agent-sandbox's, so that the pods which its controller made stay covered.
 pub fn policy_name(template: &Object) -> String {
     format!("{}-network-policy", template.name())
@@ -45,12 +40,8 @@ pub fn policy(template: &Object, settings: &Settings) -> Option<Object> {
     };
     let (mut ingress, egress) = match &template["spec"]["networkPolicy"] {
         Value::Null => {
-            let public = json!([
-                {"ipBlock": {"cidr": "0.0.0.0/0", "except": NOT_PUBLIC_V4}},
-                {"ipBlock": {"cidr": "::/0", "except": NOT_PUBLIC_V6}},
-            ]);
             let router = from(&settings.router_namespace, json!({"matchLabels": {"app": "sandbox-router"}}));
-            (vec![router], vec![json!({"to": public})])
+            (vec![router], vec![json!({"to": warmpod_crd::public_addresses()})])
         }
         own => (as_stored(&own["ingress"]), as_stored(&own["egress"])),
     };

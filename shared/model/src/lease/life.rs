@@ -45,6 +45,7 @@ impl Lease {
                 slot: None,
                 ended_at: Some(now),
                 notices: Default::default(),
+                agent_key: None,
                 ..lease
             }),
             (LeaseState::Reserved, LeaseChange::Activated { life }) => {
@@ -67,10 +68,11 @@ impl Lease {
         Lease { created_at: now, expires_at: now + term, max_expires_at: now + life, ..self }
     }
 
-    /// A lease promises no time that its pod does not have.
+    /// A lease promises no time that its pod does not have. It also takes the key of its pod's agent.
     pub fn within(self, pod: &Pod) -> Lease {
         let max_expires_at = pod.deadline().map_or(self.max_expires_at, |end| end.min(self.max_expires_at));
-        Lease { max_expires_at, expires_at: self.expires_at.min(max_expires_at), ..self }
+        let agent_key = pod.hook_key.as_ref().filter(|_| pod.agent).cloned();
+        Lease { max_expires_at, expires_at: self.expires_at.min(max_expires_at), agent_key, ..self }
     }
 
     /// Takes over the times of a renewal that was made elsewhere. Returns whether they differ from its own.

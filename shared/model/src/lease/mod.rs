@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Metadata, Pod, PodKey, PoolSpec, Ports, Time};
+use crate::{Cause, HookKey, Metadata, Pod, PodKey, PoolSpec, Ports, Time};
 
 pub use life::{LeaseChange, Unchanged};
 pub use notices::PoolNotices;
@@ -39,6 +39,8 @@ pub struct Lease {
     pub max_expires_at: Time,
     pub ended_at: Option<Time>,
     pub notices: BTreeMap<Notice, String>,
+    /// Its pod's, if that runs the agent. It makes the agent's token.
+    pub agent_key: Option<HookKey>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

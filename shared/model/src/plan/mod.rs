@@ -317,5 +317,5 @@ fn outdated(pod: &Pod, spec: &PoolSpec) -> Cause {
 }
 
 fn superseded() -> Cause {
-    Cause::new("Outdated", "the pool's template, probe, slots, hook or Service has changed")
+    Cause::new("Outdated", "the pool's template, probe, slots, hook, agent or Service has changed")
 }

@@ -33,6 +33,7 @@ pub fn spec(warm: u32, max: u32) -> PoolSpec {
         sharing: None,
         service: None,
         hook: None,
+        agent: None,
         metadata: MetadataPolicy::default(),
     }
 }

@@ -1,0 +1,77 @@
+//! The provisioner's writes of an agent pool's NetworkPolicy.
+
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::api::{DeleteParams, Patch, PatchParams};
+use kube::{Api, Client};
+use warmpod_model::agent::Agent;
+use warmpod_model::{Cause, Pool};
+use warmpod_runtime::kubernetes::{Error, call};
+
+use crate::pods::{MANAGER, REFUSALS};
+use crate::resource::ignore_absence;
+
+/// It is written again this often, in case somebody has changed or deleted it.
+const REWRITE_EVERY: Duration = Duration::from_secs(30);
+const RETRY_EVERY: Duration = Duration::from_secs(4);
+
+/// No agent pod is made before its policy is in place.
+#[derive(Clone, Default)]
+pub enum Standing {
+    #[default]
+    Unknown,
+    InPlace,
+    Refused(Cause),
+}
+
+/// What one replica knows of one pool's policy.
+#[derive(Default)]
+pub struct Isolation {
+    pub standing: Standing,
+    /// What was last sent, and when it is due again.
+    sent: Option<(Agent, Instant)>,
+}
+
+impl Isolation {
+    /// Returns whether it tried a write.
+    pub async fn keep(&mut self, client: &Client, pool: &Pool, agent: &Agent, own_namespace: &str) -> bool {
+        match &self.sent {
+            Some((sent, due)) if sent == agent && Instant::now() < *due => return false,
+            Some((sent, _)) if sent == agent => {}
+            _ => self.standing = Standing::Unknown,
+        }
+        let outcome = write(client, pool, agent, own_namespace).await;
+        let pause = if outcome.is_ok() { REWRITE_EVERY } else { RETRY_EVERY };
+        self.sent = Some((agent.clone(), Instant::now() + pause));
+        match outcome {
+            Ok(()) => self.standing = Standing::InPlace,
+            Err(Error::Status { code, reason, message }) if REFUSALS.contains(&code) => {
+                tracing::warn!(pool = pool.name, code, reason, "the API server refused a NetworkPolicy");
+                let message = format!("an agent's pod is not made without its NetworkPolicy: {message}");
+                self.standing = Standing::Refused(Cause::new("NetworkPolicyRefused", message));
+            }
+            Err(error) => {
+                tracing::warn!(pool = pool.name, %error, "cannot write a NetworkPolicy; will try again")
+            }
+        }
+        true
+    }
+}
+
+async fn write(client: &Client, pool: &Pool, agent: &Agent, own_namespace: &str) -> Result<(), Error> {
+    let api: Api<NetworkPolicy> = Api::namespaced(client.clone(), &pool.namespace);
+    let name = warmpod_crd::policy_name(pool);
+    match warmpod_crd::policy_manifest(pool, agent, own_namespace) {
+        Some(manifest) => {
+            call(api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(manifest)))
+                .await
+                .map(drop)
+        }
+        // A provisioner that has no right to policies has written none.
+        None => match call(api.delete(&name, &DeleteParams::default())).await {
+            Err(error) if error.code() == Some(403) => Ok(()),
+            outcome => ignore_absence(outcome),
+        },
+    }
+}

@@ -1,0 +1,32 @@
+//! What a pod's key signs: its hook, and its agent's token.
+
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair, Signature};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use warmpod_model::HookKey;
+
+use crate::failure::Failure;
+
+/// A pair of keys, because whoever may read a pod can read what it is given.
+pub fn new_hook_key() -> HookKey {
+    let mut seed = [0; 32];
+    aws_lc_rs::rand::fill(&mut seed).expect("the system has randomness");
+    let pair = Ed25519KeyPair::from_seed_unchecked(&seed).expect("any 32 bytes are a seed");
+    HookKey { seed: BASE64_STANDARD.encode(seed), public: BASE64_STANDARD.encode(pair.public_key()) }
+}
+
+pub(crate) fn hook_signature(key: &HookKey, lease: &str, payload: &[u8]) -> Result<String, Failure> {
+    Ok(BASE64_STANDARD.encode(sign(key, lease, payload)?))
+}
+
+/// A signature is the same each time, so the token is stored nowhere, and an agent that has restarted still knows it.
+/// No lease's ID is "agent token", so a hook's signature cannot pass for one.
+pub fn agent_token(key: &HookKey, lease: &str) -> Option<String> {
+    let signature = sign(key, "agent token", lease.as_bytes()).ok()?;
+    Some(format!("wpa_{lease}_{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
+}
+
+fn sign(key: &HookKey, first_line: &str, rest: &[u8]) -> Result<Signature, Failure> {
+    let seed = BASE64_STANDARD.decode(&key.seed).map_err(Failure::of)?;
+    let pair = Ed25519KeyPair::from_seed_unchecked(&seed).map_err(Failure::of)?;
+    Ok(pair.sign(&[first_line.as_bytes(), b"\n", rest].concat()))
+}
