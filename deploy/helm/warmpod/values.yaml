@@ -6,6 +6,11 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
+agent:
+  # The image from which the pods of agent pools copy the agent. Their namespaces must be able to pull it.
+  # Empty: the image above.
+  image: ""
+
 # The namespaces whose pools are served, and the only ones where warmpod may touch pods.
 # They must exist. Empty: all namespaces but the release's, where a pool's pod could mount warmpod's Secrets.
 namespaces: []
@@ -63,7 +68,7 @@ provisioner:
   resources: {requests: {cpu: 50m, memory: 64Mi}}
   env: []
 
-# The three adapters. Each also takes `env`, and `extraArgs` for the flags that have no value here.
+# The four adapters. Each also takes `env`, and `extraArgs` for the flags that have no value here.
 gateway:
   # Proxy gRPC and HTTP calls to shared pools and to leases.
   enabled: false
@@ -87,6 +92,42 @@ gateway:
     # null: on, but a running gateway that serves plain text goes on with that until this is true.
     enabled: null
     # More names and addresses for the generated certificate, such as a load balancer's.
+    extraHosts: []
+    # A Secret with tls.crt and tls.key. Empty: one is generated.
+    secretName: ""
+  previews:
+    # A preview is served at a subdomain of this URL's host, such as https://preview.example.com. Empty: no previews.
+    url: ""
+    # On the gateway's Service.
+    port: 7081
+    tls:
+      # null: on if the URL is https://. false: for an Ingress that ends TLS.
+      enabled: null
+      # A Secret with tls.crt and tls.key for *.HOST. Empty: one is generated, which browsers do not trust.
+      secretName: ""
+e2b:
+  # Serve E2B's API, so that its SDKs run code in agent pools.
+  enabled: false
+  replicas: 2
+  resources: {requests: {cpu: 100m, memory: 64Mi}}
+  env: []
+  extraArgs: []
+  # Required. A Secret with keys.yaml, which lists the API keys. It is read again when it changes.
+  keysSecret: ""
+  # What the host names of a sandbox's ports end in, as HOST or HOST:PORT. Empty: localhost:7090, for a port-forward.
+  domain: ""
+  # Who may connect, as the peers of a NetworkPolicy. Empty: anyone, who then needs a key.
+  callers: []
+  shutdownDelaySeconds: 10
+  drainTimeoutSeconds: 20
+  service:
+    type: ClusterIP
+    port: 7090
+    annotations: {}
+  tls:
+    # false: for an Ingress that ends TLS, or a port-forward.
+    enabled: true
+    # More names and addresses for the generated certificate, which already names DOMAIN and *.DOMAIN.
     extraHosts: []
     # A Secret with tls.crt and tls.key. Empty: one is generated.
     secretName: ""
@@ -152,7 +193,7 @@ affinity: {}
 priorityClassName: ""
 
 networkPolicy:
-  # Let only warmpod's services connect to the bundled servers, and only its `callers` to the function runner.
+  # Let only warmpod's services connect to the bundled servers, and only its `callers` to an adapter that has them.
   enabled: true
 
 postgres:

@@ -16,7 +16,7 @@ watcher prober cache evictor provisioner
 {{/* The services, and the adapters that are enabled. The values of an older release may lack an adapter's key. */}}
 {{- define "warmpod.components" -}}
 {{ include "warmpod.services" . }}
-{{- range list "gateway" "function-runner" "sandbox-claims" }}
+{{- range list "gateway" "function-runner" "sandbox-claims" "e2b" }}
 {{- if (get $.Values (include "warmpod.valuesKey" .) | default dict).enabled }} {{ . }}{{ end }}
 {{- end }}
 {{- end }}

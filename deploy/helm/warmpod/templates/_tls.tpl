@@ -1,4 +1,4 @@
-{{/* A LINK is api, gateway, postgres or nats. Its values are under that key. */}}
+{{/* A LINK is api, gateway, e2b, postgres or nats. Its values are under that key. */}}
 
 {{/* Takes (list $ LINK): the name of the Deployment that listens on it. */}}
 {{- define "warmpod.listener" -}}
@@ -16,7 +16,7 @@ Unless `enabled` says otherwise, a listener that runs in plain text stays so, si
 {{- $wanted := not ($values.tls).secretName }}
 {{- if has $link (list "postgres" "nats") }}
 {{- $wanted = and $wanted (not $values.external.secretName) }}
-{{- else if and (eq $link "gateway") (not $values.enabled) }}
+{{- else if and (has $link (list "gateway" "e2b")) (not $values.enabled) }}
 {{- $wanted = false }}
 {{- else if kindIs "bool" $values.tls.enabled }}
 {{- if not (or $wanted $values.tls.enabled) }}
@@ -49,5 +49,9 @@ Unless `enabled` says otherwise, a listener that runs in plain text stays so, si
 {{- range list "" ".svc" ".svc.cluster.local" }}
 {{- $hosts = append $hosts (printf "%s.%s%s" $service $.Release.Namespace .) }}
 {{- end }}
-{{- concat $hosts (list "localhost" "127.0.0.1" "::1") ((get $.Values (last .)).tls.extraHosts | default list) | join "," }}
+{{- with and (eq (last .) "e2b") $.Values.e2b.domain }}
+{{- $domain := regexReplaceAll ":[0-9]+$" . "" }}
+{{- $hosts = concat $hosts (list $domain (printf "*.%s" $domain)) }}
+{{- end }}
+{{- concat $hosts (list "localhost" "127.0.0.1" "::1") ((get $.Values (last .)).tls.extraHosts | default list) | uniq | join "," }}
 {{- end }}

@@ -19,6 +19,10 @@ env:
   {{- if eq $service "cache" }}
   {{- include "warmpod.cacheEnv" $ | nindent 2 }}
   {{- end }}
+  {{- if eq $service "provisioner" }}
+  - {name: WARMPOD_AGENT_IMAGE, value: {{ ($.Values.agent).image | default (include "warmpod.image" $) | quote }}}
+  - {name: WARMPOD_OWN_NAMESPACE, value: {{ quote $.Release.Namespace }}}
+  {{- end }}
 volumes:
   {{- with and (ne $service "watcher") (include "warmpod.tlsSecret" (list $ "postgres")) }}
   postgres-ca: {{ include "warmpod.secretVolume" (list . "ca.crt") }}

@@ -6,11 +6,19 @@
 {{- fail (printf "gateway.defaultNamespace is %s, which is not served: add it to namespaces" $default) }}
 {{- end }}
 kubernetes: {{ eq $values.auth "kubernetes" }}
-ports: {gateway: 7080}
+ports:
+  gateway: 7080
+  {{- if include "warmpod.previewsUrl" . }}
+  previews: 7081
+  {{- end }}
 stopSeconds: {{ add $values.drainTimeoutSeconds 10 }}
 args:
   {{- range $served }}
   - --namespace={{ . }}
+  {{- end }}
+  {{- if include "warmpod.previewsTlsSecret" . }}
+  - --preview-tls-cert-file=/etc/warmpod/previews-tls/tls.crt
+  - --preview-tls-key-file=/etc/warmpod/previews-tls/tls.key
   {{- end }}
 env:
   {{- include "warmpod.clientEnv" . | nindent 2 }}
@@ -22,6 +30,9 @@ env:
   {{- with $values.defaultPool }}
   - {name: WARMPOD_DEFAULT_POOL, value: {{ quote . }}}
   {{- end }}
+  {{- with include "warmpod.previewsUrl" . }}
+  - {name: WARMPOD_PREVIEW_URL, value: {{ quote . }}}
+  {{- end }}
   {{- if include "warmpod.tlsSecret" (list . "gateway") }}
   - {name: WARMPOD_TLS_CERT_FILE, value: /etc/warmpod/gateway-tls/tls.crt}
   - {name: WARMPOD_TLS_KEY_FILE, value: /etc/warmpod/gateway-tls/tls.key}
@@ -30,6 +41,9 @@ volumes:
   {{- include "warmpod.clientVolumes" . | nindent 2 }}
   {{- with include "warmpod.tlsSecret" (list . "gateway") }}
   gateway-tls: {{ include "warmpod.secretVolume" (list . "tls.crt" "tls.key") }}
+  {{- end }}
+  {{- with include "warmpod.previewsTlsSecret" . }}
+  previews-tls: {{ include "warmpod.secretVolume" (list . "tls.crt" "tls.key") }}
   {{- end }}
 {{- end }}
 
@@ -49,4 +63,7 @@ spec:
   selector: {{- include "warmpod.selector" $this | nindent 4 }}
   ports:
     - {name: gateway, port: {{ .Values.gateway.service.port }}, targetPort: gateway}
+    {{- if include "warmpod.previewsUrl" . }}
+    - {name: previews, port: {{ include "warmpod.previewsPort" . }}, targetPort: previews}
+    {{- end }}
 {{- end }}

@@ -56,15 +56,19 @@ spec:
 {{- $secrets := list (printf "%s-ca" $name) }}
 args:
   - --authority={{ $name }}-ca
-  {{- range $link := list "api" "gateway" "postgres" "nats" }}
+  {{- range $link := list "api" "gateway" "e2b" "postgres" "nats" }}
   {{- with include "warmpod.generatedTlsSecret" (list $ $link) }}
   {{- $secrets = append $secrets . }}
-  {{- $listens := has $link (list "api" "gateway") }}
+  {{- $listens := has $link (list "api" "gateway" "e2b") }}
   - {{ printf "--%s-certificate=%s=%s" (ternary "listener" "server" $listens) . (include "warmpod.tlsHosts" (list $ $link)) | quote }}
   {{- if and $listens (not (get $.Values $link).tls.enabled) }}
   - --expect-tls={{ include "warmpod.listener" (list $ $link) }}={{ $link }}.tls.enabled
   {{- end }}
   {{- end }}
+  {{- end }}
+  {{- with include "warmpod.generatedPreviewsTlsSecret" . }}
+  {{- $secrets = append $secrets . }}
+  - {{ printf "--listener-certificate=%s=*.%s" . (urlParse $.Values.gateway.previews.url).hostname | quote }}
   {{- end }}
   {{- if not (or .Values.postgres.external.secretName .Values.postgres.passwordSecretName) }}
   {{- $secrets = append $secrets (printf "%s-postgres" $name) }}
