@@ -5,10 +5,9 @@ metadata:
 spec:
   warm: 2
   max: 20
-  probe:
-    httpGet: {port: http, path: /healthz}
-    timeoutSeconds: 5
-  onLease: {port: http, path: /lease, timeoutSeconds: 15}
+  # Commands and files, for the lease's holder alone. Only warmpod reaches the pods, so callers go through its gateway.
+  # To let pods of yours dial them:  agent: {callers: [{podSelector: {matchLabels: {app: my-app}}}]}
+  agent: {}
   lease:
     ttl: 60s
     maxDuration: 1h
@@ -18,13 +17,7 @@ spec:
     spec:
       # A plain container shares the node's kernel. For hostile code, name a runtime such as gVisor or Kata:
       # runtimeClassName: gvisor
-
-      # A restarted server would have forgotten its token, and take a repeat of the hook.
-      restartPolicy: Never
-      terminationGracePeriodSeconds: 1
       enableServiceLinks: false
-      # The pod's first process then reaps what commands leave behind.
-      shareProcessNamespace: true
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -32,13 +25,11 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: sandbox
-          image: registry.example.com/you/sandbox:1
+          image: python:3.13-slim
           workingDir: /work
           env:
+            # Commands and relative paths start here, and pip installs here.
             - {name: HOME, value: /work}
-            - {name: POD_UID, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
-          ports:
-            - {name: http, containerPort: 8888}
           resources:
             requests: {cpu: 50m, memory: 64Mi}
             limits: {cpu: "1", memory: 512Mi}

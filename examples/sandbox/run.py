@@ -1,42 +1,23 @@
 """usage: run.py [CODE]
 
-Runs Python code in a fresh sandbox, prints its output, and exits as the code did.
+Runs Python code in a fresh sandbox, prints its output as it comes, and exits as the code did.
 """
 
-import secrets
 import sys
+from functools import partial
 
-import httpx
 import warmpod
 
 GREETING = "import os, socket; print(f'hello {os.environ[\"SANDBOX_USER\"]}, from {socket.gethostname()}')"
-SECONDS = 30
 
 
 def run(code: str, user: str) -> int:
-    token = secrets.token_urlsafe()
-    with (
-        warmpod.Client() as client,
-        client.lease(
-            "code-sandboxes",
-            wait="2m",
-            labels={"sandbox.example.com/user": user},
-            payload={"token": token, "env": {"SANDBOX_USER": user}},
-        ) as pod,
-    ):
-        reply = pod.http.post(
-            "/execute",
-            headers={"X-Sandbox-Token": token},
-            json={"command": "python3 -", "stdin": code, "timeout_seconds": SECONDS},
-        )
-    if not reply.is_success:
-        sys.exit(f"run.py: the sandbox answered {reply.status_code}: {reply.text}")
-    result = reply.json()
-    sys.stdout.write(result["stdout"])
-    sys.stderr.write(result["stderr"])
-    if result["timed_out"] or result["truncated"]:
-        sys.exit(f"run.py: the code was stopped at its {'time' if result['timed_out'] else 'output'} limit")
-    return int(result["exit_code"])
+    labels, env = {"sandbox.example.com/user": user}, {"SANDBOX_USER": user}
+    show = partial(print, end="", flush=True)
+    with warmpod.Client() as client, client.lease("code-sandboxes", wait="2m", labels=labels, env=env) as pod:
+        pod.files.write("main.py", code)
+        result = pod.run("python3 -u main.py", timeout=30, on_stdout=show, on_stderr=partial(show, file=sys.stderr))
+    return result.exit_code
 
 
 if __name__ == "__main__":
@@ -44,5 +25,5 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     try:
         sys.exit(run(sys.argv[1] if sys.argv[1:] else GREETING, user="ada"))
-    except (warmpod.WarmpodError, httpx.TransportError) as error:
+    except warmpod.WarmpodError as error:
         sys.exit(f"run.py: {error}")
