@@ -8,10 +8,7 @@ x-healthcheck: &healthcheck
   retries: 12
   start_period: 3m
 
-x-environment: &environment
-  DATABASE_URL: postgres://warmpod:warmpod@postgres/warmpod
-  NATS_URL: nats://nats:4222
-  KUBECONFIG: /credentials/kubeconfig
+x-telemetry: &telemetry
   # Set but empty, this turns tracing off.
   OTEL_EXPORTER_OTLP_ENDPOINT: ${WARMPOD_OTLP_ENDPOINT-http://jaeger:4318}
   OTEL_EXPORTER_OTLP_PROTOCOL: ${WARMPOD_OTLP_PROTOCOL:-http/protobuf}
@@ -19,9 +16,13 @@ x-environment: &environment
 
 x-service: &service
   image: ${WARMPOD_IMAGE:-warmpod:local}
-  # The cache's `build` makes the image for all five.
+  # The cache's `build` makes the image for all.
   pull_policy: never
-  environment: *environment
+  environment:
+    <<: *telemetry
+    DATABASE_URL: postgres://warmpod:warmpod@postgres/warmpod
+    NATS_URL: nats://nats:4222
+    KUBECONFIG: /credentials/kubeconfig
   volumes: [credentials:/credentials:ro]
   networks: [services, pods]
   read_only: true
@@ -34,6 +35,17 @@ x-service: &service
   depends_on:
     postgres: {condition: service_healthy}
     nats: {condition: service_healthy}
+    kubernetes: {condition: service_healthy}
+
+x-adapter: &adapter
+  <<: *service
+  environment:
+    <<: *telemetry
+    KUBECONFIG: /credentials/kubeconfig
+    WARMPOD_URL: http://cache:7070
+    WARMPOD_TOKEN_FILE: /credentials/adapters-token
+  depends_on:
+    cache: {condition: service_started}
     kubernetes: {condition: service_healthy}
 
 services:
@@ -59,7 +71,28 @@ services:
 
   provisioner:
     <<: *service
-    command: [serve, provisioner]
+    command: [serve, provisioner, --agent-image, "warmpod.local/agent:1", --own-namespace, warmpod]
+
+  gateway:
+    <<: *adapter
+    command: [serve, gateway, --auth, "${WARMPOD_AUTH:-none}", --preview-url, "http://localhost:${WARMPOD_PREVIEW_PORT:-7081}"]
+
+  e2b:
+    <<: *adapter
+    command: [serve, e2b, --keys-file, /credentials/e2b-keys.yaml, --domain, "localhost:${WARMPOD_E2B_PORT:-7090}"]
+
+  # The node cannot see Docker's images. This copies the agent to it and exits, and the node makes an image of the copy.
+  agent:
+    image: ${WARMPOD_IMAGE:-warmpod:local}
+    pull_policy: never
+    entrypoint: [warmpod-agent, install, /agent]
+    # A new volume is root's.
+    user: "0"
+    volumes: [agent:/agent]
+    network_mode: none
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: [no-new-privileges:true]
 
   kubernetes:
     image: ${KUBERNETES_IMAGE:-warmpod-kubernetes:local}
@@ -80,6 +113,7 @@ services:
     volumes:
       - kubernetes:/var
       - credentials:/credentials
+      - agent:/agent:ro
       - ./shared/crd/warmpool.yaml:/manifests/crd.yaml:ro,z
       - ./deploy/compose/manifests:/manifests/stack:ro,z
     networks:
@@ -90,6 +124,8 @@ services:
     healthcheck:
       <<: *healthcheck
       test: [CMD, node-health]
+    depends_on:
+      agent: {condition: service_completed_successfully}
 
   postgres:
     image: ${POSTGRES_IMAGE:-postgres:17-alpine}
@@ -148,6 +184,7 @@ services:
       - ./deploy/compose/grafana/datasources.yml:/etc/grafana/provisioning/datasources/warmpod.yml:ro,z
       - ./deploy/compose/grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/warmpod.yml:ro,z
       - ./deploy/dashboards/warmpod.json:/etc/grafana/dashboards/warmpod.json:ro,z
+      - ./deploy/dashboards/adapters.json:/etc/grafana/dashboards/adapters.json:ro,z
     networks: [services]
     restart: on-failure
     healthcheck:
@@ -162,6 +199,9 @@ services:
     entrypoint: [forward-ports]
     command:
       - cache:7070
+      - gateway:7080
+      - gateway:7081
+      - e2b:7090
       - grafana:3000
       - jaeger:16686
       - jaeger:4318
@@ -169,6 +209,9 @@ services:
       - ${WARMPOD_SUBNET_PREFIX:-10.213.0}.100:${KUBERNETES_API_PORT:-7443}
     ports:
       - 127.0.0.1:${WARMPOD_API_PORT:-7070}:7070
+      - 127.0.0.1:${WARMPOD_GATEWAY_PORT:-7080}:7080
+      - 127.0.0.1:${WARMPOD_PREVIEW_PORT:-7081}:7081
+      - 127.0.0.1:${WARMPOD_E2B_PORT:-7090}:7090
       - 127.0.0.1:${GRAFANA_UI_PORT:-3000}:3000
       - 127.0.0.1:${JAEGER_UI_PORT:-16686}:16686
       - 127.0.0.1:${JAEGER_OTLP_PORT:-4318}:4318
@@ -199,6 +242,7 @@ networks:
           gateway: ${WARMPOD_SUBNET_PREFIX:-10.213.0}.1
 
 volumes:
+  agent:
   credentials:
   grafana:
   kubernetes:

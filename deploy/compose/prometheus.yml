@@ -8,7 +8,7 @@ scrape_configs:
   - job_name: warmpod
     # Docker's DNS answers with every replica, so a scaled service is found by itself.
     dns_sd_configs:
-      - names: [cache, watcher, prober, evictor, provisioner]
+      - names: [cache, watcher, prober, evictor, provisioner, gateway, e2b]
         type: A
         port: 9090
         refresh_interval: 5s

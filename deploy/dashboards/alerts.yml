@@ -102,3 +102,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.component }} handles messages {{ $value | humanizeDuration }} late.
+
+      - alert: WarmpodE2bKeysUnreadable
+        expr: max(warmpod_e2b_keys_file_broken) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The E2B adapter cannot read its keys file, so a key that was removed from it still works.

@@ -156,3 +156,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, component: evictor}
             exp_annotations: {summary: The evictor handles messages 30s late.}
+
+  - name: a keys file that is soon mended passes
+    interval: 1m
+    input_series:
+      - {series: warmpod_e2b_keys_file_broken, values: 0 1 0 1 1 1 1}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: WarmpodE2bKeysUnreadable}
+      - eval_time: 6m
+        alertname: WarmpodE2bKeysUnreadable
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The E2B adapter cannot read its keys file, so a key that was removed from it still works.

@@ -3,7 +3,7 @@ import time
 from pathlib import Path
 
 import pytest
-from stack import SERVICES, compose, create_pool, eventually, instant, kubectl, ready_pods, up, warmpod
+from stack import ADAPTERS, SERVICES, compose, create_pool, eventually, instant, kubectl, ready_pods, up, warmpod
 
 # What a kubelet and kube-proxy change on a machine that they take for their own.
 HOST_SETTINGS = [
@@ -36,7 +36,7 @@ def stack(request, host_settings):
         up()
         eventually(lambda: ready_pods("example"))
         # A rate needs a scrape from before what it counts.
-        eventually(lambda: len(instant("up == 1")) == len(SERVICES))
+        eventually(lambda: len(instant("up == 1")) == len(SERVICES + ADAPTERS))
     except AssertionError as error:
         pytest.fail(f"{error}\n{compose('logs', '--tail', '30')}")
     yield started

@@ -9,7 +9,7 @@ services:
       OTEL_BSP_MAX_QUEUE_SIZE: 256
       OTEL_BSP_MAX_EXPORT_BATCH_SIZE: 64
 
-  # The other four export over HTTP, so each trace covers both protocols.
+  # The others export over HTTP, so each trace covers both protocols.
   provisioner:
     environment:
       OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4317

@@ -1,6 +1,8 @@
 """Drives the compose stack. Every request starts in a container on its internal networks."""
 
 import json
+import re
+import shlex
 import subprocess
 import time
 from collections.abc import Callable, Mapping
@@ -10,6 +12,7 @@ from urllib.parse import urlencode
 
 REPO = Path(__file__).resolve().parents[2]
 SERVICES = ("cache", "watcher", "prober", "evictor", "provisioner")
+ADAPTERS = ("gateway", "e2b")
 API = "http://cache:7070/v1/namespaces/default"
 
 T = TypeVar("T")
@@ -43,6 +46,16 @@ def down() -> None:
 
 def containers() -> list[Any]:
     return [json.loads(line) for line in compose("ps", "--all", "--format", "json").splitlines()]
+
+
+def documented(start: str) -> list[str]:
+    [line] = re.findall(f"^{re.escape(start)}.*", (REPO / "docs/compose.md").read_text(), re.M)
+    return shlex.split(line, comments=True)
+
+
+def address_of(service: str, network: str) -> Any:
+    [container] = json.loads(run("docker", "inspect", f"warmpod-test-{service}-1"))
+    return container["NetworkSettings"]["Networks"][f"warmpod-test_{network}"]["IPAddress"]
 
 
 def inside(service: str, *command: str, stdin: str = "") -> str:

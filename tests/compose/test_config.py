@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from stack import REPO, SERVICES, compose, run
+from stack import ADAPTERS, REPO, SERVICES, compose, run
 
 RULES = REPO / "deploy/dashboards/alerts.yml"
 RULE_TESTS = Path(__file__).with_name("alerts_test.yml")
@@ -31,13 +31,13 @@ def mounted(service, target):
 def test_ports_are_published_on_loopback_only(services):
     ports = [port for service in services.values() for port in service.get("ports", [])]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
-    assert {int(port["published"]) for port in ports} == {3000, 4318, 7070, 7443, 9090, 16686}
+    assert {int(port["published"]) for port in ports} == {3000, 4318, 7070, 7080, 7081, 7090, 7443, 9090, 16686}
 
 
 def test_only_the_forwarder_and_the_node_are_on_a_network_that_neighbours_could_reach(config):
     services = config["services"]
     exposed = {name for name, network in config["networks"].items() if not network.get("internal")}
-    assert {name for name in services if exposed & set(services[name]["networks"])} == {
+    assert {name for name in services if exposed & set(services[name].get("networks", []))} == {
         "forwarder",
         "kubernetes",
     }
@@ -46,12 +46,15 @@ def test_only_the_forwarder_and_the_node_are_on_a_network_that_neighbours_could_
     assert forwarded == {port["target"] for port in services["forwarder"]["ports"]}
 
 
-def test_every_service_has_a_health_check(services):
+def test_every_service_that_keeps_running_has_a_health_check(services):
     others = {"kubernetes", "postgres", "nats", "jaeger", "prometheus", "grafana", "forwarder"}
-    assert {name for name in services if services[name]["healthcheck"]["test"]} == {
-        *SERVICES,
-        *others,
-    }
+    checked = {name for name in services if services[name].get("healthcheck", {}).get("test")}
+    assert checked == {*SERVICES, *ADAPTERS, *others} == set(services) - {"agent"}
+
+
+def test_the_adapters_are_told_nothing_of_the_stores(services):
+    for adapter in ADAPTERS:
+        assert not {"DATABASE_URL", "NATS_URL"} & set(services[adapter]["environment"])
 
 
 def test_the_default_images_are_the_official_ones(services):
@@ -86,7 +89,8 @@ def test_grafana_is_pointed_at_the_dashboard_and_the_data_sources(services):
     folder = yaml.safe_load(provider.read_text())["providers"][0]["options"]["path"]
     home = grafana["environment"]["GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH"]
     dashboard = [REPO / "deploy/dashboards/warmpod.json"]
-    assert mounted(grafana, folder) == mounted(grafana, home) == dashboard
+    assert mounted(grafana, home) == dashboard
+    assert set(mounted(grafana, folder)) == set((REPO / "deploy/dashboards").glob("*.json"))
 
     [sources] = mounted(grafana, "/etc/grafana/provisioning/datasources/")
     urls = {s["type"]: s["url"] for s in yaml.safe_load(sources.read_text())["datasources"]}
@@ -113,15 +117,18 @@ def test_the_build_context_has_all_that_cargo_reads_and_no_build_output():
     }
     assert Path("cli/src/main.rs") in sources
     assert (sources | included) - context == set()
-    assert not {path.parts[0] for path in context} & {"target", ".git"}
+    assert Path("agent/.cargo/config.toml") in context
+    assert not {part for path in context for part in path.parts[:2]} & {"target", ".git"}
 
 
 def test_the_image_builds_without_buildkit():
-    """The Rust image is a stand-in, whose cargo puts the prebuilt binary where the real one would."""
-    cargo = "#!/bin/sh\\nmkdir -p target/release && cp /prebuilt target/release/warmpod\\n"
+    """The Rust image is a stand-in, whose cargo puts the prebuilt binaries where the real one would."""
+    made = "/src) install -D /prebuilt/warmpod target/release/warmpod;; "
+    made += "/src/agent) install -D /prebuilt/warmpod-agent target/triple/release/examples/warmpod-agent;;"
+    cargo = f"#!/bin/sh\\ncase $PWD in {made} esac\\n"
     recipe = f"""FROM {os.environ["NATS_IMAGE"]}
         LABEL warmpod.test=rust
-        COPY --from=warmpod.test/binary /warmpod /prebuilt
+        COPY --from=warmpod.test/binary /warmpod /warmpod-agent /prebuilt/
         RUN printf '{cargo}' >/bin/cargo && chmod +x /bin/cargo"""
     legacy_builder = os.environ | {"DOCKER_BUILDKIT": "0"}
     build = ("docker", "build", "-q", "--network=none")
@@ -130,6 +137,9 @@ def test_the_image_builds_without_buildkit():
         bases = (f"--build-arg=RUST_IMAGE={images[0]}", "--build-arg=RUNTIME_IMAGE")
         images.append(run(*build, *bases, ".", env=legacy_builder).strip())
         assert run("docker", "run", "--rm", "--network=none", images[1], "--version").startswith("warmpod ")
+        as_init_container = ("--user=4242", "--read-only", "--cap-drop=ALL", "--tmpfs=/to:mode=1777")
+        agent = ("--entrypoint=/usr/local/bin/warmpod-agent", images[1], "install", "/to")
+        run("docker", "run", "--rm", "--network=none", *as_init_container, *agent)
     finally:
         # The compiling stage is an image of its own, on top of the stand-in.
         stages = run("docker", "images", "-q", "--filter=dangling=true", "--filter=label=warmpod.test=rust")

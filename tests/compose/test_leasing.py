@@ -3,19 +3,21 @@
 import json
 import os
 import re
-import shlex
 from pathlib import Path
 
 import pytest
 from stack import (
+    ADAPTERS,
     API,
     REPO,
     SERVICES,
     acquire,
+    address_of,
     compose,
     containers,
     create_pool,
     curl,
+    documented,
     eventually,
     get,
     inside,
@@ -28,16 +30,6 @@ from stack import (
 pytestmark = pytest.mark.usefixtures("stack")
 
 
-def documented(start):
-    [line] = re.findall(f"^{re.escape(start)}.*", (REPO / "docs/compose.md").read_text(), re.M)
-    return shlex.split(line, comments=True)
-
-
-def address_of(service, network):
-    [container] = json.loads(run("docker", "inspect", f"warmpod-test-{service}-1"))
-    return container["NetworkSettings"]["Networks"][f"warmpod-test_{network}"]["IPAddress"]
-
-
 def neighbour(script):
     """Runs a script where a neighbour's packets would arrive: on the network with the way out."""
     options = ("--rm", "--network=warmpod-test_default", "--cap-add=NET_ADMIN", "--entrypoint=sh")
@@ -45,9 +37,9 @@ def neighbour(script):
 
 
 def test_every_container_becomes_healthy_and_the_example_pool_fills():
-    health = {c["Service"]: c["Health"] for c in containers() if c["Service"] != "caller"}
+    health = {c["Service"]: c["Health"] for c in containers() if c["Service"] not in ("caller", "agent")}
     others = ("kubernetes", "postgres", "nats", "jaeger", "prometheus", "forwarder")
-    assert health == dict.fromkeys(SERVICES + others, "healthy")
+    assert health == dict.fromkeys(SERVICES + ADAPTERS + others, "healthy")
     eventually(lambda: len(ready_pods("example")) == 3)
     eventually(lambda: kubectl("get", "wp", "example", "-o", "jsonpath={.status.ready}") == "3")
 
@@ -65,7 +57,8 @@ def test_one_documented_call_leases_a_pod_and_the_next_reaches_it():
 
 def test_the_published_ports_answer_the_host_and_nobody_else():
     outcome = "curl -sk -m 30 -o /dev/null -w '%{num_connects} %{http_code},'"
-    for url in ("http://{}:7070", "http://{}:16686", "http://{}:9090", "https://{}:7443"):
+    plain = [f"http://{{}}:{port}" for port in (7070, 7080, 7081, 7090, 16686, 9090)]
+    for url in (*plain, "https://{}:7443"):
         from_host = url.format(address_of("forwarder", "pods"))
         assert re.fullmatch("1 [234]..,", inside("caller", "sh", "-c", f"{outcome} {from_host}"))
         assert neighbour(f"{outcome} {url.format(address_of('forwarder', 'default'))}; true") == "1 000,"

@@ -8,6 +8,7 @@ import time
 import pytest
 import yaml
 from stack import (
+    ADAPTERS,
     REPO,
     SERVICES,
     acquire,
@@ -75,7 +76,7 @@ def plot(stack, evicted_pod):
 
 
 def test_prometheus_scrapes_every_service(stack):
-    jobs = {f"warmpod-{service}" for service in SERVICES}
+    jobs = {f"warmpod-{service}" for service in SERVICES + ADAPTERS}
     eventually(lambda: {series["metric"]["job"] for series in instant("up == 1")} == jobs)
 
 
@@ -111,7 +112,7 @@ def test_the_dashboard_shows_what_was_provoked(plot, title, line):
 
 
 def test_prometheus_accepts_the_queries_of_the_adapters_dashboard(stack):
-    """No adapter runs here. tests/helm checks that they serve these metrics."""
+    """Not every adapter runs here. tests/helm checks that they serve these metrics."""
     panels = json.loads((REPO / "deploy/dashboards/adapters.json").read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]
     assert {prometheus("query", query=interpolate(query))["resultType"] for query in queries} == {"vector"}

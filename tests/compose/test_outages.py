@@ -109,7 +109,7 @@ def test_a_lease_survives_a_restart_of_the_services_and_their_stores():
 
 
 def test_kubernetes_auth_admits_the_callers_token_and_nobody_else():
-    up("--no-deps", "cache", env=os.environ | {"WARMPOD_AUTH": "kubernetes"})
+    up("--no-deps", "cache", "gateway", env=os.environ | {"WARMPOD_AUTH": "kubernetes"})
 
     def post(account):
         token = account and kubectl("create", "token", account, "--audience", "warmpod").strip()
@@ -121,8 +121,17 @@ def test_kubernetes_auth_admits_the_callers_token_and_nobody_else():
         assert post("default")["error"]["reason"] == "FORBIDDEN"
         lease = post("caller")
         assert lease["holder"] == "system:serviceaccount:default:caller"
+
+        # Both adapters need their own token for these.
+        token = kubectl("create", "token", "caller", "--audience", "warmpod").strip()
+        to_pod = ("-H", f"warmpod-lease: {lease['id']}", "-H", "@-", "http://gateway:7080/")
+        greeting = f"hello from {lease['pod']['name']}\n"
+        eventually(lambda: curl(*to_pod, stdin=f"Authorization: Bearer {token}") == greeting)
+        assert curl("-o", "/dev/null", "-w", "%{http_code}", *to_pod) == "401"
+        key = f"X-API-KEY: {inside('kubernetes', 'cat', '/credentials/e2b-key')}"
+        eventually(lambda: curl("--fail-with-body", "-H", "@-", "http://e2b:7090/v2/sandboxes", stdin=key))
     finally:
-        up("--no-deps", "cache")
+        up("--no-deps", "cache", "gateway")
     release(lease)
 
 

@@ -1,4 +1,4 @@
-"""Turns the three adapters on in a release, and uses each of them."""
+"""Turns the adapters on in a release, and uses each of them. sandboxes.py does so for the E2B adapter."""
 
 import base64
 import json
@@ -10,6 +10,7 @@ from commands import REPO, attempt, create, eventually, expect, expect_in, get, 
 from registry import Registry
 from release import ADAPTERS
 from report import check
+from sandboxes import PREVIEWS
 
 PROTO = REPO / "services/function-runner/proto/evaluator.proto"
 DASHBOARD = REPO / "deploy/dashboards/adapters.json"
@@ -28,6 +29,7 @@ def adapter_values(bed, release, authority, pod_namespace):
     bed.secret(release.namespace, "gateway-tls", authority.issue(release.host_of("gateway")))
     small = {"enabled": True, "replicas": 1}
     gateway = {"shutdownDelaySeconds": 0, "defaultPool": "shared", "tls": {"secretName": "gateway-tls"}}
+    gateway["previews"] = {"url": PREVIEWS}
     runner = {
         "shutdownDelaySeconds": 0,
         "podNamespace": pod_namespace,
@@ -65,7 +67,7 @@ def check_adapter_pods(release, client):
             budget = get("poddisruptionbudget", "-n", release.namespace, f"{release.prefix}-{adapter}")
             return budget["status"]["expectedPods"]
 
-        settled(lambda: expect([covered(adapter) for adapter in ADAPTERS], [1, 1, 1]))
+        settled(lambda: expect([covered(adapter) for adapter in ADAPTERS], [1] * len(ADAPTERS)))
         policy = get("networkpolicy", "-n", release.namespace, f"{release.prefix}-function-runner")["spec"]
         expect(release.selected(policy["podSelector"]), {"function-runner"})
         porch = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "porch-system"}}}
@@ -135,7 +137,8 @@ def check_sandbox_claims(release, client):
         eventually("the claim's pod to go", lambda: not names("-n", namespace, "pod", sandbox["name"]))
 
     with check("a template's NetworkPolicy admits this release's probes"):
-        (policy,) = eventually("the policy", lambda: get("networkpolicies", "-n", namespace)["items"])
+        not_of_pools = ("networkpolicies", "-n", namespace, "-l", "!warmpod.dev/pool")
+        (policy,) = eventually("the policy", lambda: get(*not_of_pools)["items"])
         ours = {"matchLabels": {"kubernetes.io/metadata.name": release.namespace}}
         peers = [peer for rule in policy["spec"]["ingress"] for peer in rule["from"]]
         admitted = [release.selected(peer["podSelector"]) for peer in peers if peer.get("namespaceSelector") == ours]

@@ -97,6 +97,14 @@ class Bed:
             "template": {"spec": restricted_pod(container)},
             **more,
         }
+        self.create_pool(namespace, name, spec)
+
+    def agent_pool(self, namespace, name, warm=1):
+        """Its image has no server, and no account for its user."""
+        template = {"spec": restricted_pod({"name": "sandbox", "image": images.BUSYBOX})}
+        self.create_pool(namespace, name, {"warm": warm, "agent": {}, "lease": {"ttl": "20m"}, "template": template})
+
+    def create_pool(self, namespace, name, spec):
         metadata = {"name": name, "namespace": namespace}
         await_resource("warmpools.warmpod.dev")
         create({"apiVersion": "warmpod.dev/v1", "kind": "WarmPool", "metadata": metadata, "spec": spec})

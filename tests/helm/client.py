@@ -56,11 +56,11 @@ class Client:
         """Repeats a command until it is answered, for when warmpod is coming back from an outage."""
         return json.loads(eventually(f"warmpod {words[0]}", lambda: attempt("kubectl", *self.command(*words)).stdout))
 
-    def call(self, method, url, *headers, token=TOKEN):
+    def call(self, method, url, *headers, token=TOKEN, body=None):
         """The status and body of one HTTP call. The status is 0 when nothing answers."""
         bearer = f'-H "Authorization: Bearer $(cat {token})"' if token else ""
         script = f'curl -s -m 120 -w "%{{http_code}}" {bearer} "$@"'
-        flags = (word for header in headers for word in ("-H", header))
+        flags = [word for header in headers for word in ("-H", header)] + (["--json", body] if body else [])
         said = attempt("kubectl", *self.inside("sh", "-c", script, "-", "-X", method, *flags, url)).stdout
         return int(said[-3:]), said[:-3].strip()
 

@@ -16,6 +16,7 @@ REPOSITORY = "local.test/helm/warmpod"
 OLD_TAG, NEW_TAG = "old", "new"
 CLIENT = f"{REPOSITORY}:{OLD_TAG}"  # doubles as the version to upgrade from, which saves a large import
 EXAMPLE = "local.test/helm/example:1"
+BUSYBOX = "local.test/busybox:1"
 POSTGRES = "local.test/helm/postgres:1"
 NATS = "local.test/helm/nats:1"
 
@@ -53,4 +54,4 @@ def load_images():
     output(CLUSTER, "program-image", NATS, shutil.which("nats-server"))
     output(CLUSTER, "program-image", EXAMPLE, BINARIES / "warmpod-example")
     output(CLUSTER, "program-image", CLIENT, WARMPOD, shutil.which("curl"), shutil.which("jq"))
-    output(CLUSTER, "program-image", f"{REPOSITORY}:{NEW_TAG}", WARMPOD)
+    output(CLUSTER, "program-image", f"{REPOSITORY}:{NEW_TAG}", WARMPOD, BINARIES / "warmpod-agent")

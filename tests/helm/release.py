@@ -3,6 +3,8 @@
 import base64
 import json
 import os
+import re
+import subprocess
 from hashlib import sha256
 
 import images
@@ -10,7 +12,7 @@ from commands import CHART, eventually, get, kubectl, names, output
 from servers import accepts
 
 SERVICES = ("watcher", "prober", "cache", "evictor", "provisioner")
-ADAPTERS = ("gateway", "function-runner", "sandbox-claims")
+ADAPTERS = ("gateway", "function-runner", "sandbox-claims", "e2b")
 STAND_INS = (
     f"--set=image.repository={images.REPOSITORY}",
     f"--set=postgres.image={images.POSTGRES},nats.image={images.NATS}",
@@ -87,6 +89,17 @@ class Release:
         spec = get("-n", self.namespace, "service", f"{self.prefix}-{server}")["spec"]
         eventually(f"a route to {server}", lambda: accepts(spec["clusterIP"], spec["ports"][0]["port"]))
         return spec["clusterIP"]
+
+    def forward(self, bed, component, port):
+        """Runs `kubectl port-forward` to a Service until the scenario ends, and returns the local port."""
+        service = f"service/{self.prefix}" + ("" if component == "cache" else f"-{component}")
+        log = bed.folder / f"port-forward-{component}.log"
+        with log.open("w") as file:
+            command = ["kubectl", "-n", self.namespace, "port-forward", service, f":{port}"]
+            forward = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+        bed.afterwards.enter_context(forward)
+        bed.afterwards.callback(forward.kill)
+        return eventually("the port", lambda: re.search(r"127\.0\.0\.1:(\d+) ", log.read_text()))[1]
 
     def allow(self, client, role):
         """Binds one of the chart's roles to the client, in the client's own namespace, and waits until it holds."""

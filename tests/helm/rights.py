@@ -13,9 +13,11 @@ ON_POOLS = {
         "/services": "list create patch delete",
         "/events": "create",
         "policy/poddisruptionbudgets": "create patch delete",
+        "networking.k8s.io/networkpolicies": "create patch delete",
         "warmpod.dev/warmpools/status": "patch",
     },
-    "gateway": {"warmpod.dev/warmpools/leases": "create list"},
+    "gateway": {"warmpod.dev/warmpools/leases": "create list connect"},
+    "e2b": {"warmpod.dev/warmpools/leases": "create list"},
     "function-runner": {
         "warmpod.dev/warmpools": "get list create update delete",
         "warmpod.dev/warmpools/leases": "create list",

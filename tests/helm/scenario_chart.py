@@ -9,6 +9,7 @@ from report import check
 
 TEMPLATE = ("helm", "template", "warmpod", CHART)
 IMAGE = "--set=image.repository=example.test/warmpod"
+E2B = "e2b.enabled=true,e2b.keysSecret=keys"
 
 
 def objects(template, *flags):
@@ -22,14 +23,14 @@ def rendered(template, *flags):
 
 
 def check_adapters(bed):
-    everything = "--set=gateway.enabled=true,functionRunner.enabled=true,sandboxClaims.enabled=true"
-    traces = "warmpod-gateway|warmpod-function-runner|warmpod-sandbox-claims|agents.x-k8s.io"
+    everything = "--set=gateway.enabled=true,functionRunner.enabled=true,sandboxClaims.enabled=true," + E2B
+    traces = "warmpod-gateway|warmpod-e2b|warmpod-function-runner|warmpod-sandbox-claims|agents.x-k8s.io"
 
     with check("nothing of an adapter is installed unless it is asked for, also with older values"):
         older = shutil.copytree(CHART, bed.folder / "older")
-        sections = r"(?m)^(gateway|functionRunner|sandboxClaims):\n(  .*\n)+"
+        sections = r"(?m)^(agent|gateway|e2b|functionRunner|sandboxClaims):\n(  .*\n)+"
         values, removed = re.subn(sections, "", (CHART / "values.yaml").read_text())
-        expect(removed, 3)
+        expect(removed, 5)
         (older / "values.yaml").write_text(values)
         for chart in (CHART, older):
             expect(re.findall(traces, output("helm", "template", "warmpod", chart, IMAGE)), [])
@@ -54,6 +55,10 @@ def check_adapters(bed):
             "functionRunner.callers=[]": "callers",
             'functionRunner.allowedImagePrefixes=[""]': "allowedImagePrefixes",
             'gateway.auth="off"': "auth",
+            'gateway.previews.url="previews.test"': "url",
+            'gateway.previews.url="http://previews.test",gateway.previews.tls.secretName="a"': "previews.tls.secretName",
+            'e2b.keysSecret=""': "e2b.keysSecret",
+            'e2b.domain="https://sandboxes.test"': "domain",
             "sandboxClaims.installCrds=true": "installCrds",
         }.items():
             expect_in(name, refusal(*TEMPLATE, IMAGE, everything, f"--set-json={setting}"))
@@ -72,6 +77,29 @@ def environment(template, name, *flags):
     deployments = (each for each in objects(template, *flags) if each["kind"] == "Deployment")
     (deployment,) = (each for each in deployments if each["metadata"]["name"] == name)
     return {entry["name"]: entry.get("value") for entry in deployment["spec"]["template"]["spec"]["containers"][0]["env"]}
+
+
+def check_sandboxes():
+    with check("pods get the agent from warmpod's own image, unless another is named"):
+        provisioner = ("deployments.yaml", "warmpod-provisioner", "--set=image.tag=1")
+        expect(environment(*provisioner)["WARMPOD_AGENT_IMAGE"], "example.test/warmpod:1")
+        expect(environment(*provisioner, "--set=agent.image=public.test/a:2")["WARMPOD_AGENT_IMAGE"], "public.test/a:2")
+
+    with check("previews have a port only with a URL, and TLS as its scheme says, unless an Ingress ends that"):
+        for settings, wanted in {
+            "url=": (False, False),
+            "url=http://previews.test": (True, False),
+            "url=https://previews.test": (True, True),
+            "url=https://previews.test,gateway.previews.tls.enabled=false": (True, False),
+        }.items():
+            manifests = output(*TEMPLATE, IMAGE, f"--set=gateway.enabled=true,gateway.previews.{settings}")
+            expect(("targetPort: previews" in manifests, "--preview-tls-cert-file" in manifests), wanted)
+
+    with check("the E2B adapter's callers become a NetworkPolicy on its port"):
+        callers = [{"podSelector": {"matchLabels": {"app": "agent"}}}]
+        made = objects("e2b.yaml", f"--set={E2B}", f"--set-json=e2b.callers={json.dumps(callers)}")
+        (policy,) = (each["spec"] for each in made if each["kind"] == "NetworkPolicy")
+        expect(policy["ingress"][0], {"ports": [{"port": 7090}], "from": callers})
 
 
 def check_closed():
@@ -153,3 +181,4 @@ def run(bed):
 
     check_closed()
     check_adapters(bed)
+    check_sandboxes()

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
 
 import images
 from bed import CRD
@@ -147,23 +146,15 @@ def check_callers(release, client, stranger, held):
 
 def check_port_forward(bed, release, client):
     with check("a laptop leases with `kubectl create token` and `kubectl port-forward`"):
-        log = bed.folder / "port-forward.log"
-        with log.open("w") as file:
-            command = ["kubectl", "-n", release.namespace, "port-forward", "service/warmpod", ":7070"]
-            forward = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
-        try:
-            port = eventually("the port", lambda: re.search(r"127\.0\.0\.1:(\d+) ", log.read_text()))[1]
-            token = kubectl("-n", client.namespace, "create", "token", "app", "--audience=warmpod").strip()
-            ca = bed.folder / "ca.crt"
-            ca.write_text(release.authority())
-            env = {"WARMPOD_URL": f"https://localhost:{port}", "WARMPOD_TOKEN": token, "WARMPOD_CA_FILE": str(ca)}
-            warmpod = (WARMPOD, "-n", client.namespace, "-o", "json")
-            lease = json.loads(output(*warmpod, "acquire", POOL, "--wait", "120s", env=env))
-            client.reach(lease)
-            expect(json.loads(output(*warmpod, "release", lease["id"], env=env))["state"], "RELEASED")
-        finally:
-            forward.kill()
-            forward.wait()
+        port = release.forward(bed, "cache", 7070)
+        token = kubectl("-n", client.namespace, "create", "token", "app", "--audience=warmpod").strip()
+        ca = bed.folder / "ca.crt"
+        ca.write_text(release.authority())
+        env = {"WARMPOD_URL": f"https://localhost:{port}", "WARMPOD_TOKEN": token, "WARMPOD_CA_FILE": str(ca)}
+        warmpod = (WARMPOD, "-n", client.namespace, "-o", "json")
+        lease = json.loads(output(*warmpod, "acquire", POOL, "--wait", "120s", env=env))
+        client.reach(lease)
+        expect(json.loads(output(*warmpod, "release", lease["id"], env=env))["state"], "RELEASED")
 
 
 def check_upgrade(bed, release, client, held):

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 
 import images
+import sandboxes
 from client import Client
 from commands import CHART, REPO, attempt, eventually, expect, expect_in, get, kubectl, names, output
 from links import check_servers_tls, expect_no_plain_text
@@ -104,6 +105,7 @@ def check_upgrade(bed, release, client, held):
 
     release.deploy("upgrade", "--reset-then-reuse-values")
     await_rollout(release, *SERVICES, "gateway")
+    bed.agent_pool(client.namespace, sandboxes.POOL)
 
     with check("after an upgrade, plain-text callers renew, acquire and go through the gateway"):
         expect(client.insist("renew", held["id"])["pod"], held["pod"])
@@ -116,6 +118,12 @@ def check_upgrade(bed, release, client, held):
         said = holder.communicate(timeout=180)[0]
         assert holder.returncode == 0, said
         expect_in("hello from", said)
+
+    with check("after an upgrade that sets no new value, a command runs in an agent pool, directly and by the gateway"):
+        bed.await_pool(client.namespace, sandboxes.POOL)
+        lease = client.warmpod("acquire", sandboxes.POOL, "--wait", "120s")
+        sandboxes.expect_command(client, lease)
+        sandboxes.expect_command(client, lease, f"WARMPOD_GATEWAY_URL=http://{release.host_of('gateway')}:7080")
 
     with check("the upgrade keeps PostgreSQL's password, and ends the one that all shared for NATS"):
         expect(release.secrets()["warmpod-postgres"], password)

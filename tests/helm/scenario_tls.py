@@ -1,5 +1,6 @@
-"""A release that is limited to listed namespaces, with the adapters, and with its own certificates on every link."""
+"""A release that is limited to listed namespaces, with the adapters, and with its own certificates on every link inside it."""
 
+import sandboxes
 from adapters import adapter_values, check_adapter_pods, check_function_runner, check_gateway, check_sandbox_claims
 from bed import CRD
 from certificates import Authority
@@ -20,6 +21,8 @@ def run(bed):
     authority = Authority(bed.folder)
     hosts = {server: release.host_of(server) for server in ("postgres", "nats")}
     values = SMALL | {"namespaces": [first, second, functions]} | adapter_values(bed, release, authority, functions)
+    key = sandboxes.new_key()
+    values["e2b"] = sandboxes.e2b_values(bed, release, first, key)
     for part, host in {"api": release.host, **hosts}.items():
         bed.secret(release.namespace, f"{part}-tls", authority.issue(host))
         values[part] = {"tls": {"secretName": f"{part}-tls"}}
@@ -34,11 +37,12 @@ def run(bed):
     release.allow(client, "caller")
     for namespace in (unlisted, first, second):
         bed.pool(namespace, POOL)
+    bed.agent_pool(first, sandboxes.POOL, warm=2)
 
     with check("rights on pods and pools hold in the listed namespaces, the runner's in one, and nowhere else"):
         for namespace in (first, functions, unlisted, release.namespace):
             served = namespace in values["namespaces"]
-            expect_rights(release, namespace, (*SERVICES, "gateway", "sandbox-claims"), serves_pools=served)
+            expect_rights(release, namespace, (*SERVICES, "gateway", "sandbox-claims", "e2b"), serves_pools=served)
             expect_rights(release, namespace, ["function-runner"], serves_pools=namespace == functions)
 
     with check("pools fill in the listed namespaces; an older one elsewhere is left alone"):
@@ -53,6 +57,7 @@ def run(bed):
         expect(client.status("GET", f"{first}/leases/{lease['id']}"), 200)
 
     check_gateway(bed, release, client, lease, second)
+    sandboxes.check_sandboxes(bed, release, client, key)
     check_sandbox_claims(release, client)
     check_function_runner(release, functions)
     check_adapter_pods(release, client)
@@ -72,6 +77,8 @@ def run(bed):
             if not item["key"].endswith(".crt")
         }
         own = {("cache", "api-tls", "tls.key"), ("gateway", "gateway-tls", "tls.key")}
+        own |= {("gateway", f"{release.prefix}-previews-generated-tls", "tls.key")}
+        own |= {("e2b", f"{release.prefix}-e2b-generated-tls", "tls.key"), ("e2b", "e2b-keys", "keys.yaml")}
         expect(keys, own | {("function-runner", "registry", ".dockerconfigjson")})
 
     with check("after an uninstall, a pool in a listed namespace can be deleted, and goes with its pods"):

@@ -9,6 +9,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create, patch, delete]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [warmpod.dev], resources: [warmpools], verbs: [get, list, watch, patch]}
   - {apiGroups: [warmpod.dev], resources: [warmpools/status], verbs: [patch]}

@@ -42,3 +42,13 @@ prepare_credentials() {
   kubeconfig admin 127.0.0.1 | install -m 600 /dev/stdin "$KUBECONFIG"
   kubeconfig warmpod kubernetes | install -m 400 -o 65532 /dev/stdin /credentials/kubeconfig
 }
+
+# The adapters' account must exist. The E2B key is random, so that no web page or sandbox knows it.
+prepare_adapters_credentials() {
+  [ -s "$PKI/e2b-key" ] || echo "e2b_$(openssl rand -hex 20)" | install -m 600 /dev/stdin "$PKI/e2b-key"
+  install -m 400 "$PKI/e2b-key" /credentials/e2b-key
+  echo "keys: [{key: $(<"$PKI/e2b-key"), namespace: default, owner: compose}]" |
+    install -m 400 -o 65532 /dev/stdin /credentials/e2b-keys.yaml
+  kubectl -n warmpod create token adapters --audience warmpod --duration 87600h >/run/node/adapters-token
+  install -m 400 -o 65532 /run/node/adapters-token /credentials/adapters-token
+}

@@ -4,6 +4,10 @@
 kubernetes: false
 ports: {e2b: 7090}
 stopSeconds: {{ add $values.drainTimeoutSeconds 10 }}
+args:
+  {{- range .Values.namespaces }}
+  - --namespace={{ . }}
+  {{- end }}
 env:
   {{- include "warmpod.clientEnv" . | nindent 2 }}
   - {name: WARMPOD_KEYS_FILE, value: /etc/warmpod/keys/keys.yaml}
