@@ -12,15 +12,18 @@ use warmpod_model::parse_duration;
 use warmpod_runtime::ServiceArgs;
 use warmpod_store::StoreArgs;
 
+use crate::in_pod::PodCommand;
 use crate::key_value::pair;
 use crate::output::Format;
 
 const ENVIRONMENT: &str = "Environment:
-  WARMPOD_URL         The lease API [default: http://127.0.0.1:7070]
-  WARMPOD_TOKEN       A token, as from `kubectl create token ACCOUNT --audience warmpod`
-  WARMPOD_TOKEN_FILE  A file with one, read again as it changes
-  WARMPOD_CA_FILE     The CA of an https:// URL
-  WARMPOD_NAMESPACE   The default for -n";
+  WARMPOD_URL          The lease API [default: http://127.0.0.1:7070]
+  WARMPOD_TOKEN        A token, as from `kubectl create token ACCOUNT --audience warmpod`
+  WARMPOD_TOKEN_FILE   A file with one, read again as it changes
+  WARMPOD_CA_FILE      The CA of an https:// URL
+  WARMPOD_NAMESPACE    The default for -n
+  WARMPOD_GATEWAY_URL  The gateway, through which exec, cp, port-forward and url reach a pod
+  WARMPOD_LEASE_ID     The lease for those four, where none is named; `warmpod run` sets it";
 
 /// Keeps pools of Kubernetes pods warm, and leases out one that answers
 #[derive(Parser)]
@@ -45,6 +48,9 @@ pub struct Connection {
     /// The lease API, instead of WARMPOD_URL
     #[arg(long, global = true)]
     pub url: Option<String>,
+    /// The gateway, instead of WARMPOD_GATEWAY_URL. Without one, a pod is dialled directly
+    #[arg(long, global = true, value_name = "URL")]
+    pub gateway: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -124,6 +130,8 @@ pub enum ClientCommand {
         #[arg(long, value_parser = batch_size, value_name = "N", requires = "count")]
         min: Option<usize>,
     },
+    #[command(flatten)]
+    InPod(PodCommand),
     #[command(flatten)]
     Lease(LeaseCommand),
     #[command(flatten)]

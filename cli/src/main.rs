@@ -1,5 +1,7 @@
 mod args;
+mod holding;
 mod hooks;
+mod in_pod;
 mod key_value;
 mod leases;
 mod lists;
@@ -7,6 +9,8 @@ mod operate;
 mod output;
 mod rows;
 mod run;
+mod say;
+mod signals;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -17,6 +21,7 @@ use warmpod_client::{Client, Config};
 use warmpod_runtime::{span, telemetry};
 
 use crate::args::{Cli, ClientCommand, Command, Connection};
+use crate::in_pod::PodCommand;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -24,8 +29,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() -> ExitCode {
     let cli = Cli::parse_from(warmpod_function_runner::respell(std::env::args_os()));
     warmpod_runtime::install_crypto();
-    let failure =
-        if matches!(cli.command, Command::Client(ClientCommand::Run { .. })) { run::OWN_FAILURE } else { 1 };
+    let failure = match cli.command {
+        Command::Client(ClientCommand::Run { .. } | ClientCommand::InPod(PodCommand::Exec(_))) => {
+            run::OWN_FAILURE
+        }
+        _ => 1,
+    };
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
         // A name lookup in flight must not hold up the exit.
@@ -75,7 +84,14 @@ async fn call(command: ClientCommand, connection: Connection) -> anyhow::Result<
     let format = connection.output;
     let work = async {
         match command {
-            ClientCommand::Run { args, command } => return run::run(&client, args, &command).await,
+            ClientCommand::Run { args, command } => {
+                return run::run(&client, &connection, args, &command).await;
+            }
+            ClientCommand::InPod(command) => {
+                return in_pod::act(&client, connection.gateway.clone(), command, format)
+                    .await
+                    .map(ExitCode::from);
+            }
             ClientCommand::Acquire { args, count: None, .. } => {
                 output::one(&leases::acquire(&client, args).await?, format)?
             }

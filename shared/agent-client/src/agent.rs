@@ -9,12 +9,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use warmpod_client::Lease;
 use warmpod_client::v1::lease::State;
-use warmpod_model::agent::{PORT_NAME, TOKEN_HEADER};
+use warmpod_model::agent::{PORT_NAME, PROBE_PATH, TOKEN_HEADER};
 
 use crate::error::root_cause;
 use crate::{Caller, Error, reply};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
+const POD_UID: &str = "warmpod-pod-uid";
 /// Shorter than a server or a load balancer keeps an idle connection, so that no call meets one that is closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -55,13 +57,27 @@ impl Agent {
         Agent { user: Some(name.into()), ..self.clone() }
     }
 
+    /// Checks that the pod with this UID answers. Whatever else has its address, as a host on a laptop's own network
+    /// may, is not shown the agent token.
+    pub async fn greet(&self, pod_uid: &str) -> Result<(), Error> {
+        let request = match self.caller {
+            Some(_) => self.request(Method::GET, PROBE_PATH)?,
+            None => self.http.get(self.url(PROBE_PATH)),
+        };
+        let cause = match self.send(request.timeout(GREETING_TIMEOUT)).await {
+            Ok(reply) if reply.headers().get(POD_UID).is_some_and(|uid| uid == pod_uid) => return Ok(()),
+            Ok(_) => "what answers there is not the lease's pod".into(),
+            Err(Error::Broken(cause) | Error::Refused { message: cause, .. }) => cause,
+            Err(error) => return Err(error),
+        };
+        Err(Error::Unreachable { address: self.base.authority().into(), cause })
+    }
+
     pub(crate) fn user(&self) -> Option<&str> {
         self.user.as_deref()
     }
 
     pub(crate) fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Error> {
-        let mut url = self.base.clone();
-        url.set_path(path);
         let mut headers = self.headers.clone();
         if let Some(token) = self.caller.as_ref().map(Caller::token).transpose()?.flatten() {
             headers.insert("authorization", header("the token", &format!("Bearer {token}"))?);
@@ -70,7 +86,13 @@ impl Agent {
             let name = if self.caller.is_some() { "warmpod-pod-authorization" } else { "authorization" };
             headers.insert(name, header("the user", &basic(user))?);
         }
-        Ok(self.http.request(method, url).headers(headers))
+        Ok(self.http.request(method, self.url(path)).headers(headers))
+    }
+
+    fn url(&self, path: &str) -> Url {
+        let mut url = self.base.clone();
+        url.set_path(path);
+        url
     }
 
     /// A status that is not a success or an upgrade becomes an error.
@@ -106,7 +128,10 @@ fn endpoint(lease: &Lease) -> Result<&String, Error> {
 fn agent_token(lease: &Lease) -> Result<HeaderMap, Error> {
     if lease.agent_token.is_empty() {
         let (id, holder) = (&lease.id, &lease.holder);
-        let why = format!("lease {id} came without its agent token, which only its holder {holder} gets");
+        let why = format!(
+            "lease {id} came without its agent token, which is for its holder {holder} and for callers with the verb \
+             `connect`"
+        );
         return Err(Error::Invalid(why));
     }
     let mut headers = HeaderMap::new();

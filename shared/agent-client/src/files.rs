@@ -86,9 +86,25 @@ impl Agent {
         Ok(self.call::<Many>("/filesystem.Filesystem/ListDir", &request).await?.entries)
     }
 
+    /// Makes a symbolic link, and the folders above it. It replaces a file or a link.
+    pub async fn make_link(&self, path: &str, target: &str) -> Result<(), Error> {
+        let request = self.file_request(Method::POST, path)?.query(&[("symlink", target)]);
+        let request = request.header("content-type", "application/octet-stream").body("");
+        reply::json::<IgnoredAny>(self.send(request).await?).await.map(drop)
+    }
+
     /// Makes a folder and those above it, unless it is there.
     pub async fn make_dir(&self, path: &str) -> Result<(), Error> {
-        match self.call::<IgnoredAny>("/filesystem.Filesystem/MakeDir", &json!({"path": path})).await {
+        self.make_dir_from(&json!({"path": path})).await
+    }
+
+    /// A folder that is there keeps its own mode.
+    pub async fn make_dir_with_mode(&self, path: &str, mode: u32) -> Result<(), Error> {
+        self.make_dir_from(&json!({"path": path, "mode": mode})).await
+    }
+
+    async fn make_dir_from(&self, request: &serde_json::Value) -> Result<(), Error> {
+        match self.call::<IgnoredAny>("/filesystem.Filesystem/MakeDir", request).await {
             Err(error) if !error.is("already_exists") => Err(error),
             _ => Ok(()),
         }

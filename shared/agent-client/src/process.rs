@@ -139,11 +139,7 @@ impl Control {
 
     async fn call(&self, method: &str, mut message: Value) -> Result<(), Error> {
         message["process"] = json!({"pid": self.pid});
-        let mut request = self.agent.request(Method::POST, &format!("/process.Process/{method}"))?;
-        if method == "SendInput" && self.agent.caller.is_some() {
-            // A command may leave its input unread for any time, which a gateway would take for a silent pod.
-            request = request.header("warmpod-timeout", "24h");
-        }
+        let request = self.agent.request(Method::POST, &format!("/process.Process/{method}"))?;
         reply::json::<IgnoredAny>(self.agent.send(request.json(&message)).await?).await.map(drop)
     }
 }

@@ -1,4 +1,4 @@
-//! Replaces `run`'s token before it expires, as `kubectl create token` would with the user's kubeconfig.
+//! Replaces the caller's token before it expires, as `kubectl create token` would with the user's kubeconfig.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -12,7 +12,7 @@ use warmpod_client::{Client, Lease, Token, since_epoch};
 use warmpod_runtime::{describe, kubernetes};
 
 use super::claims::Claims;
-use super::say::say;
+use crate::say::say;
 
 /// A token expires by the wall clock, which goes on while a laptop sleeps, so that is looked at often.
 const LOOK_EVERY: Duration = Duration::from_secs(1);

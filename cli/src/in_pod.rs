@@ -1,0 +1,69 @@
+//! The commands that work in a leased pod, through its agent.
+
+mod args;
+mod copy;
+mod exec;
+mod forward;
+mod ports;
+mod session;
+mod streams;
+mod terminal;
+
+use warmpod_client::Client;
+
+pub use self::args::PodCommand;
+use self::session::Session;
+use crate::output::{self, Format};
+
+/// Returns the exit code.
+pub async fn act(
+    client: &Client,
+    gateway: Option<String>,
+    command: PodCommand,
+    format: Format,
+) -> anyhow::Result<u8> {
+    // An empty flag sets the variable aside.
+    let gateway = gateway.or_else(|| variable("WARMPOD_GATEWAY_URL")).filter(|url| !url.trim().is_empty());
+    let open = async |named: Option<String>| {
+        let lease = named.or_else(|| variable("WARMPOD_LEASE_ID"));
+        let lease = lease.unwrap_or_else(|| refuse("name a lease, or run this under `warmpod run`"));
+        Session::open(client, gateway.as_deref(), &lease).await
+    };
+    match command {
+        PodCommand::Exec(args) => {
+            let session = open(args.lease.clone()).await?;
+            session.hold_during(exec::exec(session.agent(args.user.as_deref()), &args)).await
+        }
+        PodCommand::Cp { source, destination, user } => {
+            let (lease, route) = copy::route(&source, &destination).unwrap_or_else(|why| refuse(why));
+            let session = open(lease).await?;
+            session.hold_during(copy::copy(session.agent(user.as_deref()), route)).await
+        }
+        PodCommand::PortForward { words, addresses } => {
+            let (lease, forwards) = ports::forwards(&words).unwrap_or_else(|why| refuse(&why));
+            let session = open(lease).await?;
+            session.hold_during(forward::forward(session.agent(None), &addresses, &forwards)).await
+        }
+        PodCommand::Url { lease, port, ttl } => {
+            anyhow::ensure!(
+                gateway.is_some(),
+                "only a gateway makes previews: give --gateway or WARMPOD_GATEWAY_URL"
+            );
+            let preview = open(lease).await?.agent(None).preview(port, ttl).await?;
+            output::print(&match format {
+                Format::Json => serde_json::to_string_pretty(&preview)?,
+                _ => preview.url,
+            })?;
+            Ok(0)
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// Exits as for any other wrong command line.
+fn refuse(why: &str) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{why}\n")).exit()
+}

@@ -1,0 +1,70 @@
+//! `warmpod port-forward`: each connection to a local port becomes a tunnel to a port in the pod.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::io::copy_bidirectional_with_sizes;
+use tokio::net::{TcpListener, TcpStream};
+use warmpod_agent_client::Agent;
+
+use super::ports::Forward;
+use crate::output;
+use crate::say::say;
+
+const BUFFER: usize = 64 << 10;
+/// An accept fails at once, again and again, while the process is out of files.
+const AFTER_FAILURE: Duration = Duration::from_millis(500);
+
+/// Goes on until a signal ends the process.
+pub async fn forward(agent: Agent, addresses: &[IpAddr], forwards: &[Forward]) -> anyhow::Result<u8> {
+    // A connection takes two files, and a shell's soft limit may be as low as 256.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+    let (mut lines, mut servers) = (Vec::new(), Vec::new());
+    for &Forward { mut local, remote } in forwards {
+        for &ip in addresses {
+            let wanted = SocketAddr::new(ip, local);
+            let listener =
+                TcpListener::bind(wanted).await.with_context(|| format!("cannot listen on {wanted}"))?;
+            let address = listener.local_addr()?;
+            local = address.port();
+            lines.push(format!("Forwarding from {address} -> {remote}"));
+            servers.push(serve(listener, &agent, remote));
+        }
+    }
+    output::print(&lines.join("\n"))?;
+    futures::future::join_all(servers).await;
+    Ok(0)
+}
+
+async fn serve(listener: TcpListener, agent: &Agent, port: u16) {
+    loop {
+        match listener.accept().await {
+            Ok((connection, _)) => drop(tokio::spawn(relay(connection, agent.clone(), port))),
+            Err(error) => {
+                say(&format!("cannot accept a connection for port {port}: {error}"));
+                tokio::time::sleep(AFTER_FAILURE).await;
+            }
+        }
+    }
+}
+
+async fn relay(mut connection: TcpStream, agent: Agent, port: u16) {
+    let _ = connection.set_nodelay(true);
+    let is_whole = match agent.connect_port(port).await {
+        // A client that hangs up abruptly is too common to tell of.
+        Ok(mut tunnel) => {
+            copy_bidirectional_with_sizes(&mut connection, &mut tunnel, BUFFER, BUFFER).await.is_ok()
+        }
+        Err(error) => {
+            say(&format!("cannot forward a connection to port {port}: {error}"));
+            false
+        }
+    };
+    if !is_whole {
+        // A reset, so that the client does not take the part that it has for the whole.
+        let _ = connection.set_zero_linger();
+    }
+}
