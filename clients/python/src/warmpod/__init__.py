@@ -1,14 +1,31 @@
 """Lease warm Kubernetes pods from warmpod.
 
-with warmpod.Client() as client, client.lease("sandboxes") as pod:
-    pod.http.get("/healthz")
+with warmpod.Client() as client, client.lease("code-sandboxes") as pod:
+    print(pod.run("uname -a").stdout)
 """
 
+from ._agent.arguments import RunOptions, StartOptions, WaitOptions
+from ._agent.files import AsyncFiles
+from ._agent.process import AsyncProcess
+from ._agent.sync import Files, Process
 from ._async_client import AsyncClient
 from ._client import Client, Hold
 from ._config import ClientOptions
 from ._hold import AsyncHold
 from ._options import AcquireOptions, Duration
+from .agent_errors import (
+    AgentError,
+    BadReply,
+    CommandError,
+    CommandFailed,
+    CommandTimedOut,
+    FileNotFound,
+    NoAgent,
+    OutputTooLarge,
+    PermissionDenied,
+    ProcessNotFound,
+)
+from .agent_models import CommandResult, FileEvent, FileInfo, Output, ProcessInfo
 from .errors import (
     AuthUnavailable,
     CallerAtMax,
@@ -49,16 +66,28 @@ from .models import Condition, Event, Lease, LeasedPod, LeaseState, Notice, Pod,
 
 __all__ = [
     "AcquireOptions",
+    "AgentError",
     "AsyncClient",
+    "AsyncFiles",
     "AsyncHold",
+    "AsyncProcess",
     "AuthUnavailable",
+    "BadReply",
     "CallerAtMax",
     "Client",
     "ClientOptions",
+    "CommandError",
+    "CommandFailed",
+    "CommandResult",
+    "CommandTimedOut",
     "Condition",
     "DeadlineExceeded",
     "Duration",
     "Event",
+    "FileEvent",
+    "FileInfo",
+    "FileNotFound",
+    "Files",
     "Forbidden",
     "Hold",
     "HookFailed",
@@ -71,9 +100,13 @@ __all__ = [
     "LeasedPod",
     "MetadataPending",
     "MethodNotAllowed",
+    "NoAgent",
     "NoPod",
     "NotFound",
     "Notice",
+    "Output",
+    "OutputTooLarge",
+    "PermissionDenied",
     "Pod",
     "PodFailed",
     "PodLost",
@@ -88,15 +121,21 @@ __all__ = [
     "PoolStarting",
     "PoolUnhealthy",
     "Priority",
+    "Process",
+    "ProcessInfo",
+    "ProcessNotFound",
     "QueueFull",
     "RequestTooLarge",
     "ResponseTooLarge",
     "RouteNotFound",
+    "RunOptions",
     "ShuttingDown",
+    "StartOptions",
     "StoreUnavailable",
     "Unauthenticated",
     "Unavailable",
     "Unreachable",
     "ViewStale",
+    "WaitOptions",
     "WarmpodError",
 ]

@@ -9,11 +9,17 @@ import threading
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Coroutine, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from queue import Empty
 from typing import Any, TypeVar
 
 import httpx
 
+from ._errands import Errands, waiting_thread
+
 T = TypeVar("T")
+
+# A signal that another thread receives, or any on Windows, does not end an endless wait.
+SIGNAL_CHECK = 0.2
 
 
 class _PlainThreads(ThreadPoolExecutor):
@@ -66,12 +72,17 @@ def run(work: Coroutine[Any, Any, T]) -> T:
         work.close()
         where = "while the interpreter shuts down" if sys.is_finalizing() else "on warmpod's own thread"
         raise RuntimeError(f"a call {where} would wait for ever; do not call a Client from a __del__ or a callback")
-    loop, done = _runner().loop, threading.Event()
+    loop, done, errands = _runner().loop, threading.Event(), Errands()
     tasks: list[asyncio.Task[T]] = []
 
+    def finish(_: object) -> None:
+        done.set()
+        errands.put(lambda: None)
+
     def start() -> None:
+        waiting_thread.set(errands)
         tasks.append(loop.create_task(work))
-        tasks[0].add_done_callback(lambda _: done.set())
+        tasks[0].add_done_callback(finish)
 
     def cancel() -> None:
         if not tasks:
@@ -84,7 +95,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
     try:
         loop.call_soon_threadsafe(start)
-        _wait(done)
+        _serve(errands, done)
     except BaseException:
         loop.call_soon_threadsafe(cancel)
         _wait(done)
@@ -119,9 +130,17 @@ def iterate(source: AsyncIterable[T]) -> Generator[T, None, None]:
         tidy(close())
 
 
+def _serve(errands: Errands, done: threading.Event) -> None:
+    while not done.is_set():
+        try:
+            errand = errands.get(timeout=SIGNAL_CHECK)
+        except Empty:
+            continue
+        errand()
+
+
 def _wait(done: threading.Event) -> None:
-    # A signal that another thread receives, or any on Windows, does not end an endless wait.
-    while not done.wait(0.2):
+    while not done.wait(SIGNAL_CHECK):
         pass
 
 

@@ -11,6 +11,10 @@ from typing import TYPE_CHECKING
 import httpx
 
 from ._acquisition import Acquisition
+from ._agent import commands
+from ._agent.arguments import Command, RunOptions, StartOptions
+from ._agent.files import AsyncFiles
+from ._agent.sync import Files, Process
 from ._api import PAGE_SIZE
 from ._async_client import AsyncClient
 from ._background import BlockingTransport, iterate, run, tidy
@@ -20,6 +24,7 @@ from ._hold import BaseHold, Block
 from ._options import AcquireOptions, Duration, batch_fields, id_list
 from ._pod_transport import TIMEOUT
 from ._tasks import see_through
+from .agent_models import CommandResult, ProcessInfo
 from .errors import WarmpodError
 from .models import Event, Lease, Pod, Pool
 
@@ -48,6 +53,31 @@ class Hold(BaseHold):
             transport = BlockingTransport(inner)
             self._http = httpx.Client(base_url=inner.base_url, transport=transport, timeout=TIMEOUT, trust_env=False)
         return self._http
+
+    @property
+    def files(self) -> Files:
+        """The pod's files. Like the calls on commands, it needs a pool with an agent."""
+        return Files(AsyncFiles(self._tenure.agent))
+
+    def run(self, command: Command, **options: Unpack[RunOptions]) -> CommandResult:
+        """Runs a command to its end. A timeout, too much output or an interruption kills it."""
+        return run(commands.run(self._tenure.agent, command, options))
+
+    def start(self, command: Command, *, stdin: bool = False, **options: Unpack[StartOptions]) -> Process:
+        """Starts a command in the background. `stdin` keeps its input open for `write`."""
+        return Process(run(commands.start(self._tenure.agent, command, stdin, options)))
+
+    def attach(self, pid: int) -> Process:
+        """Follows a running command from now on, such as one that an earlier block started."""
+        return Process(run(commands.attach(self._tenure.agent, pid)))
+
+    def processes(self) -> list[ProcessInfo]:
+        """The running commands that the agent has started."""
+        return run(commands.running(self._tenure.agent))
+
+    def url(self, port: int, *, ttl: Duration | None = None) -> str:
+        """A secret URL at which any browser reaches that port, for an hour unless `ttl` is set. Needs the gateway."""
+        return run(self._tenure.agent.preview(port, ttl))
 
     def release(self) -> Lease:
         """Ends the lease now, whoever created it."""

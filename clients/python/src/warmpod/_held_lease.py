@@ -76,7 +76,9 @@ class HeldLease:
     def learn(self, lease: Lease) -> Lease:
         """Replies may overtake each other, but an ended lease stays ended."""
         if self.lease.active:
-            self.lease = replace(lease, created=self.lease.created)
+            # Neither a renewal nor a watch repeats the agent token.
+            agent_token = self.lease.agent_token if lease.active else ""
+            self.lease = replace(lease, created=self.lease.created, agent_token=agent_token)
         if not self.lease.active:
             self._interrupt()
         return self.lease

@@ -7,19 +7,29 @@ import os
 import time
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import httpx
 
 from ._acquisition import Acquisition
+from ._agent import commands
+from ._agent.arguments import Command, RunOptions, StartOptions
+from ._agent.connection import Agent
+from ._agent.files import AsyncFiles
+from ._agent.process import AsyncProcess
 from ._held_lease import HeldLease
 from ._keeper import Keeper
+from ._options import Duration
 from ._per_loop import PerLoop
 from ._pod_transport import TIMEOUT, PodTransport
 from ._renewal import name_leases
 from ._tasks import see_through
+from .agent_models import CommandResult, ProcessInfo
 from .errors import PodFailed, PodLost, WarmpodError
 from .models import Lease, LeaseState, Notice
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 log = logging.getLogger("warmpod")
 
@@ -30,6 +40,7 @@ class Tenure:
     def __init__(self, keeper: Keeper, held: HeldLease) -> None:
         self.held = held
         self.transport = PodTransport(held)
+        self.agent = Agent(held)
         self.detached = False
         self._keeper = keeper
 
@@ -84,6 +95,7 @@ class Block:
         await keeper.drop([tenure.held for tenure in self._tenures])
         for tenure in self._tenures:
             await tenure.transport.aclose()
+            await tenure.agent.aclose()
         attached = (tenure.held for tenure in self._tenures if not tenure.detached)
         own = [held for held in attached if held.lease.active and held.lease.created]
         failures: list[tuple[Lease, WarmpodError]] = []
@@ -176,6 +188,31 @@ class AsyncHold(BaseHold):
             inner = self._tenure.transport
             self._http = httpx.AsyncClient(base_url=inner.base_url, transport=inner, timeout=TIMEOUT, trust_env=False)
         return self._http
+
+    @property
+    def files(self) -> AsyncFiles:
+        """The pod's files. Like the calls on commands, it needs a pool with an agent."""
+        return AsyncFiles(self._tenure.agent)
+
+    async def run(self, command: Command, **options: Unpack[RunOptions]) -> CommandResult:
+        """Runs a command to its end. A timeout, too much output or an interruption kills it."""
+        return await commands.run(self._tenure.agent, command, options)
+
+    async def start(self, command: Command, *, stdin: bool = False, **options: Unpack[StartOptions]) -> AsyncProcess:
+        """Starts a command in the background. `stdin` keeps its input open for `write`."""
+        return await commands.start(self._tenure.agent, command, stdin, options)
+
+    async def attach(self, pid: int) -> AsyncProcess:
+        """Follows a running command from now on, such as one that an earlier block started."""
+        return await commands.attach(self._tenure.agent, pid)
+
+    async def processes(self) -> list[ProcessInfo]:
+        """The running commands that the agent has started."""
+        return await commands.running(self._tenure.agent)
+
+    async def url(self, port: int, *, ttl: Duration | None = None) -> str:
+        """A secret URL at which any browser reaches that port, for an hour unless `ttl` is set. Needs the gateway."""
+        return await self._tenure.agent.preview(port, ttl)
 
     async def release(self) -> Lease:
         """Ends the lease now, whoever created it."""

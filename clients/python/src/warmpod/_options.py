@@ -38,13 +38,15 @@ class AcquireOptions(TypedDict, total=False):
     """Return only once the pod carries the labels and annotations."""
     payload: object
     """Posted to the pool's `onLease` hook: bytes as they are, and anything else as JSON."""
+    env: Mapping[str, str] | None
+    """Variables for every command of the lease, in a pool with an agent. They are its payload."""
 
 
 def seconds(name: str, span: Duration) -> float:
     if isinstance(span, timedelta):
         span = span.total_seconds()
-    elif isinstance(span, str) and re.fullmatch(f"(?:{_PART})+", text := span.strip().lower()):
-        span = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, text))
+    elif isinstance(span, str) and re.fullmatch(f"(?:{_PART})+", words := span.strip().lower()):
+        span = sum(float(count) * _UNITS[unit] for count, unit in re.findall(_PART, words))
     try:
         if 0 <= float(span) < 1e12:
             return float(span)
@@ -58,6 +60,23 @@ def segment(what: str, name: str) -> str:
     if not isinstance(name, str) or not name.strip(".") or len(name) > 253:
         raise InvalidArgument(f"{name!r:.40} cannot be {what}")
     return quote(name, safe="", errors="replace")
+
+
+def text(what: str, value: object) -> str:
+    """What a program can be given. It is not quoted, since it may be a secret."""
+    if not isinstance(value, str):
+        raise InvalidArgument(f"{what} must be text, and has the type {type(value).__name__}")
+    if re.search("[\0\ud800-\udfff]", value):
+        raise InvalidArgument(f"{what} cannot have a NUL character or a lone surrogate")
+    return value
+
+
+def environment(env: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(env, Mapping):
+        raise InvalidArgument(f"env must be a mapping of names to values, and is {type(env).__name__}")
+    if not all(text("a name in env", name) and "=" not in name for name in env):
+        raise InvalidArgument("a name in env cannot be empty or have `=`")
+    return {name: text(f"the value of {name!r:.80} in env", value) for name, value in env.items()}
 
 
 def id_list(lease_ids: Iterable[str]) -> list[str]:
@@ -82,8 +101,13 @@ def acquire_fields(options: AcquireOptions) -> dict[str, object]:
         fields["annotations"] = dict(annotations)
     if options.get("wait_for_metadata"):
         fields["waitForMetadata"] = True
-    if options.get("payload") is not None:
-        fields["payloadBase64"] = base64.b64encode(_payload(options["payload"])).decode()
+    payload = options.get("payload")
+    if env := options.get("env"):
+        if payload is not None:
+            raise InvalidArgument("give env or payload, not both")
+        payload = {"env": environment(env)}
+    if payload is not None:
+        fields["payloadBase64"] = base64.b64encode(_payload(payload)).decode()
     return fields
 
 
@@ -103,10 +127,10 @@ def _payload(payload: object) -> bytes:
         data = bytes(payload)
     else:
         try:
-            text = json.dumps(payload, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+            written = json.dumps(payload, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
         except (RecursionError, TypeError, ValueError) as error:
             raise InvalidArgument(f"payload must be bytes or fit JSON: {error}") from None
-        data = text.encode(errors="backslashreplace")
+        data = written.encode(errors="backslashreplace")
     if len(data) > PAYLOAD_LIMIT:
         raise RequestTooLarge(f"payload has {len(data)} bytes, and the limit is {PAYLOAD_LIMIT}")
     return data

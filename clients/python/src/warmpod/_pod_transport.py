@@ -32,30 +32,13 @@ class PodTransport(httpx.AsyncBaseTransport):
         self._pools = PerLoop(partial(ConnectionPool, self._config.tls, most=100, kept=20))
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        response = await self.guarded(partial(self._send, request))
+        response = await guarded(self._held, partial(self._send, request))
         assert isinstance(response.stream, httpx.AsyncByteStream)
-        response.stream = _GuardedStream(self, response.stream)
+        response.stream = _GuardedStream(self._held, response.stream)
         return response
 
     async def aclose(self) -> None:
         await self._pools.get().aclose()
-
-    async def guarded(self, step: Callable[[], Awaitable[T]]) -> T:
-        """Raises PodLost in place of an error that the lease's end explains."""
-        if self._held.is_stale:
-            await self._held.refresh()
-        try:
-            with self._held.guard():
-                return await step()
-        except (*BREAKS, errors.LeaseEnded, errors.LeaseNotFound) as error:
-            if isinstance(error, errors.PodLost) or (self._held.is_let_go and isinstance(error, errors.LeaseEnded)):
-                raise
-            if isinstance(error, BREAKS):
-                with self._held.guard():
-                    await anyio.sleep(VERDICT_WAIT)
-            await self._held.refresh()
-            self._held.check()
-            raise
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
         lease, url, headers = self._held.lease, request.url, request.headers
@@ -75,6 +58,24 @@ class PodTransport(httpx.AsyncBaseTransport):
         return response
 
 
+async def guarded(held: HeldLease, step: Callable[[], Awaitable[T]]) -> T:
+    """Raises PodLost in place of an error that the lease's end explains."""
+    if held.is_stale:
+        await held.refresh()
+    try:
+        with held.guard():
+            return await step()
+    except (*BREAKS, errors.LeaseEnded, errors.LeaseNotFound) as error:
+        if isinstance(error, errors.PodLost) or (held.is_let_go and isinstance(error, errors.LeaseEnded)):
+            raise
+        if isinstance(error, BREAKS):
+            with held.guard():
+                await anyio.sleep(VERDICT_WAIT)
+        await held.refresh()
+        held.check()
+        raise
+
+
 async def _refusal(response: httpx.Response) -> errors.WarmpodError:
     # The header is enough, if the reply is to a HEAD or the connection broke in its body.
     with suppress(ValueError, httpx.RequestError):
@@ -86,13 +87,13 @@ async def _refusal(response: httpx.Response) -> errors.WarmpodError:
 
 
 class _GuardedStream(httpx.AsyncByteStream):
-    def __init__(self, transport: PodTransport, stream: httpx.AsyncByteStream) -> None:
-        self._transport = transport
+    def __init__(self, held: HeldLease, stream: httpx.AsyncByteStream) -> None:
+        self._held = held
         self._stream = stream
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         chunks = aiter(self._stream)
-        while (chunk := await self._transport.guarded(lambda: anext(chunks, None))) is not None:
+        while (chunk := await guarded(self._held, lambda: anext(chunks, None))) is not None:
             yield chunk
 
     async def aclose(self) -> None:

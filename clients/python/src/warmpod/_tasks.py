@@ -20,6 +20,9 @@ class Job:
         self._scope.cancel()
         return self.task
 
+    async def finish(self) -> None:
+        await asyncio.wait([self.stop()])
+
     async def _run(self, work: Callable[[], Awaitable[None]]) -> None:
         with self._scope:
             await work()

@@ -97,6 +97,8 @@ class Lease:
     annotations: Mapping[str, str] = field(default_factory=dict)
     shared: bool = False
     repeatable: bool = False
+    agent_token: str = field(default="", repr=False, compare=False)
+    """Opens the pod's agent, if it has one. Of the calls, only an acquire, a get and a list give it."""
 
     @property
     def active(self) -> bool:
