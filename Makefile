@@ -1,11 +1,14 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo down bench chaos queries test test-store test-rust test-chaos test-helm test-versions test-compose test-install lint agent debug release
+.PHONY: help demo down bench chaos queries test test-store test-agent test-interpreter test-rust test-chaos test-helm
+.PHONY: test-versions test-compose test-install lint agent debug release python-envs
 
 LOCAL := $(CURDIR)/deploy/local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 TOOLS = $(shell $(LOCAL)/cluster tools)
+# The agent is a workspace of its own, and cargo reads its linker settings only from within its folder.
+IN_AGENT = cd agent && CARGO_TARGET_DIR=target
 
 # Tests and benchmarks get a cluster of their own, so they leave a running demo alone.
 WITH_CLUSTER = export CLUSTER_STATE=$${TMPDIR:-/tmp}/warmpod-tests; trap '$(LOCAL)/cluster down' EXIT; $(LOCAL)/cluster up;
@@ -21,7 +24,7 @@ demo: release ## start a cluster and warmpod, give a tour, and leave them up
 down: ## remove what the demo left up
 	@$(LOCAL)/cluster down
 
-bench: release ## measure a release build; ONLY="latency gateway" picks parts, FLAGS=--help lists them
+bench: release python-envs ## measure a release build; ONLY="latency gateway" picks parts, FLAGS=--help lists them
 	@$(LOCAL)/install test
 	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-bench $(ONLY) $(FLAGS)
 
@@ -34,12 +37,23 @@ queries: ## record the types of the store's queries, after a change to one or to
 test-store: ## test the store alone, in seconds; test-rust includes it
 	shared/store/with-postgres cargo test --locked -p warmpod-store -- $(ONLY)
 
-test: test-rust test-chaos test-helm test-versions test-compose test-install ## run every test
+test: test-agent test-interpreter test-rust test-chaos test-helm test-versions test-compose test-install ## run every test
+
+test-agent: agent
+	$(IN_AGENT) cargo test --locked --release -- $(ONLY)
+
+test-interpreter:
+	examples/code-interpreter/test
+
+# The cluster has no route out, so what its tests need from PyPI is fetched first.
+python-envs:
+	@tests/python-env >/dev/null
+	@tests/e2b/env
+	@tests/interpreter-image --prepare
 
 # Cargo stays outside, where it can fetch, and runs each test binary inside the cluster's network.
-test-rust: debug
+test-rust: debug python-envs
 	@$(LOCAL)/install test
-	@tests/python-env >/dev/null
 	@$(WITH_CLUSTER) cargo --config "target.'cfg(unix)'.runner = ['$(LOCAL)/cluster', 'exec']" \
 		test --locked --workspace --no-fail-fast --tests -- --test-threads 4 $(ONLY)
 
@@ -47,7 +61,7 @@ test-chaos: debug
 	@$(WITH_CLUSTER) for round in short unguarded; do \
 		$(LOCAL)/cluster exec $(TARGET)/debug/examples/warmpod-chaos $$round; done
 
-test-helm: debug
+test-helm: debug python-envs
 	@$(LOCAL)/install test helm
 	@$(WITH_CLUSTER) WARMPOD_BIN_DIR=$(TARGET)/debug $(LOCAL)/cluster exec tests/helm/run
 
@@ -67,18 +81,23 @@ lint: ## run the linters
 	python3 tests/import_circles.py
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	PATH=$$PATH:$(TOOLS) cargo deny --locked check licenses sources
+	$(IN_AGENT) cargo fmt --check
+	$(IN_AGENT) cargo clippy --locked --all-targets -- -D warnings
+	$(IN_AGENT) PATH=$$PATH:$(TOOLS) cargo deny --locked check --config ../deny.toml licenses sources
 	git grep -lE --untracked '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
 	$(TOOLS)/ruff check .
 	$(TOOLS)/mypy --strict deploy/local/lib/make_image.py
 	$(TOOLS)/mypy --strict tests/import_circles.py
 	$(TOOLS)/mypy --strict --python-executable "$$(tests/python-env)/bin/python" clients/python/src/warmpod examples/sandbox
+	examples/code-interpreter/test mypy
 	tests/compose/run mypy
 
 # Tests get the same static, optimised agent as users do.
 agent:
 	@$(LOCAL)/install cluster build
-	cd agent && cargo build --locked --release --target-dir target
-	@for profile in debug release; do install -Dp agent/target/*/release/warmpod-agent $(TARGET)/$$profile/warmpod-agent; done
+	$(IN_AGENT) cargo build --locked --release --examples
+	@for profile in debug release; do \
+		install -Dp agent/target/*/release/examples/warmpod-agent $(TARGET)/$$profile/warmpod-agent; done
 
 debug: agent
 	cargo build --locked --workspace --all-targets

@@ -20,10 +20,18 @@ pub(crate) async fn run_aside(program: &'static str, args: &[&str]) {
 
 /// The example server in the pod of this UID.
 fn server_of(pod_uid: &str) -> Option<Pid> {
-    let variable = format!("POD_UID={pod_uid}");
+    find_process("warmpod-example", &format!("POD_UID={pod_uid}"))
+}
+
+/// The agent in the pod of this UID.
+pub fn agent_of(pod_uid: &str) -> Pid {
+    find_process("warmpod-agent", &format!("WARMPOD_POD_UID={pod_uid}")).expect("the pod's agent runs")
+}
+
+fn find_process(program: &str, variable: &str) -> Option<Pid> {
     let is_it = |pid: &i32| {
         let read = |file| std::fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
-        read("comm") == b"warmpod-example\n"
+        read("comm").trim_ascii() == program.as_bytes()
             && read("environ").split(|byte| *byte == 0).any(|entry| entry == variable.as_bytes())
     };
     let entries = std::fs::read_dir("/proc").expect("/proc is mounted").flatten();

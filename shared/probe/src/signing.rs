@@ -30,3 +30,24 @@ fn sign(key: &HookKey, first_line: &str, rest: &[u8]) -> Result<Signature, Failu
     let pair = Ed25519KeyPair::from_seed_unchecked(&seed).map_err(Failure::of)?;
     Ok(pair.sign(&[first_line.as_bytes(), b"\n", rest].concat()))
 }
+
+#[cfg(test)]
+mod tests {
+    use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
+
+    use super::*;
+
+    #[test]
+    fn an_agents_token_is_always_the_same_and_fits_only_its_pod_and_its_lease() {
+        let key = new_hook_key();
+        let token = agent_token(&key, "lease-1").unwrap();
+        assert_eq!(agent_token(&key, "lease-1").unwrap(), token);
+        let signature = BASE64_URL_SAFE_NO_PAD.decode(token.strip_prefix("wpa_lease-1_").unwrap()).unwrap();
+        let fits = |key: &HookKey, text: &str| {
+            let public = BASE64_STANDARD.decode(&key.public).unwrap();
+            UnparsedPublicKey::new(&ED25519, public).verify(text.as_bytes(), &signature).is_ok()
+        };
+        assert!(fits(&key, "agent token\nlease-1"));
+        assert!(!fits(&key, "agent token\nlease-2") && !fits(&new_hook_key(), "agent token\nlease-1"));
+    }
+}

@@ -1,4 +1,5 @@
 mod acquires;
+mod agents;
 mod decisions;
 mod drains;
 mod formats;

@@ -3,6 +3,8 @@ use warmpod_model::{Check, Observation, Pod, Pool, PoolSpec, PoolStatus, Time};
 
 use crate::spec::read;
 
+mod agent;
+
 /// As the API server returns it, with one value replaced.
 fn spec_with(pointer: &str, value: Value) -> Value {
     let mut spec = json!({
@@ -115,9 +117,9 @@ fn without_a_port_a_hook_names_its_own_and_a_service_is_headless() {
     assert_eq!(crate::pod_manifest(&pod, &on_host, &[], "")["spec"]["containers"], json!([{"name": "a"}]));
 }
 
-fn requested(spec: &PoolSpec) -> Pod {
+fn pool() -> Pool {
     let (uid, namespace, name, status) = ("uid".into(), "ns".into(), "p".into(), PoolStatus::default());
-    let pool = Pool {
+    Pool {
         uid,
         namespace,
         name,
@@ -127,8 +129,11 @@ fn requested(spec: &PoolSpec) -> Pod {
         deleting: false,
         gone: false,
         status,
-    };
-    Pod::requested(&pool, spec, "p-1".into(), Time(0))
+    }
+}
+
+fn requested(spec: &PoolSpec) -> Pod {
+    Pod::requested(&pool(), spec, "p-1".into(), Time(0))
 }
 
 fn manifest(template: Value) -> Value {
