@@ -1,8 +1,10 @@
 //! Proxies gRPC and HTTP calls to pools and leases.
 
+mod access;
 mod forward;
-mod headers;
+mod listeners;
 mod metrics;
+mod previews;
 mod respond;
 mod target;
 
@@ -12,9 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use hyper::service::service_fn;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_rustls::TlsAcceptor;
 use warmpod_auth::{Auth, AuthMode};
 use warmpod_client::{Client, Config};
 use warmpod_listen::tls;
@@ -22,8 +22,10 @@ use warmpod_model::between;
 use warmpod_proxy::{Limits, Proxy, Settings};
 use warmpod_runtime::{Service, telemetry};
 
+use crate::access::Access;
 use crate::forward::Gateway;
-use crate::headers::Peer;
+use crate::listeners::Listeners;
+use crate::previews::Base;
 use crate::target::Defaults;
 
 const ZERO: Duration = Duration::ZERO;
@@ -53,6 +55,23 @@ pub struct Args {
     /// The certificate's PEM key
     #[arg(long, env = "WARMPOD_TLS_KEY_FILE", requires = "tls_cert_file", value_name = "FILE")]
     tls_key_file: Option<PathBuf>,
+    /// Serve previews as subdomains of this URL, such as https://previews.example.com
+    #[arg(long, env = "WARMPOD_PREVIEW_URL", value_parser = Base::parse, value_name = "URL")]
+    preview_url: Option<Base>,
+    /// Where previews are served, if there is a --preview-url
+    #[arg(long, env = "WARMPOD_PREVIEW_LISTEN", default_value = "[::]:7081", value_name = "ADDR")]
+    preview_listen: SocketAddr,
+    /// Serve previews over TLS with this PEM wildcard certificate chain, which is read again when it changes
+    #[arg(long, env = "WARMPOD_PREVIEW_TLS_CERT_FILE", requires_all = ["preview_tls_key_file", "preview_url"], value_name = "FILE")]
+    preview_tls_cert_file: Option<PathBuf>,
+    /// That certificate's PEM key
+    #[arg(
+        long,
+        env = "WARMPOD_PREVIEW_TLS_KEY_FILE",
+        requires = "preview_tls_cert_file",
+        value_name = "FILE"
+    )]
+    preview_tls_key_file: Option<PathBuf>,
     /// How long a caller's checked right outlasts an outage of the API server; at least 15s
     #[arg(long, env = "WARMPOD_MAX_STALENESS", default_value = "2m", value_parser = between(SECOND * 15, HOUR * 24), value_name = "DURATION")]
     max_staleness: Duration,
@@ -77,9 +96,13 @@ fn is_set(variable: &str) -> bool {
     std::env::var(variable).is_ok_and(|value| !value.trim().is_empty())
 }
 
+fn acceptor(cert: Option<PathBuf>, key: Option<PathBuf>) -> anyhow::Result<Option<TlsAcceptor>> {
+    Ok(cert.zip(key).map(|(cert, key)| tls::acceptor(cert, key)).transpose()?)
+}
+
 pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyhow::Result<()> {
-    let tls =
-        args.tls_cert_file.zip(args.tls_key_file).map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
+    let tls = acceptor(args.tls_cert_file, args.tls_key_file)?;
+    let preview_tls = acceptor(args.preview_tls_cert_file, args.preview_tls_key_file)?;
     let mut config = Config::from_env();
     config.traceparent = telemetry::current;
     let namespace = namespaces.first().filter(|_| !is_set("WARMPOD_NAMESPACE")).unwrap_or(&config.namespace);
@@ -92,43 +115,35 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
     };
     let gateway = Arc::new(Gateway {
         proxy: Proxy::new(Client::new(config)?, args.leases),
-        auth: Auth::new(args.auth, args.max_staleness, &service).await?,
-        checks_holders: matches!(args.auth, AuthMode::Kubernetes),
+        access: Access {
+            auth: Auth::new(args.auth, args.max_staleness, &service).await?,
+            knows_callers: matches!(args.auth, AuthMode::Kubernetes),
+        },
         traces: telemetry::exports(),
         defaults,
         limits: args.limits,
-        tunnels: TaskTracker::new(),
+        previews: args.preview_url,
     });
     metrics::register();
-    let socket = warmpod_listen::bind(args.listen)
-        .with_context(|| format!("cannot listen on {} (--listen)", args.listen))?;
-    tracing::info!(address = %socket.local_addr()?, "taking calls");
+    let has_previews = gateway.previews.is_some();
+    let mut listeners = Listeners::new(gateway, args.drain_timeout);
+    let address = listeners.start(args.listen, tls, Gateway::handle);
+    let address = address.with_context(|| format!("cannot listen on {} (--listen)", args.listen))?;
+    tracing::info!(%address, "taking calls");
+    // A port of their own keeps the sandboxes' pages off the origin that takes tokens.
+    if has_previews {
+        let address = listeners.start(args.preview_listen, preview_tls, Gateway::handle_visit);
+        let address = address
+            .with_context(|| format!("cannot listen on {} (--preview-listen)", args.preview_listen))?;
+        tracing::info!(%address, "serving previews");
+    }
     service.set_ready();
 
-    let (closing, is_tls, shared) = (CancellationToken::new(), tls.is_some(), gateway.clone());
-    let service_for = move |client: warmpod_listen::Client| {
-        let (gateway, peer) = (shared.clone(), Peer::new(client.address, is_tls));
-        service_fn(move |request| Box::pin(gateway.clone().handle(client.clone(), peer.clone(), request)))
-    };
-    let serve = tokio::spawn(warmpod_listen::serve_each(
-        socket,
-        tls,
-        service_for,
-        closing.clone(),
-        args.drain_timeout,
-        warmpod_listen::MOST_CONNECTIONS,
-    ));
     let stop = async {
         service.stopping().await;
         tokio::time::sleep(args.shutdown_delay).await;
-        closing.cancel();
-        let drained_by = tokio::time::Instant::now() + args.drain_timeout;
-        let served = serve.await;
-        // Only now, since a call in flight may still have become a tunnel.
-        gateway.tunnels.close();
-        let _ = tokio::time::timeout_at(drained_by, gateway.tunnels.wait()).await;
-        gateway.proxy.close().await;
-        served
+        listeners.stop().await;
+        anyhow::Ok(())
     };
-    Ok(service.finish(stop).await?)
+    service.finish(stop).await
 }

@@ -4,15 +4,16 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
-use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
+use http::header::{ACCEPT, CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Version};
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Frame, SizeHint};
 use tonic::{Code, Status};
 use tracing::Span;
+use warmpod_listen::Client;
+use warmpod_proxy::headers::ERROR;
 use warmpod_proxy::{Error, Reply, grpc};
 
-use crate::headers::ERROR;
 use crate::metrics::ERRORS;
 
 pub type Outgoing = Either<Relayed, Full<Bytes>>;
@@ -20,8 +21,16 @@ pub type Outgoing = Either<Relayed, Full<Bytes>>;
 pub struct Relayed {
     pub reply: Reply,
     pub is_grpc: bool,
+    /// Its caller may stop reading a stream for any time, as a pager does with a command's output.
+    pub is_patient: bool,
     /// Ends with the body.
     pub _span: Span,
+}
+
+/// Has the connection closed if a stream's caller takes nothing for long. HTTP/2 has its pings for this.
+pub fn watch_pace(client: &Client, response: &Response<Outgoing>, version: Version) {
+    let is_watched = matches!(response.body(), Either::Left(it) if it.reply.is_stream() && !it.is_patient);
+    client.set_must_keep_up(is_watched && version != Version::HTTP_2);
 }
 
 fn add_status(headers: &mut HeaderMap, error: Error) {
@@ -33,6 +42,8 @@ fn add_status(headers: &mut HeaderMap, error: Error) {
 pub enum Form {
     Grpc,
     Json,
+    /// For a person at a browser.
+    Text,
     /// hyper would send a body in answer to HEAD over HTTP/2, which is a protocol error.
     HeadOnly,
 }
@@ -43,6 +54,15 @@ impl Form {
             Method::HEAD => Form::HeadOnly,
             _ if grpc::is_grpc(request.headers()) => Form::Grpc,
             _ => Form::Json,
+        }
+    }
+
+    pub fn for_visitor<B>(request: &Request<B>) -> Form {
+        let wants_page =
+            request.headers().get(ACCEPT).is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
+        match Form::of(request) {
+            Form::Json if wants_page => Form::Text,
+            other => other,
         }
     }
 }
@@ -61,11 +81,15 @@ pub fn refusal(error: Error, form: Form) -> Response<Outgoing> {
             let body = format!("{}\n", warmpod_client::Error::from(error).json());
             *response.body_mut() = Either::Right(body.into());
         }
+        Form::Text => *response.body_mut() = Either::Right(format!("{error}\n").into()),
         Form::HeadOnly => {}
     }
     *response.status_mut() = StatusCode::from_u16(reason.http_status()).unwrap_or(StatusCode::BAD_GATEWAY);
     let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let content_type =
+        if matches!(form, Form::Text) { "text/plain; charset=utf-8" } else { "application/json" };
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     if reason.code() == Code::Unauthenticated {
         headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }

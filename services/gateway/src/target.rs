@@ -12,7 +12,7 @@ const POOL: HeaderName = HeaderName::from_static("warmpod-pool");
 const LEASE: HeaderName = HeaderName::from_static("warmpod-lease");
 const PORT: HeaderName = HeaderName::from_static("warmpod-port");
 const TIMEOUT: HeaderName = HeaderName::from_static("warmpod-timeout");
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
+pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 86_400);
 
 pub struct Defaults {
     /// Those that are served. Empty: all.
@@ -21,6 +21,12 @@ pub struct Defaults {
     pub pool: Option<String>,
     pub port: Option<String>,
     pub timeout: Duration,
+}
+
+impl Defaults {
+    pub fn serves(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|served| served == namespace)
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -34,7 +40,8 @@ pub struct Target<'a> {
     pub namespace: &'a str,
     pub route: Route<'a>,
     pub port: Option<&'a str>,
-    pub timeout: Duration,
+    /// As the caller states it.
+    pub timeout: Option<Duration>,
     /// The timeout is gRPC's, which no progress puts off.
     pub is_fixed: bool,
 }
@@ -61,7 +68,7 @@ impl<'a> Target<'a> {
         if !is_name(namespace) || namespace.len() > 63 {
             return Err(invalid(format!("{:?} is not a namespace's name", clip(namespace, 80))));
         }
-        if !defaults.namespaces.is_empty() && !defaults.namespaces.iter().any(|served| served == namespace) {
+        if !defaults.serves(namespace) {
             return Err(
                 Reason::Forbidden.because(format!("this gateway does not serve namespace {namespace}"))
             );
@@ -81,7 +88,7 @@ impl<'a> Target<'a> {
             },
         };
         let port = one(headers, &PORT)?.or(defaults.port.as_deref());
-        let timeout = timeout(headers)?.unwrap_or(defaults.timeout).min(LONGEST_TIMEOUT);
+        let timeout = timeout(headers)?.map(|stated| stated.min(LONGEST_TIMEOUT));
         Ok(Target { namespace, route, port, timeout, is_fixed: headers.contains_key(grpc::TIMEOUT) })
     }
 }
@@ -98,7 +105,10 @@ fn timeout(headers: &HeaderMap) -> Result<Option<Duration>, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::headers::tests::map;
+
+    fn map(pairs: &[(&'static str, &'static str)]) -> HeaderMap {
+        pairs.iter().map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap())).collect()
+    }
 
     fn defaults(pool: Option<&str>) -> Defaults {
         let (namespaces, timeout) = (vec!["ours".into(), "theirs".into()], Duration::from_secs(60));
@@ -112,14 +122,14 @@ mod tests {
             namespace: "ours",
             route: Route::Pool("usual"),
             port: None,
-            timeout: defaults.timeout,
+            timeout: None,
             is_fixed: false,
         };
         assert_eq!(Target::of(&none, &defaults), Ok(usual));
 
         let all = [("warmpod-namespace", "theirs"), ("warmpod-lease", "AB-1"), ("warmpod-port", "web")];
         let all = map(&[&all[..], &[("warmpod-timeout", "1m30s")]].concat());
-        let (route, timeout) = (Route::Lease("ab-1".into()), Duration::from_secs(90));
+        let (route, timeout) = (Route::Lease("ab-1".into()), Some(Duration::from_secs(90)));
         assert_eq!(
             Target::of(&all, &defaults),
             Ok(Target { namespace: "theirs", route, port: Some("web"), timeout, is_fixed: false })

@@ -15,6 +15,7 @@ use crate::connection::{Connection, Kind};
 use crate::journey::{Hold, Journey};
 use crate::tenancy::Tenancy;
 use crate::upload::{Playback, SMALL_BODY};
+use crate::way::Way;
 use crate::{Error, grpc};
 
 pub struct Failure {
@@ -55,8 +56,9 @@ impl Journey<'_> {
         tenancy: &Tenancy,
         may_repeat: bool,
     ) -> Result<Result<Answer, Failure>, Error> {
-        let (address, kind) = (tenancy.address(self.call.port)?, self.kind());
-        let mut spare = tenancy.take_spare(address, kind, Instant::now());
+        let (way, kind) = (Way::to(&tenancy.lease, self.call.port)?, self.kind());
+        let address = way.address;
+        let mut spare = tenancy.take_spare(way, kind, Instant::now());
         if let Some(connection) = &mut spare
             && !connection.is_ready().await
         {
@@ -64,8 +66,8 @@ impl Journey<'_> {
         }
         let mut connection = match spare {
             Some(spare) => spare,
-            None => match Box::pin(Connection::open(address, kind, tenancy.settings.connect_timeout)).await {
-                Ok(connection) => connection,
+            None => match Box::pin(Connection::open(way, kind, tenancy)).await {
+                Ok(connection) => connection?,
                 Err(error) => {
                     let what_happened = format!("cannot connect to {address}: {}", describe(&error));
                     return Ok(Err(Failure { what_happened, reached: false, is_silence: true }));

@@ -13,6 +13,7 @@ use crate::connection::{Kind, knock};
 use crate::journey::{Hold, Journey};
 use crate::pool::Slot;
 use crate::rules::{MOMENT, pause_after};
+use crate::way::Way;
 use crate::{Call, Error, Reply, Retry};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -92,7 +93,7 @@ impl Journey<'_> {
 
     async fn take(&self) -> Result<Slot, Error> {
         match self.to {
-            Some(leased) => leased.check().map(|()| Slot::on_callers_lease(leased.0.clone())),
+            Some(leased) => leased.check().map(|()| Slot::on_callers_lease(leased.0.clone(), self.renews)),
             None => self.shared.take(&Call { deadline: self.deadline.at(), ..self.call }).await,
         }
     }
@@ -120,7 +121,7 @@ impl Journey<'_> {
         Box::pin(async {
             tokio::select! {
                 next = self.rescue(slot, may_repeat) => Ok(next),
-                error = slot.tenancy.revoked() => Err(error),
+                error = self.deadline.revoked(&slot.tenancy) => Err(error),
                 () = self.deadline.passed() => Err(self.time_out(slot, began)),
             }
         })
@@ -167,8 +168,8 @@ impl Journey<'_> {
 
     /// HTTP/1.1 has no question that every server answers while it is busy, so there the pool's probe must tell.
     async fn knock_until_unanswered(&self, slot: &Slot) -> String {
-        let (Kind::Http2, Some(_), Ok(address)) =
-            (self.kind(), &slot.pool, slot.tenancy.address(self.call.port))
+        let (Kind::Http2, Some(_), Ok(Way { address, .. })) =
+            (self.kind(), &slot.pool, Way::to(&slot.tenancy.lease, self.call.port))
         else {
             return pending().await;
         };

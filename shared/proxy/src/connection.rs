@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use hyper::client::conn::{TrySendError, http1, http2};
-use hyper::rt::Executor;
+use hyper::rt::{Executor, Read, Write};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -14,9 +14,12 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::Error;
 use crate::rules::MOMENT;
 use crate::socket::Socket;
+use crate::tenancy::Tenancy;
 use crate::upload::Playback;
+use crate::way::{Way, through_agent};
 
 /// Some servers close a connection after two idle seconds, and a call that crosses the closing is lost.
 const IDLE_LIMIT: Duration = Duration::from_secs(1);
@@ -25,7 +28,7 @@ const DEAD_AFTER: Duration = Duration::from_secs(5);
 /// With their defaults, gRPC servers hang up on a client that pings more often than every five minutes.
 const PING_EVERY: Duration = Duration::from_secs(310);
 const GREETING_LIMIT: Duration = Duration::from_secs(3);
-const HEAD_LIMIT: usize = 64 * 1024;
+pub const HEAD_LIMIT: usize = 64 * 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -43,7 +46,8 @@ enum Sender {
 
 /// It carries one call at a time, and closes when dropped.
 pub struct Connection {
-    pub address: String,
+    address: String,
+    inner_port: Option<u16>,
     pub kind: Kind,
     pub opened: Instant,
     pub used: Instant,
@@ -68,10 +72,36 @@ async fn dial(address: &str, limit: Duration) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
+impl Sender {
+    async fn over(
+        socket: impl Read + Write + Unpin + Send + 'static,
+        kind: Kind,
+        tasks: &Tasks,
+    ) -> io::Result<Sender> {
+        if kind == Kind::Http2 {
+            let mut builder = http2::Builder::new(tasks.clone());
+            builder.timer(TokioTimer::new()).keep_alive_interval(PING_EVERY);
+            builder.max_header_list_size(HEAD_LIMIT as u32).initial_stream_window_size(1 << 20);
+            let (sender, driver) = builder.handshake(socket).await.map_err(io::Error::other)?;
+            tasks.execute(driver);
+            return Ok(Sender::Http2(sender));
+        }
+        let handshake = http1::Builder::new().max_buf_size(HEAD_LIMIT).handshake(socket);
+        let (sender, driver) = handshake.await.map_err(io::Error::other)?;
+        tasks.execute(driver.with_upgrades());
+        Ok(Sender::Http1(sender))
+    }
+}
+
 impl Connection {
-    pub async fn open(address: &str, kind: Kind, limit: Duration) -> io::Result<Connection> {
+    /// The inner error is one that no other try would mend.
+    pub async fn open(way: Way<'_>, kind: Kind, tenancy: &Tenancy) -> io::Result<Result<Connection, Error>> {
+        let tunnel = match way.inner_port.map(|port| Ok((port, tenancy.agent_token()?))).transpose() {
+            Ok(tunnel) => tunnel,
+            Err(error) => return Ok(Err(error)),
+        };
         let opened = Instant::now();
-        let stream = dial(address, limit).await?;
+        let stream = dial(way.address, tenancy.settings.connect_timeout).await?;
         let second = Duration::from_secs(1);
         let keepalive = TcpKeepalive::new().with_time(2 * second).with_interval(second).with_retries(3);
         SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
@@ -80,20 +110,19 @@ impl Connection {
 
         let (socket, tasks) = (TokioIo::new(Socket::new(stream)), Tasks::default());
         let _tasks = tasks.0.clone().drop_guard();
-        let sender = if kind == Kind::Http2 {
-            let mut builder = http2::Builder::new(tasks.clone());
-            builder.timer(TokioTimer::new()).keep_alive_interval(PING_EVERY);
-            builder.max_header_list_size(HEAD_LIMIT as u32).initial_stream_window_size(1 << 20);
-            let (sender, driver) = builder.handshake(socket).await.map_err(io::Error::other)?;
-            tasks.execute(driver);
-            Sender::Http2(sender)
-        } else {
-            let handshake = http1::Builder::new().max_buf_size(HEAD_LIMIT).handshake(socket);
-            let (sender, driver) = handshake.await.map_err(io::Error::other)?;
-            tasks.execute(driver.with_upgrades());
-            Sender::Http1(sender)
+        let sender = match tunnel {
+            None => Sender::over(socket, kind, &tasks).await?,
+            Some((port, token)) => match through_agent(socket, port, token).await? {
+                Ok(tunnel) => Sender::over(tunnel, kind, &tasks).await?,
+                Err(refusal) => return Ok(Err(refusal)),
+            },
         };
-        Ok(Connection { address: address.into(), kind, opened, used: opened, sender, _tasks })
+        let (address, inner_port) = (way.address.into(), way.inner_port);
+        Ok(Ok(Connection { address, inner_port, kind, opened, used: opened, sender, _tasks }))
+    }
+
+    pub fn way(&self) -> Way<'_> {
+        Way { address: &self.address, inner_port: self.inner_port }
     }
 
     pub fn is_fresh(&self, now: Instant) -> bool {

@@ -12,6 +12,8 @@ pub enum Error {
     Deadline(String),
     /// The pod could not be reached, or broke off a call that could not be repeated.
     PodFailed(String),
+    /// The agent found no server on the port.
+    NotListening(String),
     /// Of the response.
     TooLarge(String),
 }
@@ -22,7 +24,7 @@ impl Error {
             Error::Refused(error) => error.reason,
             Error::NotShared(_) => Reason::PoolNotShared,
             Error::Deadline(_) => Reason::DeadlineExceeded,
-            Error::PodFailed(_) => Reason::PodFailed,
+            Error::PodFailed(_) | Error::NotListening(_) => Reason::PodFailed,
             Error::TooLarge(_) => Reason::ResponseTooLarge,
         }
     }
@@ -37,6 +39,7 @@ impl Error {
             | Error::NotShared(message)
             | Error::Deadline(message)
             | Error::PodFailed(message)
+            | Error::NotListening(message)
             | Error::TooLarge(message) => message,
         }
     }

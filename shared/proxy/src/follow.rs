@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout, timeout_at};
-use warmpod_client::{Client, Reason};
+use warmpod_client::{ANY_NAMESPACE, Client, Reason};
 
 use crate::shared::Shared;
 use crate::tenancy::Tenancy;
@@ -20,11 +20,13 @@ impl Proxy {
     /// Finds a lease, ended or not. Whether a caller may use it is for the caller of this to check.
     pub async fn lease(&self, namespace: &str, id: &str) -> Result<Leased, Error> {
         let is_current = |known: &&Leased| {
-            known.lease().namespace == namespace && known.0.standing().is_usable(Instant::now())
+            [&known.lease().namespace, ANY_NAMESPACE].contains(&namespace)
+                && known.0.standing().is_usable(Instant::now())
         };
         if let Some(known) = self.0.followed.lock().get(id).filter(is_current) {
             return Ok(known.clone());
         }
+        let _turn = if namespace == ANY_NAMESPACE { self.0.searches.acquire().await.ok() } else { None };
         let client = self.0.client.in_namespace(namespace);
         let lease = client.get(id).await.map_err(|error| Error::of_own_call(error, "look up the lease"))?;
         let found = Leased(Arc::new(Tenancy::new(lease, false, self.0.settings)));
@@ -37,6 +39,12 @@ impl Proxy {
             tokio::spawn(follow(self.0.clone(), found.0.clone()));
         }
         Ok(found)
+    }
+
+    /// For whoever has ended a lease, and need not wait for the news.
+    pub fn note_end(&self, id: &str) {
+        let known = self.0.followed.lock().get(id).cloned();
+        known.inspect(|leased| leased.0.change(|it| it.ended = true));
     }
 }
 

@@ -13,6 +13,8 @@ pub struct Journey<'a> {
     /// It starts as the call's.
     pub deadline: Deadline,
     pub to: Option<&'a Leased>,
+    /// Whether the call keeps that lease alive.
+    pub renews: bool,
     pub head: http::request::Parts,
     pub upload: Upload,
     pub hold: Hold,

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use aws_lc_rs::constant_time::verify_slices_are_equal;
 use warmpod_client::v1::lease::State;
 use warmpod_client::{Lease, Reason};
+use warmpod_model::agent;
 
 use crate::Error;
 use crate::tenancy::Tenancy;
+use crate::way::{Way, agent_of};
 
-/// Somebody else's lease. The proxy renews it while it carries calls, and never ends it.
+/// Somebody else's lease. The proxy renews it while it carries its holder's calls, and never ends it.
 #[derive(Clone)]
 pub struct Leased(pub(crate) Arc<Tenancy>);
 
@@ -29,7 +32,29 @@ impl Leased {
         self.0.standing().ending?.time_left(SystemTime::now())
     }
 
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    /// Whether a call to this port is answered by the agent itself.
+    pub fn is_agent(&self, port: Option<&str>) -> bool {
+        self.has_agent() && Way::to(self.lease(), port).is_ok_and(|way| way.ends_at_agent(self.lease()))
+    }
+
+    pub fn has_agent(&self) -> bool {
+        self.lease().endpoints.contains_key(agent::PORT_NAME)
+    }
+
+    /// Fails unless the lease is active and its agent token is known. `need` says what needs that.
+    pub fn check_agent(&self, need: &str) -> Result<(), Error> {
+        self.check()?;
+        agent_of(self.lease(), need)?;
+        self.0.agent_token().map(drop)
+    }
+
+    /// Whether this is the lease's agent token.
+    pub fn has_token(&self, given: &[u8]) -> bool {
+        !given.is_empty() && verify_slices_are_equal(self.lease().agent_token.as_bytes(), given).is_ok()
+    }
+
+    /// Fails once the lease has ended.
+    pub fn check(&self) -> Result<(), Error> {
         let lease = self.lease();
         if lease.state() != State::Active {
             let (id, state, why) = (&lease.id, lease.state().as_str_name(), &lease.message);

@@ -12,11 +12,15 @@ mod deadline;
 mod error;
 mod follow;
 pub mod grpc;
+pub mod headers;
 mod journey;
 mod leased;
+pub mod mac;
+mod page;
 mod pool;
 mod reply;
 mod rules;
+mod send;
 mod settings;
 mod shared;
 mod socket;
@@ -24,17 +28,18 @@ mod supply;
 mod take;
 mod tenancy;
 mod terms;
+mod tokens;
 mod tunnel;
 mod upload;
 mod usage;
+mod visit;
+mod way;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::BodyExt;
-use hyper::body::Body;
+use http::Request;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -42,10 +47,13 @@ use tokio_util::task::TaskTracker;
 use warmpod_client::Client;
 
 pub use error::Error;
+pub use headers::Peer;
 pub use leased::Leased;
 pub use reply::{Reply, Whole};
 pub use settings::{Limits, Settings};
-pub use terms::{Call, Retry};
+pub use terms::{Call, Retry, Terms};
+pub use visit::{Door, Visit};
+pub use way::inner_port;
 
 use crate::deadline::Deadline;
 use crate::journey::{Hold, Journey};
@@ -54,6 +62,8 @@ use crate::upload::Upload;
 
 /// Watches share one connection to the cache with the renewals, and must leave streams for them.
 const MOST_WATCHES: usize = 768;
+/// Of leases in any namespace. Strangers cause these, and must not crowd out the renewals or fill the database's pool.
+const MOST_SEARCHES: usize = 16;
 const CLOSE_LIMIT: Duration = Duration::from_secs(4);
 
 /// Cheap to clone: the clones share their leases.
@@ -61,7 +71,7 @@ const CLOSE_LIMIT: Duration = Duration::from_secs(4);
 pub struct Proxy(Arc<Shared>);
 
 impl Proxy {
-    /// The client's identity needs `create` and `list` on the pools' leases.
+    /// The client's identity needs `create` and `list` on the pools' leases, and `connect` to use an agent's tunnel.
     pub fn new(client: Client, settings: Settings) -> Proxy {
         call::register_metrics();
         Proxy(Arc::new(Shared {
@@ -70,30 +80,12 @@ impl Proxy {
             pools: RwLock::default(),
             followed: Mutex::default(),
             watches: Semaphore::new(MOST_WATCHES),
+            searches: Semaphore::new(MOST_SEARCHES),
             key_prefix: format!("proxy-{:016x}-", rand::random::<u64>()),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
+            sockets: TaskTracker::new(),
         }))
-    }
-
-    /// Streams a call, as HTTP/2 if that is the request's version and else as HTTP/1.1. The deadline is for
-    /// the response's head, and the lease is busy until the response's end. With `to`, the call goes to that
-    /// lease's pod and no other, and keeps the lease alive.
-    ///
-    /// With `silence`, each piece of either body moves the deadline to that long after it, and the deadline holds for
-    /// the response's body too, unless that is a stream.
-    pub async fn send(
-        &self,
-        call: Call<'_>,
-        to: Option<&Leased>,
-        request: Request<impl Body<Data = Bytes, Error = hyper::Error> + Send + 'static>,
-        limits: Limits,
-        silence: Option<Duration>,
-    ) -> Result<Response<Reply>, Error> {
-        let (head, body) = request.into_parts();
-        let (deadline, hold) = (Deadline::new(call.deadline, silence), Hold::Briefly(limits.replay));
-        let upload = Upload::streamed(body.boxed_unsync(), limits.request, deadline.clone())?;
-        Journey { shared: &self.0, call, deadline, to, head, upload, hold }.run().await
     }
 
     /// Sends a call and reads a response of at most `limit` bytes, all by the deadline.
@@ -107,7 +99,9 @@ impl Proxy {
         let (upload, hold) = (Upload::Whole(body), Hold::Whole(limit));
         let deadline = Deadline::new(call.deadline, None);
         let response =
-            Journey { shared: &self.0, call, deadline, to: None, head, upload, hold }.run().await?;
+            Journey { shared: &self.0, call, deadline, to: None, renews: false, head, upload, hold }
+                .run()
+                .await?;
         let (head, reply) = response.into_parts();
         Ok(reply.into_whole(head))
     }

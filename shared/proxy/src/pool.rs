@@ -56,6 +56,8 @@ pub struct Slot {
     pub tenancy: Arc<Tenancy>,
     /// Absent for a lease that the caller holds itself.
     pub pool: Option<Arc<Pool>>,
+    /// The call counts as the holder's use of such a lease.
+    renews: bool,
 }
 
 pub fn stopping() -> Error {
@@ -67,7 +69,7 @@ impl Pool {
         let (now, mut stock) = (Instant::now(), self.stock.lock());
         while let Some((tenancy, since)) = stock.idle.pop() {
             if self.keeps(&tenancy, now, since) {
-                return Ok(Ok(Slot { tenancy, pool: Some(self.clone()) }));
+                return Ok(Ok(Slot { tenancy, pool: Some(self.clone()), renews: false }));
             }
         }
         if stock.waiters.len() >= MOST_WAITERS {
@@ -99,7 +101,7 @@ impl Pool {
             Some((waiter, _)) => {
                 drop(stock);
                 // If the caller has just left, the slot is dropped, and so comes back here.
-                let _ = waiter.send(Ok(Slot { tenancy, pool: Some(self.clone()) }));
+                let _ = waiter.send(Ok(Slot { tenancy, pool: Some(self.clone()), renews: false }));
             }
             None => stock.idle.push((tenancy, now)),
         }
@@ -126,9 +128,11 @@ impl Pool {
 }
 
 impl Slot {
-    pub fn on_callers_lease(tenancy: Arc<Tenancy>) -> Slot {
-        tenancy.usage.begin_call();
-        Slot { tenancy, pool: None }
+    pub fn on_callers_lease(tenancy: Arc<Tenancy>, renews: bool) -> Slot {
+        if renews {
+            tenancy.usage.begin_call();
+        }
+        Slot { tenancy, pool: None, renews }
     }
 
     /// Takes the pod out of use here, and reports it unless another call has done so.
@@ -149,7 +153,10 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let Some(pool) = &self.pool else { return self.tenancy.usage.end_call() };
+        if self.renews {
+            self.tenancy.usage.end_call();
+        }
+        let Some(pool) = &self.pool else { return };
         let now = Instant::now();
         if pool.keeps(&self.tenancy, now, now) {
             pool.offer(self.tenancy.clone(), now);

@@ -38,7 +38,7 @@ pub struct Reply {
     is_success: bool,
     is_stream: bool,
     deadline: Deadline,
-    /// Empties `busy` at the deadline, or when the caller's lease ends. It is a task, since nothing polls a body whose
+    /// Empties `busy` at the deadline, or when the caller's right ends. It is a task, since nothing polls a body whose
     /// caller has stopped reading.
     watchdog: Option<AbortOnDropHandle<()>>,
     /// Present while the pod is awaited.
@@ -94,9 +94,17 @@ impl Reply {
         self.is_stream
     }
 
-    /// After a 101, passes bytes both ways until the two ends have done.
-    pub async fn tunnel(self, caller: OnUpgrade, pod: OnUpgrade) {
-        tunnel::pass(caller, pod, &self.tenancy, self.deadline.silence).await;
+    /// After a 101, passes bytes both ways until the two ends have done. The lease stays busy for that long.
+    pub(crate) fn tunnel(&mut self, caller: OnUpgrade, pod: OnUpgrade) -> impl Future<Output = ()> + use<> {
+        let (busy, tenancy, deadline) =
+            (self.busy.lock().take(), self.tenancy.clone(), self.deadline.clone());
+        async move {
+            tokio::select! {
+                () = tunnel::pass(caller, pod, &tenancy, deadline.silence) => {}
+                _ = deadline.revoked(&tenancy) => {}
+            }
+            drop(busy);
+        }
     }
 
     fn finish(&mut self) {
@@ -112,7 +120,7 @@ impl Reply {
                 tokio::select! {
                     () = connection.sent() => {}
                     () = deadline.passed() => {}
-                    _ = slot.tenancy.revoked() => {}
+                    _ = deadline.revoked(&slot.tenancy) => {}
                 }
                 if connection.is_idle() {
                     slot.tenancy.keep_spare(connection);
@@ -161,20 +169,18 @@ impl Reply {
         self.watchdog = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::select! {
                 () = deadline.passed(), if can_stall => {}
-                _ = tenancy.revoked() => {}
+                _ = deadline.revoked(&tenancy) => {}
             }
             drop(busy.upgrade().and_then(|busy| busy.lock().take()));
         })));
     }
 
-    fn is_revoked(&self) -> bool {
-        !self.tenancy.own && self.tenancy.standing().ended
-    }
-
     fn explain(&self, error: &hyper::Error) -> Error {
+        if let Some(revocation) = self.deadline.revocation(&self.tenancy) {
+            return revocation;
+        }
         let pod = self.pod();
         match self.stall_limit() {
-            _ if self.is_revoked() => self.tenancy.end(),
             Some(silence) if self.busy.lock().is_none() => {
                 Error::Deadline(format!("the response of pod {pod} did not move for {silence:?}"))
             }
@@ -191,8 +197,10 @@ impl Reply {
             return Poll::Ready(Some(Ok(frame)));
         }
         self.share = Share::default();
-        if self.rest.is_some() && self.is_revoked() {
-            return self.fail(self.tenancy.end());
+        if self.rest.is_some()
+            && let Some(revocation) = self.deadline.revocation(&self.tenancy)
+        {
+            return self.fail(revocation);
         }
         let Some(body) = &mut self.rest else { return Poll::Ready(None) };
         match Pin::new(&mut *body).poll_frame(cx).map(Option::transpose) {

@@ -20,9 +20,12 @@ pub struct Shared {
     /// Other people's leases, by ID.
     pub followed: Mutex<HashMap<String, Leased>>,
     pub watches: Semaphore,
+    pub searches: Semaphore,
     /// Starts the key of each lease that this proxy acquires.
     pub key_prefix: String,
     pub closing: CancellationToken,
     /// Those that hold a lease, or may come to.
     pub tasks: TaskTracker,
+    /// Those that serve an upgraded connection.
+    pub sockets: TaskTracker,
 }

@@ -9,11 +9,11 @@ use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout};
 use warmpod_client::v1::lease::{Notice, State};
 use warmpod_client::{Client, Ending, Lease, Reason};
-use warmpod_model::clip;
 
 use crate::connection::{Connection, Kind};
 use crate::rules::Standing;
 use crate::usage::Usage;
+use crate::way::Way;
 use crate::{Error, Settings};
 
 const MOST_SPARES: usize = 64;
@@ -65,22 +65,6 @@ impl Tenancy {
 
     pub fn pod_uid(&self) -> &str {
         self.lease.pod.as_ref().map_or("", |pod| &pod.uid)
-    }
-
-    pub fn address(&self, port: Option<&str>) -> Result<&str, Error> {
-        let Lease { address, endpoints, pool, .. } = &self.lease;
-        let Some(port) = port else {
-            if address.ends_with(']') || !address.contains(':') {
-                let message = format!("pool {pool} has no port to call: its template declares no TCP port");
-                return Err(Reason::InvalidArgument.because(message).into());
-            }
-            return Ok(address);
-        };
-        endpoints.get(port).map(String::as_str).ok_or_else(|| {
-            let (port, known) = (clip(port, 40), Vec::from_iter(endpoints.keys()));
-            let message = format!("pool {pool} has no port named {port:?}; it has {known:?}");
-            Reason::InvalidArgument.because(message).into()
-        })
     }
 
     pub fn change(&self, edit: impl FnOnce(&mut Standing)) {
@@ -162,14 +146,26 @@ impl Tenancy {
         self.end()
     }
 
+    /// For a lease of an agent pool.
+    pub fn agent_token(&self) -> Result<&str, Error> {
+        if self.lease.agent_token.is_empty() {
+            // So that the lease is looked up afresh, and the right takes effect once it is given.
+            self.change(|it| it.spent = true);
+            let message =
+                format!("the proxy lacks the verb `connect` on the leases of pool {}", self.lease.pool);
+            return Err(Reason::Internal.because(message).into());
+        }
+        Ok(&self.lease.agent_token)
+    }
+
     pub fn end(&self) -> Error {
         Reason::LeaseEnded.because(format!("lease {} has ended", self.lease.id)).into()
     }
 
-    pub fn take_spare(&self, address: &str, kind: Kind, now: Instant) -> Option<Connection> {
+    pub fn take_spare(&self, way: Way, kind: Kind, now: Instant) -> Option<Connection> {
         let mut spares = self.spares.lock();
         spares.retain(|spare| spare.is_fresh(now));
-        let place = spares.iter().rposition(|spare| spare.kind == kind && spare.address == address)?;
+        let place = spares.iter().rposition(|spare| spare.kind == kind && spare.way() == way)?;
         Some(spares.remove(place))
     }
 

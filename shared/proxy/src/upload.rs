@@ -20,7 +20,7 @@ use crate::deadline::Deadline;
 /// It fits in the buffers between the two kernels.
 pub const SMALL_BODY: usize = 64 * 1024;
 
-type Source = UnsyncBoxBody<Bytes, hyper::Error>;
+type Source = UnsyncBoxBody<Bytes, std::io::Error>;
 
 pub enum Upload<B = Source> {
     Whole(Bytes),

@@ -1,5 +1,5 @@
 pools:
-  - {apiGroups: [warmpod.dev], resources: [warmpools/leases], verbs: [create, list]}
+  - {apiGroups: [warmpod.dev], resources: [warmpools/leases], verbs: [create, list, connect]}
 cluster:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

@@ -1,4 +1,4 @@
-//! Which headers cross the gateway.
+//! Which headers cross the proxy.
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use http::header::{
     AUTHORIZATION, CONNECTION, COOKIE, EXPECT, HOST, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
     TRANSFER_ENCODING, UPGRADE,
 };
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request};
 use warmpod_client::{Error, Reason};
 
 /// Marks a response as the gateway's own.
@@ -52,20 +52,24 @@ fn joined(headers: &HeaderMap, name: &HeaderName, separator: &str) -> Option<Hea
 
 /// The protocol that a request asks to change to. Never h2c: the calls in such a tunnel would go unchecked, and
 /// take their tokens along.
-pub fn upgrade(headers: &HeaderMap) -> Option<&HeaderValue> {
+pub(crate) fn upgrade(headers: &HeaderMap) -> Option<&HeaderValue> {
     headers
         .get(UPGRADE)
         .filter(|_| lists(headers, &CONNECTION, "upgrade") && !lists(headers, &UPGRADE, "h2c"))
 }
 
 /// hyper undoes only `chunked`. A body in any other transfer coding would be passed on as if it had none.
-pub fn has_unknown_coding(headers: &HeaderMap) -> bool {
+pub(crate) fn has_unknown_coding(headers: &HeaderMap) -> bool {
     words(headers, &TRANSFER_ENCODING)
         .any(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case("chunked"))
 }
 
 /// Refuses what the pod might read otherwise than the caller meant it.
-pub fn check(given: &HeaderMap) -> Result<(), Error> {
+pub fn check<B>(request: &Request<B>) -> Result<(), Error> {
+    if request.method() == Method::CONNECT {
+        return Err(Reason::MethodNotAllowed.because("the gateway does not take CONNECT"));
+    }
+    let given = request.headers();
     if given.get_all(HOST).iter().nth(1).is_some() {
         return Err(Reason::InvalidArgument.because("host has several values"));
     }
@@ -108,7 +112,7 @@ pub fn for_pod(given: &HeaderMap, peer: Peer) -> HeaderMap {
     headers
 }
 
-pub fn for_caller(headers: &mut HeaderMap, is_upgrade: bool, lease_ends_in: Option<Duration>) {
+pub(crate) fn for_caller(headers: &mut HeaderMap, is_upgrade: bool, lease_ends_in: Option<Duration>) {
     let stays = |name: &HeaderName| is_upgrade && [CONNECTION, UPGRADE].contains(name);
     let goes = |name: &&HeaderName| {
         ([ERROR, LEASE_ENDS_IN].contains(name) || is_hop_by_hop(name, headers)) && !stays(name)
@@ -123,7 +127,7 @@ pub fn for_caller(headers: &mut HeaderMap, is_upgrade: bool, lease_ends_in: Opti
 }
 
 #[cfg(test)]
-pub mod tests {
+pub(crate) mod tests {
     use super::*;
 
     pub fn map(pairs: &[(&'static str, &'static str)]) -> HeaderMap {
