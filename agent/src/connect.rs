@@ -26,8 +26,12 @@ pub async fn unary<In: DeserializeOwned, Out: Serialize>(
     request: Request,
     handle: impl AsyncFnOnce(In) -> Result<Out>,
 ) -> Result<Response> {
-    let body = http::read(request.into_body(), MESSAGE_LIMIT).await?;
-    Ok(http::json(StatusCode::OK, &handle(parse(&body)?).await?))
+    Ok(http::json(StatusCode::OK, &handle(message(request).await?).await?))
+}
+
+/// The one message of such a call.
+pub async fn message<In: DeserializeOwned>(request: Request) -> Result<In> {
+    parse(&http::read(request.into_body(), MESSAGE_LIMIT).await?)
 }
 
 /// Answers a call with a stream. `handle` runs in a task of its own, which is dropped when the caller hangs up or
