@@ -1,0 +1,1 @@
+"""What runs inside a kernel's process. The server imports none of it."""
