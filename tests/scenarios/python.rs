@@ -27,8 +27,10 @@ fn the_installed_wheel_passes_its_tests() {
         let mut install = interpreter(&["-m", "pip", "install", "--target"]);
         succeed(install.arg(&site).args(offline).arg(wheel)).await;
 
-        let address = format!("127.0.0.1:{}", free_port());
-        let _gateway = stack.adapter("gateway", &["--listen", &address]).await;
+        let (address, port) = (format!("127.0.0.1:{}", free_port()), free_port());
+        let (previews, base) = (format!("127.0.0.1:{port}"), format!("http://localhost:{port}"));
+        let flags = ["--listen", &address, "--preview-listen", &previews, "--preview-url", &base];
+        let _gateway = stack.adapter("gateway", &flags).await;
         let mut pytest = interpreter(&["-B", "-m", "pytest", "-p", "no:cacheprovider", "--basetemp"]);
         pytest.arg(stack.folder.join("pytest")).env("PYTHONPATH", site).envs([
             ("WARMPOD_URL", stack.urls[0].as_str()),

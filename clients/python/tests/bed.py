@@ -53,6 +53,12 @@ def pool(name, **spec):
     return {"apiVersion": "warmpod.dev/v1", "kind": "WarmPool", "metadata": {"name": name}, "spec": defaults | spec}
 
 
+def agent_pool(name):
+    """Its pods run as root, and also have the account `user`."""
+    template = {"spec": {"containers": [{"name": "sandbox", "image": setting("SANDBOX_IMAGE")}]}}
+    return pool(name, warm=1, agent={}, probe={"timeoutSeconds": 10}, template=template)
+
+
 def output_of(script):
     """What a script prints in a process of its own, which must end well and in silence."""
     command = [sys.executable, "-W", "ignore::DeprecationWarning", "-u", "-c", script]

@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 import yaml
-from bed import PATIENCE, ROOT, apply, pool, setting, until
+from bed import PATIENCE, ROOT, agent_pool, apply, pool, setting, until
 from relay import Relay
 
 import warmpod
@@ -27,6 +27,9 @@ def pools(example_pool):
         pool("fair", warm=1, max=1, sharing={"slots": 4}, reserve=3, lease={"maxPerCaller": 2}),
         pool("single", warm=1),
         pool("full", warm=0, max=0),
+        # Nothing listens for its hook.
+        pool("deaf", warm=0, onLease={"port": 9}),
+        agent_pool("agents"),
     ]
     apply(*wanted)
     with warmpod.Client(retry_for=PATIENCE) as client:
@@ -41,6 +44,23 @@ def client(pools):
         left = list(client.leases())
         client.release_many(lease.id for lease in left)
         assert left == [], "the test left leases behind"
+
+
+@pytest.fixture(scope="module")
+def both_ways(pools):
+    """Two holds of one pod, which a module's tests share. They cannot also take `client`, which ends every lease."""
+    with (
+        warmpod.Client(retry_for=PATIENCE) as inside,
+        warmpod.Client(gateway_url=setting("GATEWAY_URL"), retry_for=PATIENCE) as outside,
+        inside.lease("agents", env={"OF_LEASE": "é = 1"}, wait=PATIENCE) as direct,
+        outside.lease("agents", key=direct.lease.key) as relayed,
+    ):
+        yield {"direct": direct, "gateway": relayed}
+
+
+@pytest.fixture(params=["direct", "gateway"])
+def pod(request, both_ways):
+    return both_ways[request.param]
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ def stand_in(handle, certificate=None):
     """Gives its URL. It passes each request to `handle`, with the body unread, and then closes the connection."""
 
     class Handler(BaseHTTPRequestHandler):
-        do_GET = do_HEAD = do_PUT = handle
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = handle
 
         def reply(self, status, body, headers=None):
             self.send_response_only(status)

@@ -191,20 +191,22 @@ def test_cancelling_between_the_grant_and_its_reply_leaves_no_lease(client, rela
 
 
 SLOW_HOOK = """
-import sys, time
-sys.path.append("/app")
-import server
+import json, time
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 
-class Handler(server.Handler):
+class Handler(BaseHTTPRequestHandler):
     hooked = False
     def do_GET(self):
-        self.reply(200, {"hooked": Handler.hooked})
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"hooked": Handler.hooked}).encode())
     def do_POST(self):
         Handler.hooked = True
         time.sleep(3)
-        self.reply(200, {})
+        self.do_GET()
 
-server.Server(("", 8080), Handler).serve_forever()
+ThreadingTCPServer(("", 8080), Handler).serve_forever()
 """
 
 

@@ -92,7 +92,7 @@ def test_a_low_call_leaves_the_reserve_and_a_caller_stays_within_its_limit(clien
 
 
 def test_leases_are_found_by_key_holder_and_label(client, example_pool):
-    options = {"labels": {"sandbox.example.com/job": "7"}, "payload": {"token": "a"}, "wait": PATIENCE}
+    options = {"labels": {"sandbox.example.com/job": "7"}, "wait": PATIENCE}
     with client.lease(example_pool, **options) as labelled, client.lease("shared", key="a&b=c é") as keyed:
         assert ids_of(client.leases(key="a&b=c é")) == [keyed.lease.id]
         assert ids_of(client.leases(label_selector="sandbox.example.com/job in (7, 8)")) == [labelled.lease.id]

@@ -37,6 +37,10 @@ def test_the_installed_wheel_is_tested_and_is_typed():
         ("single", {"payload": {"a": 1}}, warmpod.InvalidArgument, "payload"),
         ("single", {"payload": {1j}}, warmpod.InvalidArgument, "payload"),
         ("single", {"payload": bytes(65537)}, warmpod.RequestTooLarge, "65536"),
+        ("single", {"env": {"A": 1}}, warmpod.InvalidArgument, "'A' in env must be text"),
+        ("single", {"env": {"A=B": ""}}, warmpod.InvalidArgument, "a name in env"),
+        ("single", {"env": ["A=B"]}, warmpod.InvalidArgument, "mapping"),
+        ("single", {"env": {"A": "b"}, "payload": {}}, warmpod.InvalidArgument, "not both"),
         ("single", {"lables": {}}, TypeError, "lables"),
     ],
 )
@@ -109,15 +113,18 @@ def test_a_newer_servers_fields_values_and_reasons_are_tolerated(relay, relayed)
 
 def test_no_token_or_payload_is_ever_shown(client, example_pool, relay, caplog):
     caplog.set_level(logging.DEBUG)
-    payload, broken_token, password_url = {"token": "secret-2"}, "secret\n3", "http://me:secret@127.0.0.1"
+    payload, broken_token, password_url = {"env": {"A": "secret-2"}}, "secret\n3", "http://me:secret@127.0.0.1"
     with client.lease(example_pool, payload=payload, wait=PATIENCE) as pod:
         shown = [repr(client), repr(pod), repr(pod.lease), repr(pod.http.get("/").request.headers)]
+        assert pod.lease.agent_token.startswith("wpa_")
+        shown += [repr(pod.run("true")), repr(pod.start("true")), repr(list(client.leases()))]
     relay.on_request = lambda call: 502
     for failing in (
         lambda: client.acquire("single", payload=payload),
         lambda: client.acquire("single", payload=[payload] * 9000),
         lambda: client.acquire("single", payload=[payload, object()]),
         lambda: warmpod.Client(relay.url, retry_for=0).acquire("single", payload=payload),
+        lambda: client.acquire(example_pool, env={"A": broken_token + "\0"}),
         lambda: warmpod.Client(token=broken_token).get("a"),
         lambda: warmpod.Client(password_url),
     ):
@@ -126,4 +133,4 @@ def test_no_token_or_payload_is_ever_shown(client, example_pool, relay, caplog):
         shown += [repr(caught.value), repr(vars(caught.value)), *traceback.format_exception(caught.value)]
     text = "".join([*shown, caplog.text])
     # Every JWT starts so, and so does JSON in base64.
-    assert "HTTP Request" in text and "secret" not in text and "eyJ" not in text
+    assert "HTTP Request" in text and "secret" not in text and "eyJ" not in text and "wpa_" not in text

@@ -81,7 +81,7 @@ def test_discarding_replaces_a_shared_pod(client):
 
 def test_labels_and_annotations_are_on_the_pod_when_asked_for(client, example_pool):
     labels, annotations = {"sandbox.example.com/user": "ada"}, {"sandbox.example.com/note": 'a\n\u2028"b"'}
-    options = {"labels": labels, "annotations": annotations, "payload": b'{"token": "secret-1"}', "wait": PATIENCE}
+    options = {"labels": labels, "annotations": annotations, "payload": b'{"env": {"A": "secret-1"}}', "wait": PATIENCE}
     with client.lease(example_pool, wait_for_metadata=True, **options) as pod:
         metadata = json.loads(kubectl("get", "pod", pod.name, "-o", "json"))["metadata"]
         assert labels.items() <= metadata["labels"].items()

@@ -103,7 +103,8 @@ def test_it_has_the_servers_reasons_and_the_client_has_a_class_for_each():
     source = (ROOT / "shared/api/src/error.rs").read_text()
     reasons = {name: int(status) for name, status in re.findall(r'= "([A-Z_]+)", \w+, (\d+);', source)}
     exported = [getattr(warmpod, name) for name in warmpod.__all__]
-    assert {kind.reason for kind in exported if isinstance(kind, type) and issubclass(kind, Exception)} == set(reasons)
+    kinds = [kind for kind in exported if isinstance(kind, type) and issubclass(kind, Exception)]
+    assert {kind.reason for kind in kinds if not issubclass(kind, warmpod.AgentError)} == set(reasons)
     del reasons["UNREACHABLE"], reasons["UNKNOWN"]
     assert STATUSES == reasons
     assert sorted(SCHEMAS["Reason"]["x-extensible-enum"]) == sorted(reasons)
@@ -129,7 +130,7 @@ def test_every_operation_answers_as_described(call, example_pool):
     metadata = {"sandbox.example.com/a": "b"}
     fields = {"key": "described", "wait": PATIENCE, "ttl": "5m", "labels": metadata, "annotations": metadata}
     lease = call(
-        "acquire", body=fields | {"waitForMetadata": True, "payload": {"token": "secret-5"}}, pool=example_pool
+        "acquire", body=fields | {"waitForMetadata": True, "payload": {"env": {"A": "secret-5"}}}, pool=example_pool
     )
     assert call("acquire", body={"key": "described", "payloadBase64": "e30="}, pool=example_pool)["id"] == lease["id"]
     names = {"id": lease["id"], "pool": example_pool, "pod": lease["pod"]["name"]}
@@ -160,7 +161,7 @@ def test_every_operation_answers_as_described(call, example_pool):
     assert call.answered == set(OPERATIONS)
 
 
-def test_every_operation_refuses_as_described(call, example_pool):
+def test_every_operation_refuses_as_described(call):
     stranger, names = token_of("default"), {"id": "nothing", "pool": "nothing", "pod": "nothing"}
     for name, (_, path, operation) in OPERATIONS.items():
         body = {"acquireMany": {"count": 1}, "renewMany": {"ids": ["a"]}, "releaseMany": {"ids": ["a"]}}.get(name)
@@ -183,4 +184,4 @@ def test_every_operation_refuses_as_described(call, example_pool):
     call("acquireMany", "POOL_AT_MAX", body={"count": 1}, pool="full")
     call("acquireMany", "CALLER_AT_MAX", body={"count": 3}, pool="fair")
     call("acquire", "REQUEST_TOO_LARGE", body={"key": "k" * 256 * 1024}, pool="full")
-    call("acquire", "HOOK_FAILED", body={"wait": PATIENCE, "payload": "no token"}, pool=example_pool)
+    call("acquire", "HOOK_FAILED", body={"wait": PATIENCE}, pool="deaf")

@@ -173,20 +173,17 @@ class Reply:
         """None at the body's end."""
         return await self.agent.guarded(lambda: anext(self._chunks, None))
 
-    async def read(self, limit: int) -> bytes | None:
-        """The whole body, or None if that is over the limit."""
+    async def read(self, limit: int = REPLY_LIMIT) -> bytes:
         body = bytearray()
         async with aclosing(self):
             while (chunk := await self.chunk()) is not None:
                 body += chunk
                 if len(body) > limit:
-                    return None
+                    raise BadReply(f"the pod's reply is over the limit of {limit} bytes")
         return bytes(body)
 
     async def message(self, limit: int = REPLY_LIMIT) -> Message:
-        if (body := await self.read(limit)) is None:
-            raise BadReply(f"the pod's reply is over the limit of {limit} bytes")
-        return replies.parse(body)
+        return replies.parse(await self.read(limit))
 
     async def aclose(self) -> None:
         await self._stream.aclose()

@@ -77,7 +77,7 @@ class AsyncFiles:
             query["mode"] = f"{arguments.number('mode', mode, 0, 0o7777):o}"
         headers = {"content-type": "application/octet-stream"}
         reply = await self._agent.send("POST", "/files", headers, local_files.body(content), query=query)
-        await reply.read(REPLY_LIMIT)
+        await reply.read()
 
     async def upload(self, local_path: Path, path: Path) -> None:
         """Copies a file in, with its permissions, in constant memory."""
@@ -150,6 +150,8 @@ async def _events(messages: Messages, deadline: float) -> AsyncGenerator[FileEve
 
 
 def _announced_size(reply: Reply) -> int:
+    if reply.headers.get("content-encoding", "identity") != "identity":
+        raise BadReply("the pod's reply has an encoding that was not asked for")
     if "transfer-encoding" in reply.headers:
         return 0
     if "content-length" not in reply.headers:
