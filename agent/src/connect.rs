@@ -13,7 +13,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::frames::{self, MESSAGE_LIMIT, Parser};
 use crate::http::{self, Request, Response};
 
@@ -26,12 +26,18 @@ pub async fn unary<In: DeserializeOwned, Out: Serialize>(
     request: Request,
     handle: impl AsyncFnOnce(In) -> Result<Out>,
 ) -> Result<Response> {
-    Ok(http::json(StatusCode::OK, &handle(message(request).await?).await?))
+    let timeout = timeout(&request)?;
+    Ok(http::json(StatusCode::OK, &within(timeout, handle(message(request).await?)).await?))
 }
 
 /// The one message of such a call.
 pub async fn message<In: DeserializeOwned>(request: Request) -> Result<In> {
     parse(&http::read(request.into_body(), MESSAGE_LIMIT).await?)
+}
+
+/// Answers a call that sends a stream, and gets one empty message.
+pub async fn consume(request: Request, handle: impl AsyncFnOnce(Messages) -> Result<()>) -> Result<Response> {
+    Ok(finished_stream(within(timeout(&request)?, handle(Messages::of(request))).await))
 }
 
 /// Answers a call with a stream. `handle` runs in a task of its own, which is dropped when the caller hangs up or
@@ -44,14 +50,12 @@ where
     let seconds = number(&request, "keepalive-ping-interval")?.filter(|seconds| *seconds > 0);
     let keepalive = seconds.map_or(KEEPALIVE, Duration::from_secs);
     let (sender, body) = http::channel();
-    let messages = Messages { body: request.into_body(), parser: Parser::default() };
-    let work = handle(messages, Replies { sender: sender.clone(), keepalive });
+    let work = handle(Messages::of(request), Replies { sender: sender.clone(), keepalive });
     tokio::spawn(async move {
         let outcome = tokio::select! {
             biased;
             () = sender.closed() => return,
-            () = elapse(timeout) => Err(deadline_exceeded()),
-            outcome = work => outcome,
+            outcome = within(timeout, work) => outcome,
         };
         let _ = sender.send(Ok(end_frame(outcome))).await;
     });
@@ -69,20 +73,14 @@ pub fn is_stream(request: &Request) -> bool {
 }
 
 /// What the caller gave as `Connect-Timeout-Ms`. Zero means none.
-pub fn timeout(request: &Request) -> Result<Option<Duration>> {
+fn timeout(request: &Request) -> Result<Option<Duration>> {
     Ok(number(request, "connect-timeout-ms")?.filter(|millis| *millis > 0).map(Duration::from_millis))
 }
 
-pub fn deadline_exceeded() -> Error {
-    Code::DeadlineExceeded.because("the call's timeout has passed")
-}
-
-/// Waits that long, or for ever.
-pub async fn elapse(timeout: Option<Duration>) {
-    match timeout {
-        Some(timeout) => tokio::time::sleep(timeout).await,
-        None => std::future::pending().await,
-    }
+async fn within<T>(timeout: Option<Duration>, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let Some(timeout) = timeout else { return work.await };
+    let passed = |_| Code::DeadlineExceeded.because(format!("the call's timeout of {timeout:?} has passed"));
+    tokio::time::timeout(timeout, work).await.map_err(passed)?
 }
 
 fn number(request: &Request, name: &str) -> Result<Option<u64>> {
@@ -99,7 +97,7 @@ fn end_frame(outcome: Result<()>) -> Bytes {
     frames::encode(frames::END, &end)
 }
 
-fn parse<T: DeserializeOwned>(message: &[u8]) -> Result<T> {
+pub fn parse<T: DeserializeOwned>(message: &[u8]) -> Result<T> {
     let message = message.strip_prefix(b"\xef\xbb\xbf").unwrap_or(message).trim_ascii();
     serde_json::from_slice(if message.is_empty() { b"{}" } else { message }).map_err(|error| {
         Code::InvalidArgument.because(format!("the message is not this call's JSON: {error}"))
@@ -113,7 +111,7 @@ pub struct Messages {
 }
 
 impl Messages {
-    pub fn of(request: Request) -> Messages {
+    fn of(request: Request) -> Messages {
         Messages { body: request.into_body(), parser: Parser::default() }
     }
 

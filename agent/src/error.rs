@@ -6,8 +6,6 @@ use hyper::StatusCode;
 use rustix::io::Errno;
 use serde_json::{Value, json};
 
-use crate::http::{self, Response};
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The Connect protocol's codes, and two that only a plain route tells apart.
@@ -78,14 +76,12 @@ impl Error {
         json!({"code": self.code.name_and_status().0, "message": self.message})
     }
 
-    /// The reply to a unary call.
-    pub fn connect_reply(&self) -> Response {
-        http::json(self.code.name_and_status().1, &self.as_connect())
+    /// For a route that is no RPC, whose code is its status.
+    pub fn as_plain(&self) -> Value {
+        json!({"code": self.status().as_u16(), "message": self.message})
     }
 
-    /// The reply of a route that is no RPC, whose code is its status.
-    pub fn plain_reply(&self) -> Response {
-        let status = self.code.name_and_status().1;
-        http::json(status, &json!({"code": status.as_u16(), "message": self.message}))
+    pub fn status(&self) -> StatusCode {
+        self.code.name_and_status().1
     }
 }

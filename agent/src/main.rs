@@ -1,15 +1,52 @@
 //! Process 1 of a sandbox. docs/agent.md says what it serves.
 
 mod accounts;
+mod children;
 mod connect;
 mod error;
 mod files;
 mod frames;
 mod http;
+mod init;
+mod install;
+mod lease;
+mod listen;
 mod metrics;
+mod process;
+mod routes;
+mod strangers;
+mod tunnel;
 mod user;
 
-fn main() {}
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+const USAGE: &str = "usage: warmpod-agent install FOLDER
+       warmpod-agent run [--port PORT] -- [COMMAND [ARGUMENT…]]";
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let words: Vec<&str> = arguments.iter().map(|word| word.to_str().unwrap_or_default()).collect();
+    let outcome = match words[..] {
+        ["install", _] => install::install(arguments[1].as_ref()),
+        ["run"] => init::run(listen::PORT, &[]),
+        ["run", "--", ..] => init::run(listen::PORT, &arguments[2..]),
+        ["run", "--port", port, "--", ..] if let Ok(port) = port.parse() => init::run(port, &arguments[4..]),
+        ["--version" | "-V"] => Ok(println!("warmpod-agent {}", env!("CARGO_PKG_VERSION"))),
+        ["--help" | "-h"] => Ok(println!("{USAGE}")),
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("warmpod-agent: {}", error.message);
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
 
 /// Property tests try the same cases in every run.
 #[cfg(test)]

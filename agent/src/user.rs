@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rustix::fs::Access;
-use rustix::process::{Gid, Uid, getegid, geteuid};
+use rustix::process::{Gid, Uid, geteuid};
 use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use crate::accounts::Accounts;
@@ -81,14 +81,6 @@ impl User {
         let home = writable.or(homes.first().map(PathBuf::as_path)).unwrap_or(Path::new("/")).to_owned();
         let chosen = std::env::current_dir().ok().filter(|folder| folder != Path::new("/"));
         User { name: accounts.user_name(uid), folder: chosen.unwrap_or(home.clone()), home, other: None }
-    }
-
-    pub fn uid(&self) -> Uid {
-        self.other.as_ref().map_or_else(geteuid, |ids| ids.uid)
-    }
-
-    pub fn gid(&self) -> Gid {
-        self.other.as_ref().map_or_else(getegid, |ids| ids.gid)
     }
 
     /// An absolute path. `~` is the home, and a relative path starts at `folder`.

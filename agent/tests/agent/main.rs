@@ -1,0 +1,11 @@
+//! Drives the built agent over loopback. Run `cargo build --release --examples` first, and run these as root.
+
+mod commands;
+mod harness;
+mod hostile;
+mod init;
+mod lease;
+mod reply;
+mod terminals;
+mod tunnels;
+mod users;
