@@ -8,6 +8,7 @@ mod adapters;
 mod certificates;
 pub mod claims;
 pub mod cluster;
+mod e2b;
 pub mod faults;
 pub mod invariants;
 mod kubernetes;
@@ -25,6 +26,7 @@ mod stack;
 use std::time::{Duration, Instant};
 
 pub use certificates::make_certificates;
+pub use e2b::E2b;
 pub use kubernetes::Kubernetes;
 pub use process::{Process, binary, free_port};
 pub use python::{interpreter_pool, python, sandbox_image};
