@@ -1,6 +1,7 @@
 //! The duties of process 1: to start the template's command, and to end the container.
 
 use std::ffi::{OsString, c_int};
+use std::io::Write;
 use std::process::Command;
 use std::time::Duration;
 
@@ -39,11 +40,13 @@ pub fn run(port: u16, command: &[OsString]) -> Result<()> {
         let (listeners, user) = (Listeners::bind(port)?, User::own());
         let children = Children::reap()?;
         let agent = Agent::new(&variable("WARMPOD_POD_UID")?, lease, children, listeners.port())?;
-        eprintln!("warmpod-agent: listening on port {} as {}", listeners.port(), user.name);
+        log(format_args!("listening on port {} as {}", listeners.port(), user.name));
         let command = start(children, command).await?;
+        // Commands start sooner in the agent's own folder. Should this fail, they only start later.
+        let _ = std::env::set_current_dir(&user.folder);
         listeners.serve(agent);
         tokio::select! {
-            code = early_failure(command.as_ref(), &agent.lease) => exit(code),
+            code = early_failure(command.as_ref(), agent.lease) => exit(code),
             Ok(signal) = stop => {
                 if let Some(command) = &command && command.signal_alone(signal).is_ok() {
                     let _ = tokio::time::timeout(GRACE, command.ended()).await;
@@ -52,6 +55,11 @@ pub fn run(port: u16, command: &[OsString]) -> Result<()> {
             }
         }
     })
+}
+
+/// `eprintln!` would panic if the template's command, which shares the stream, had made it non-blocking and filled it.
+pub fn log(line: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("warmpod-agent: {line}\n").as_bytes());
 }
 
 fn variable(name: &str) -> Result<String> {
@@ -79,7 +87,7 @@ async fn start(children: &Children, command: &[OsString]) -> Result<Option<Child
 async fn early_failure(command: Option<&Child>, lease: &Lease) -> i32 {
     if let Some(command) = command {
         let end = command.ended().await;
-        eprintln!("warmpod-agent: the template's command ended with {end}");
+        log(format_args!("the template's command ended with {end}"));
         if end.shell_code() != 0 && !lease.is_granted() {
             return end.shell_code();
         }

@@ -32,8 +32,8 @@ fn main() -> ExitCode {
         ["run"] => init::run(listen::PORT, &[]),
         ["run", "--", ..] => init::run(listen::PORT, &arguments[2..]),
         ["run", "--port", port, "--", ..] if let Ok(port) = port.parse() => init::run(port, &arguments[4..]),
-        ["--version" | "-V"] => Ok(println!("warmpod-agent {}", env!("CARGO_PKG_VERSION"))),
-        ["--help" | "-h"] => Ok(println!("{USAGE}")),
+        ["--version" | "-V"] => return show(concat!("warmpod-agent ", env!("CARGO_PKG_VERSION"))),
+        ["--help" | "-h"] => return show(USAGE),
         _ => {
             eprintln!("{USAGE}");
             return ExitCode::from(2);
@@ -41,11 +41,16 @@ fn main() -> ExitCode {
     };
     outcome.map_or_else(
         |error| {
-            eprintln!("warmpod-agent: {}", error.message);
+            init::log(error.message);
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+fn show(text: &str) -> ExitCode {
+    println!("{text}");
+    ExitCode::SUCCESS
 }
 
 /// Property tests try the same cases in every run.

@@ -1,6 +1,7 @@
 //! Turns a request into a process, on pipes or on a terminal.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -35,9 +36,9 @@ fn command(start: &Start, user: &User, lease_env: &Env) -> Result<Command> {
     check_env(envs)?;
     let folder = user.resolve(cwd.as_deref().unwrap_or_default());
     // The kernel gives the same errors for the folder as for the program. The dot asks for the right to enter it.
-    if let Err(error) = std::fs::metadata(folder.join(".")) {
-        return Err(Code::InvalidArgument.because(format!("cannot work in {}: {error}", folder.display())));
-    }
+    let wanted = std::fs::metadata(folder.join(".")).map_err(|error| {
+        Code::InvalidArgument.because(format!("cannot work in {}: {error}", folder.display()))
+    })?;
     // E2B's SDK asks for bash in every image.
     let lacks_bash = cmd == "/bin/bash" && !Path::new(cmd).exists();
     let mut command = Command::new(if lacks_bash { "/bin/sh" } else { cmd });
@@ -48,8 +49,11 @@ fn command(start: &Start, user: &User, lease_env: &Env) -> Result<Command> {
         }
         _ => command.args(args),
     };
-    command.current_dir(&folder).env("PWD", &folder);
-    command.env("HOME", &user.home).env("USER", &user.name).env("LOGNAME", &user.name);
+    // Told of a folder, a static program's standard library forks, which is slower than its posix_spawn.
+    if !std::fs::metadata(".").is_ok_and(|here| (here.dev(), here.ino()) == (wanted.dev(), wanted.ino())) {
+        command.current_dir(&folder);
+    }
+    command.env("PWD", &folder).env("HOME", &user.home).env("USER", &user.name).env("LOGNAME", &user.name);
     command.envs(start.pty.map(|_| ("TERM", "xterm-256color"))).envs(lease_env).envs(envs);
     Ok(command)
 }
