@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{ErrorKind, Result};
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{self, AtFlags, FileType, Stat};
+use rustix::io::Errno;
 use serde::Serialize;
 
 use super::fault::{absent_as_not_found, invalid, is_absent, over_limit};
@@ -39,6 +40,9 @@ pub struct Entry {
     is_symlink: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     symlink_target: Option<String>,
+    /// What the link itself holds, which a copy of it needs. E2B has no such field.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    symlink_text: Option<String>,
     #[serde(skip_serializing_if = "Metadata::is_empty")]
     metadata: Metadata,
 }
@@ -62,8 +66,13 @@ impl Describer {
     /// A link has the type, the mode and the metadata of what it leads to.
     fn entry(&mut self, path: &Path, real_path: &Path, stat: &Stat) -> Result<Entry> {
         let is_symlink = kind(stat) == FileType::Symlink;
-        let (target_path, target) =
-            if is_symlink { follow(real_path, stat)? } else { (real_path.into(), *stat) };
+        let text = is_symlink.then(|| link_text(real_path)).transpose()?;
+        let (target_path, target) = match text.as_ref().map(|text| (text, Place::find(real_path, LastLink::Follow))) {
+            None => (real_path.into(), *stat),
+            Some((_, Ok(place))) => (place.real_path.clone(), place.stat().unwrap_or(*stat)),
+            // It leads nowhere, or nowhere that we may go, so it stands for itself.
+            Some((text, Err(_))) => (real_path.with_file_name(text), *stat),
+        };
         let (owner, group) = self
             .names
             .entry((stat.st_uid, stat.st_gid))
@@ -85,6 +94,7 @@ impl Describer {
             modified_time: timestamp(stat.st_mtime, stat.st_mtime_nsec as u32),
             is_symlink,
             symlink_target: is_symlink.then(|| target_path.to_string_lossy().into()),
+            symlink_text: text,
             metadata: match kind(&target) {
                 FileType::Symlink => Metadata::new(),
                 _ => metadata::read(&target_path)?,
@@ -93,15 +103,12 @@ impl Describer {
     }
 }
 
-/// Where a link leads. One that leads nowhere, or nowhere that we may go, stands for itself.
-fn follow(link: &Path, stat: &Stat) -> Result<(PathBuf, Stat)> {
-    match Place::find(link, LastLink::Follow) {
-        Ok(place) => Ok((place.real_path.clone(), place.stat().unwrap_or(*stat))),
-        Err(_) => {
-            let place = Place::find(link, LastLink::Keep)?;
-            let text = fs::readlinkat(&place.folder, &place.name, Vec::new())?;
-            Ok((link.with_file_name(&*text.to_string_lossy()), *stat))
-        }
+fn link_text(link: &Path) -> Result<String> {
+    let place = Place::find(link, LastLink::Keep)?;
+    match fs::readlinkat(&place.folder, &place.name, Vec::new()) {
+        // The link has been replaced.
+        Err(Errno::INVAL) => Err(Errno::NOENT.into()),
+        text => Ok(text?.to_string_lossy().into()),
     }
 }
 
