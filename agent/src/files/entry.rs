@@ -67,12 +67,13 @@ impl Describer {
     fn entry(&mut self, path: &Path, real_path: &Path, stat: &Stat) -> Result<Entry> {
         let is_symlink = kind(stat) == FileType::Symlink;
         let text = is_symlink.then(|| link_text(real_path)).transpose()?;
-        let (target_path, target) = match text.as_ref().map(|text| (text, Place::find(real_path, LastLink::Follow))) {
-            None => (real_path.into(), *stat),
-            Some((_, Ok(place))) => (place.real_path.clone(), place.stat().unwrap_or(*stat)),
-            // It leads nowhere, or nowhere that we may go, so it stands for itself.
-            Some((text, Err(_))) => (real_path.with_file_name(text), *stat),
-        };
+        let (target_path, target) =
+            match text.as_ref().map(|text| (text, Place::find(real_path, LastLink::Follow))) {
+                None => (real_path.into(), *stat),
+                Some((_, Ok(place))) => (place.real_path.clone(), place.stat().unwrap_or(*stat)),
+                // It leads nowhere, or nowhere that we may go, so it stands for itself.
+                Some((text, Err(_))) => (real_path.with_file_name(text), *stat),
+            };
         let (owner, group) = self
             .names
             .entry((stat.st_uid, stat.st_gid))

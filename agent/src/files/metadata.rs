@@ -82,12 +82,38 @@ fn names(list: impl Fn(&mut [u8]) -> rustix::io::Result<usize>) -> Vec<String> {
         .collect()
 }
 
-/// Given no room, these calls say how much they need.
+/// The first size nearly always does, and the second is the most that the kernel gives.
 fn fetch(call: impl Fn(&mut [u8]) -> rustix::io::Result<usize>) -> Option<Vec<u8>> {
-    let mut buffer = vec![0; call(&mut []).ok()?];
-    if !buffer.is_empty() {
+    [256, 64 << 10].into_iter().find_map(|size| {
+        let mut buffer = vec![0; size];
         let length = call(&mut buffer).ok()?;
         buffer.truncate(length);
+        Some(buffer)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use hyper::header::{HeaderName, HeaderValue};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn metadata_comes_back_from_a_file_as_its_headers_gave_it(
+            given in prop::collection::btree_map("[a-z0-9._-]{1,120}", "[ -~]{0,400}", 0..4),
+        ) {
+            let header = |(key, value): (&String, &String)| {
+                (HeaderName::try_from(format!("X-Metadata-{key}")).unwrap(), HeaderValue::try_from(value).unwrap())
+            };
+            let file = tempfile::NamedTempFile::new().unwrap();
+            replace(file.as_file(), &Metadata::from([("Stale".into(), "x".into())])).unwrap();
+            replace(file.as_file(), &from_headers(&given.iter().map(header).collect()).unwrap()).unwrap();
+            prop_assert_eq!(read(file.path()).unwrap(), given);
+            prop_assert!(!has_other_attributes(file.path()));
+        }
     }
-    Some(buffer)
 }
