@@ -68,6 +68,7 @@ class Shell(ZMQInteractiveShell):
 
 class PythonKernel(IPythonKernel):
     shell_class = Type(Shell)
+    shell: Any
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -79,7 +80,7 @@ class PythonKernel(IPythonKernel):
     def raw_input(self, prompt: str = "") -> str:
         raise EOFError("run_code has no standard input to read from")
 
-    def getpass(self, prompt: str = "", stream: object = None) -> str:
+    def getpass(self, prompt: str = "", stream: object = None, *, echo_char: str | None = None) -> str:
         return self.raw_input(prompt)
 
     @contextlib.contextmanager
