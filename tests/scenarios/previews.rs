@@ -1,1 +1,0 @@
-//! Previews, in a real browser.
