@@ -65,9 +65,9 @@ impl User<'_> {
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     }
 
-    async fn wait_until_none_runs(&self, pattern: &str) {
-        let search = format!("warmpod exec $L -- pgrep -f '{pattern}'");
-        eventually(&format!("no {pattern} runs"), async || self.run(&search).await.0 == 1).await;
+    async fn wait_until_none_runs(&self, words: &str) {
+        let is_gone = async || !self.output("warmpod exec $L -- ps -o args").await.contains(words);
+        eventually(&format!("no {words} runs"), is_gone).await;
     }
 }
 

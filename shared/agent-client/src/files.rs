@@ -24,7 +24,10 @@ pub struct Entry {
     pub mode: u32,
     pub owner: String,
     pub is_symlink: bool,
+    /// Absolute, with every link on the way resolved.
     pub symlink_target: Option<String>,
+    /// What the link itself holds.
+    pub symlink_text: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

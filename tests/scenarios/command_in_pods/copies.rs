@@ -14,6 +14,7 @@ echo 'echo ran' >tree/bin/tool
 echo mine >tree/private/key
 ln -s ../private/key tree/bin/link
 ln -s private tree/folder-link
+ln -s ./folder-link/key tree/chain
 ln -s nothing tree/dangling
 chmod 775 tree/bin/tool; chmod 400 tree/private/key; chmod 700 tree/private
 ";

@@ -82,8 +82,9 @@ impl Download<'_> {
             clip(&entry.name, 80)
         );
         let kind = match entry.kind {
-            _ if entry.is_symlink || entry.symlink_target.is_some() => {
-                match local_link(&self.root, folder, &entry.symlink_target.unwrap_or_default()) {
+            _ if entry.is_symlink => {
+                let [text, end] = [entry.symlink_text, entry.symlink_target].map(Option::unwrap_or_default);
+                match local_link(&self.root, folder, &text, &end) {
                     Some(target) => Kind::Link { target },
                     None => Kind::Uncopyable("it is a link that leads out of the folder"),
                 }

@@ -26,7 +26,7 @@ fn folder(name: &str) -> Value {
 }
 
 fn link(name: &str, target: &str) -> Value {
-    json!({"name": name, "type": "FILE_TYPE_DIRECTORY", "isSymlink": true, "symlinkTarget": target})
+    json!({"name": name, "type": "FILE_TYPE_DIRECTORY", "isSymlink": true, "symlinkText": target, "symlinkTarget": target})
 }
 
 /// A pod whose `/out` lists these entries. Every folder in that lists the file `kept`, and `cut` breaks off.

@@ -52,31 +52,30 @@ pub fn is_name(text: &str) -> bool {
 }
 
 /// What a link should hold here, or `None` if it leads out of the copy. `root` is the copied folder's absolute path in
-/// the pod, and `folder` is the link's own, below that.
-///
-/// The result climbs only at its start, through real folders. A `..` after a name could climb out of another link.
-pub fn local_link(root: &str, folder: &str, target: &str) -> Option<String> {
-    if target.is_empty() || target.len() > PATH_LIMIT {
-        return None;
+/// the pod, and `folder` is the link's own, below that. `text` is what the link holds there, and `end` where it leads.
+pub fn local_link(root: &str, folder: &str, text: &str, end: &str) -> Option<String> {
+    if stays_inside(folder, text) {
+        return Some(text.into());
     }
-    let absolute = if target.starts_with('/') { target.into() } else { format!("{root}/{folder}/{target}") };
-    let (absolute, from) = (names(&absolute), names(folder));
-    let to = absolute.strip_prefix(&names(root)[..]).filter(|to| to.iter().all(|name| is_name(name)))?;
+    let (from, end) = (steps(folder), Some(end).filter(|end| end.starts_with('/')).map(steps)?);
+    let to = end.strip_prefix(&steps(root)[..])?;
     let shared = from.iter().zip(to).take_while(|(from, to)| from == to).count();
-    let steps = [&vec![".."; from.len() - shared], &to[shared..]].concat();
-    Some(if steps.is_empty() { ".".into() } else { steps.join("/") })
+    let way = [&vec![".."; from.len() - shared], &to[shared..]].concat();
+    Some(if way.is_empty() { ".".into() } else { way.join("/") }).filter(|text| stays_inside(folder, text))
 }
 
-fn names(path: &str) -> Vec<&str> {
-    let mut names = Vec::new();
-    for name in path.split('/') {
-        match name {
-            "" | "." => {}
-            ".." => drop(names.pop()),
-            name => names.push(name),
-        }
-    }
-    names
+/// A link may climb only at its start, through real folders. A `..` after a name could climb out of another link.
+fn stays_inside(folder: &str, text: &str) -> bool {
+    let way = steps(text);
+    let climbs = way.iter().take_while(|step| **step == "..").count();
+    (1..PATH_LIMIT).contains(&text.len())
+        && !text.starts_with('/')
+        && climbs <= steps(folder).len()
+        && way[climbs..].iter().all(|step| is_name(step))
+}
+
+fn steps(path: &str) -> Vec<&str> {
+    path.split('/').filter(|step| !matches!(*step, "" | ".")).collect()
 }
 
 #[cfg(test)]
@@ -87,6 +86,8 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    const PATH: &str = r"/?((a|b|\.|\.\.|)/){0,6}(a|\.\.)";
 
     #[test]
     fn exactly_one_side_is_in_the_pod() {
@@ -108,13 +109,14 @@ mod tests {
     }
 
     #[test]
-    fn a_link_within_the_copy_becomes_relative() {
-        let link = |folder, target| local_link("/work/out", folder, target);
-        assert_eq!(link("bin", "/work/out/lib/a").unwrap(), "../lib/a");
-        assert_eq!(link("bin", "python3").unwrap(), "python3");
-        assert_eq!(link("", "/work/out").unwrap(), ".");
-        for outside in ["/etc/passwd", "/work/outer", "../..", "a/../../../b", ""] {
-            assert_eq!(link("bin", outside), None, "{outside}");
+    fn a_link_within_the_copy_keeps_its_text_or_becomes_relative() {
+        let link = |folder, text, end| local_link("/work/out", folder, text, end);
+        assert_eq!(link("bin", "./python3", "/usr/bin/python3").unwrap(), "./python3");
+        assert_eq!(link("bin", "/work/out/lib/a", "/work/out/lib/a").unwrap(), "../lib/a");
+        assert_eq!(link("bin", "other/../a", "/work/out/lib/a").unwrap(), "../lib/a");
+        assert_eq!(link("", "../out", "/work/out").unwrap(), ".");
+        for outside in ["/etc/passwd", "/work/outer", "/work/out/../a", "../..", "a/../../../b", ""] {
+            assert_eq!(link("bin", outside, outside), None, "{outside}");
         }
     }
 
@@ -139,12 +141,19 @@ mod tests {
         fn no_link_climbs_above_the_copy_or_after_a_name(
             root in "(/(a|b|\\.\\.|)){0,2}",
             folder in "([ab](/[ab]){0,2})?",
-            target in "/?((a|b|\\.|\\.\\.|)/){0,6}(a|\\.\\.)",
+            text in PATH,
+            end in PATH,
         ) {
-            if let Some(link) = local_link(&root, &folder, &target).filter(|link| link != ".") {
-                let climbs = link.split('/').take_while(|step| *step == "..").count();
-                prop_assert!(climbs <= names(&folder).len(), "{link}");
-                prop_assert!(link.split('/').skip(climbs).all(is_name), "{link}");
+            if let Some(link) = local_link(&root, &folder, &text, &end) {
+                let (mut depth, mut has_descended) = (Path::new(&folder).components().count(), false);
+                for step in Path::new(&link).components() {
+                    match step {
+                        Component::CurDir => {}
+                        Component::Normal(_) => has_descended = true,
+                        Component::ParentDir if depth > 0 && !has_descended => depth -= 1,
+                        _ => prop_assert!(false, "{link} leads out"),
+                    }
+                }
             }
         }
     }
