@@ -38,7 +38,7 @@ def e2b_key():
 
 def run_with_sdk(script):
     """Runs this machine's Python in the caller's network."""
-    python = Path(run(str(REPO / "tests/python-env")).strip()) / "bin/python"
+    python = Path(run(str(REPO / "tests/e2b/env"), "2.68.0").strip()) / "bin/python"
     caller = run("docker", "inspect", "--format={{.State.Pid}}", "warmpod-test-caller-1").strip()
     url = f"http://{address_of('forwarder', 'pods')}:7090"
     env = {"PATH": os.environ["PATH"], "E2B_API_URL": url, "E2B_SANDBOX_URL": url, "E2B_API_KEY": e2b_key()}

@@ -72,7 +72,7 @@ def check_previews(release, client, ca):
 
 
 def check_e2b(bed, release, namespace, key, ca):
-    python = Path(output(REPO / "tests/python-env").strip()) / "bin/python"
+    python = Path(output(REPO / "tests/e2b/env", "2.68.0").strip()) / "bin/python"
 
     with check("E2B's SDK runs a command through a port-forward, as the chart's notes say, and its port's host opens"):
         url = f"https://localhost:{release.forward(bed, 'e2b', 7090)}"

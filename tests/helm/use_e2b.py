@@ -1,6 +1,6 @@
 """Uses a sandbox through E2B's SDK, which the environment points at the adapter, and prints what it saw as JSON.
 
-It runs in the virtualenv of tests/python-env, and leaves the sandbox serving a page on port 3000.
+It runs in a virtualenv of tests/e2b/env, and leaves the sandbox serving a page on port 3000.
 """
 
 import json
