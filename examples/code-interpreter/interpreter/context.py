@@ -9,7 +9,7 @@ from http import HTTPStatus
 from . import events, lease
 from .call import Call
 from .events import Event
-from .process import KernelProcess, StartFailed
+from .process import KernelProcess
 from .refusal import Refusal
 from .unsent import CHUNK, Unsent
 
@@ -161,7 +161,7 @@ class Context:
             self._kernel = KernelProcess(self.identity.language)
             await self._kernel.start(self.identity.cwd, first_code)
             self._failure = None
-        except (StartFailed, OSError) as error:
+        except Exception as error:
             self._failure = f"The {self.identity.language} kernel did not start: {error}"
             await self._drop_kernel()
         self._tried.set()

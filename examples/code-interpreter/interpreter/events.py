@@ -1,5 +1,6 @@
 """The lines of a reply to /execute, and how Jupyter's messages become them."""
 
+import itertools
 import json
 import re
 import time
@@ -40,6 +41,15 @@ def error(name: str, value: str, traceback: str = "") -> Event:
     return {"type": "error", "name": name, "value": value, "traceback": traceback or f"{name}: {value}"}
 
 
+def traceback_text(frames: list[str]) -> str:
+    lines = []
+    for frame, run in itertools.groupby(frames):
+        lines.append(COLOUR.sub("", frame).rstrip("\n"))
+        if repeats := len(list(run)) - 1:
+            lines.append(f"  [{repeats} more of the same]")
+    return "\n".join(lines)
+
+
 def result(bundle: dict[str, Any], is_main: bool) -> Event:
     event = {FIELDS[mime]: value for mime, value in bundle.items() if mime in FIELDS}
     extra = {mime: value for mime, value in bundle.items() if mime not in FIELDS}
@@ -60,7 +70,7 @@ def from_message(kind: str, content: dict[str, Any]) -> Event | None:
         case "execute_result" | "display_data" | "update_display_data":
             return result(content["data"], kind == "execute_result")
         case "error":
-            return error(content["ename"], content["evalue"], COLOUR.sub("", "\n".join(content["traceback"])))
+            return error(content["ename"], content["evalue"], traceback_text(content["traceback"]))
     return None
 
 

@@ -99,7 +99,8 @@ class KernelProcess:
         for source in (self._shell, self._iopub, *(pipe.reading for pipe in self._pipes)):
             self._poller.register(source, zmq.POLLIN)
         try:
-            await asyncio.wait_for(self._run_first(first_code), START_SECONDS)
+            async with asyncio.timeout(START_SECONDS):
+                await self._run_first(first_code)
         except TimeoutError:
             raise StartFailed(f"it gave no answer in {START_SECONDS} s") from None
 

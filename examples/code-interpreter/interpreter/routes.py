@@ -4,8 +4,9 @@ import json
 from dataclasses import asdict
 from http import HTTPStatus
 from types import TracebackType
-from typing import Any
+from typing import Any, cast
 
+from tornado.http1connection import HTTP1Connection
 from tornado.iostream import StreamClosedError
 from tornado.web import Application, RequestHandler, stream_request_body
 
@@ -64,6 +65,8 @@ class Execute(Route):
         call = self._call = Call(asked.code, asked.env)
         context.submit(call)
         self.set_header("Content-Type", "application/x-ndjson")
+        # Otherwise the first lines wait 40 ms for the headers to be acknowledged.
+        cast(HTTP1Connection, self.request.connection).stream.set_nodelay(True)
         try:
             await self.flush()
             while lines := await call.next_lines():

@@ -16,7 +16,6 @@ import httpx
 
 LEASE_ENV = {"FROM_LEASE": "it's $leased", "TZ": "XYZ-3", "PYTHONPATH": "/from/lease"}
 MEMORY_LIMIT_BYTES = 1 << 30
-STOP_SECONDS = 3
 
 
 class Reply:
@@ -33,7 +32,7 @@ class Reply:
 
 
 class Server:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, stop_seconds: float) -> None:
         self.home = home
         self.lease_env: dict[str, str] = {}
         name = f"interpreter-test/{uuid.uuid4()}"
@@ -48,7 +47,7 @@ class Server:
             "MEMORY_LIMIT_BYTES": str(MEMORY_LIMIT_BYTES),
             "OMP_NUM_THREADS": "1",
         }
-        flags = [f"--ready-file={home}/ready", f"--env-socket={name}", f"--stop-seconds={STOP_SECONDS}", "--port=0"]
+        flags = [f"--ready-file={home}/ready", f"--env-socket={name}", f"--stop-seconds={stop_seconds}", "--port=0"]
         command = [os.environ["INTERPRETER_PYTHON"], "-P", "-m", "interpreter", *flags]
         self.log = home / "log"
         with self.log.open("w") as log:
@@ -57,6 +56,11 @@ class Server:
         assert (home / "ready").exists(), self.log.read_text()
         self.http = httpx.Client(base_url=f"http://{self.log.read_text().split()[-1]}", timeout=120, trust_env=False)
         self.lease_env = LEASE_ENV
+
+    def stop(self) -> None:
+        self.process.terminate()
+        assert self.process.wait(60) == 0
+        assert self.log.read_text().splitlines()[1:] == [], "no code, output or fault may reach the pod's log"
 
     def _give_env(self) -> None:
         while True:

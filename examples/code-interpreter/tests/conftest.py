@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 from bed import Server
@@ -7,11 +8,16 @@ from bed import Server
 @pytest.fixture(scope="session")
 def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
     """All tests share it. Those that lose a kernel use `context`, and leave the warm one alone."""
-    server = Server(tmp_path_factory.mktemp("home"))
+    server = Server(tmp_path_factory.mktemp("home"), stop_seconds=60)
     yield server
-    server.process.terminate()
-    assert server.process.wait(60) == 0
-    assert server.log.read_text().splitlines()[1:] == [], "no code, output or fault may reach the pod's log"
+    server.stop()
+
+
+@pytest.fixture
+def impatient_server(tmp_path: Path) -> Iterator[Server]:
+    server = Server(tmp_path, stop_seconds=0.5)
+    yield server
+    server.stop()
 
 
 @pytest.fixture(scope="session")

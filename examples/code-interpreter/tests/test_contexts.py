@@ -36,12 +36,12 @@ def test_hanging_up_interrupts_and_keeps_the_state(server: Server, code: str) ->
     assert (reply.results[0]["json"], reply.stdout, reply.stderr) == ([code, None], "", "")
 
 
-def test_code_that_ignores_interrupts_loses_its_kernel_to_the_next_call(server: Server, context: str) -> None:
+def test_code_that_ignores_interrupts_loses_its_kernel_to_the_next_call(impatient_server: Server) -> None:
     code = "import signal, time; signal.signal(signal.SIGINT, signal.SIG_IGN); print('deaf'); time.sleep(600)"
-    with server.start(code, context_id=context) as events:
+    with impatient_server.start(code) as events:
         first(events, "stdout")
-    reply = server.run("'signal' in globals()", context_id=context)
-    assert reply.text == "False" and "did not stop within 3 s of an interrupt" in reply.stderr
+    reply = impatient_server.run("'signal' in globals()")
+    assert reply.text == "False" and "did not stop within 0.5 s of an interrupt" in reply.stderr
 
 
 def test_a_kernel_that_dies_is_reported_and_replaced(server: Server, context: str) -> None:
@@ -51,7 +51,7 @@ def test_a_kernel_that_dies_is_reported_and_replaced(server: Server, context: st
 
     pid = int(server.run("import os; os.getpid()", context_id=context).text)
     os.kill(pid, signal.SIGKILL)
-    until(lambda: has_ended(pid))
+    until(lambda: not os.path.exists(f"/proc/{pid}"))
     reply = server.run("import os; os.environ['FROM_LEASE']", context_id=context)
     assert reply.text == LEASE_ENV["FROM_LEASE"] and "too much memory, between calls" in reply.stderr
 

@@ -1,16 +1,17 @@
 """Text is streamed, whole, and in bounded memory."""
 
+import itertools
 import time
 
 import pytest
-from bed import Reply, Server, first, resident_mib, until
+from bed import Reply, Server, resident_mib, until
 
 
 def test_output_arrives_while_the_code_runs(server: Server) -> None:
     code = "import os, sys, time\nprint('out')\nprint('err', file=sys.stderr)\nwhile not os.path.exists('go'): time.sleep(0.01)"
     with server.start(code) as events:
-        assert first(events, "stdout")["text"] == "out\n"
-        assert first(events, "stderr")["text"] == "err\n"
+        early = Reply(list(itertools.islice((event for event in events if "text" in event), 2)))
+        assert (early.stdout, early.stderr) == ("out\n", "err\n")
         (server.home / "go").touch()
         assert Reply(list(events)).error is None
 

@@ -73,6 +73,7 @@ def test_an_error_has_a_name_a_value_and_a_plain_traceback(server: Server) -> No
         ("exit(3); survivor = 0", "SystemExit"),
         ("raise ValueError('\\ud800')", "ValueError"),
         ("bytearray(1 << 30)", "MemoryError"),
+        ("import os; os.close(1); print('to nowhere')", "OSError"),
         ("display({'text/plain': 'x' * (17 << 20)}, raw=True)", "ResultTooLarge"),
     ],
 )
@@ -81,6 +82,26 @@ def test_errors_leave_the_state(server: Server, code: str, name: str) -> None:
     reply = server.run(code)
     assert [error["name"] for error in reply.of("error")] == [name] and reply.stderr == ""
     assert server.run("survivor").text == "1"
+
+
+def test_a_deep_traceback_is_short(server: Server) -> None:
+    traceback = server.run("def again(): again()\nagain()").error["traceback"]
+    assert "more of the same" in traceback and len(traceback) < 1000
+
+
+def test_code_that_fills_the_memory_piece_by_piece_can_free_it_again(server: Server) -> None:
+    # Pages that are never touched count too, and cost no time.
+    fill = """
+import mmap
+held = []
+try:
+    while True: held.append(mmap.mmap(-1, 8 << 20, mmap.MAP_PRIVATE))
+except OSError:
+    pass
+while True: held.append(bytearray(1 << 18))
+"""
+    assert server.run(fill).error["name"] == "MemoryError"
+    assert server.run("del held; len(bytes(100 << 20)) >> 20").text == "100"
 
 
 def test_a_calls_variables_hide_the_leases_for_that_call(server: Server) -> None:

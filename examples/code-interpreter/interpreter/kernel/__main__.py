@@ -4,8 +4,6 @@ Runs ipykernel, changed so that it neither drops output nor gathers it without b
 """
 
 import json
-import os
-import resource
 import sys
 from typing import Any
 
@@ -16,10 +14,9 @@ from jupyter_client.session import Session
 from traitlets.config import Config
 
 from ..events import MAX_MESSAGE_BYTES, TOO_LARGE
+from .memory import LIMIT
 
 KERNELS = {"python": "interpreter.kernel.python.PythonKernel", "bash": "interpreter.kernel.bash.BashKernel"}
-# For the server, the agent and the kernel's own code, which the limit on data does not count.
-RESERVED_BYTES = 192 << 20
 
 
 class App(IPKernelApp):
@@ -31,22 +28,15 @@ class App(IPKernelApp):
 
 
 def pack(part: object) -> bytes:
-    packed = json.dumps(part, default=json_default).encode()
+    packed = json.dumps(part, default=json_default, ensure_ascii=False).encode(errors="surrogatepass")
     return packed if len(packed) <= MAX_MESSAGE_BYTES else pack({TOO_LARGE: len(packed)})
-
-
-def limit_memory(container_bytes: int) -> None:
-    """Code that asks for too much gets a MemoryError. At the container's limit, Kubernetes kills all its processes."""
-    _, hard = resource.getrlimit(resource.RLIMIT_DATA)
-    resource.setrlimit(resource.RLIMIT_DATA, (max(container_bytes - RESERVED_BYTES, container_bytes // 2), hard))
 
 
 def main() -> None:
     _, language, connection_file = sys.argv
     # Code that parses its arguments should find none.
     del sys.argv[1:]
-    if container_bytes := os.environ.get("MEMORY_LIMIT_BYTES"):
-        limit_memory(int(container_bytes))
+    LIMIT.loosen()
 
     config = Config()
     config.IPKernelApp.kernel_class = KERNELS[language]
@@ -54,6 +44,8 @@ def main() -> None:
     config.IPKernelApp.outstream_class = None
     config.HistoryManager.enabled = False
     config.InteractiveShell.colors = "nocolor"
+    # The default form takes seconds to describe a deep stack.
+    config.InteractiveShell.xmode = "Plain"
     config.InteractiveShell.display_page = True
     config.PlainTextFormatter.max_seq_length = 0
     session = Session()

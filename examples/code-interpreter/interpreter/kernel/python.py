@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import ctypes
 import importlib
-import io
 import os
 import signal
 import site
@@ -20,6 +19,8 @@ from ipykernel.zmqshell import ZMQDisplayPublisher, ZMQInteractiveShell
 from traitlets import Type
 
 from . import formats
+from .memory import LIMIT
+from .streams import Streams
 from .variables import Variables
 
 LIBC = ctypes.CDLL(None)
@@ -41,6 +42,10 @@ class Publisher(ZMQDisplayPublisher):
 class Shell(ZMQInteractiveShell):
     display_pub_class = Type(Publisher)
 
+    def init_io(self) -> None:
+        super().init_io()
+        self.streams = Streams()
+
     def init_environment(self) -> None:
         """Leaves out ipykernel's variables, which force programs to write colours."""
         os.environ.setdefault("PYTHONUNBUFFERED", "1")
@@ -56,6 +61,26 @@ class Shell(ZMQInteractiveShell):
         """Runs `!command` on the kernel's own pipes. IPython's way keeps all the output in memory."""
         sys.stdout.flush()
         self.user_ns["_exit_code"] = subprocess.call(["bash", "-c", self.var_expand(cmd, depth=1)])
+
+    async def run_code(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            LIMIT.tighten()
+            return await super().run_code(*args, **kwargs)
+        finally:
+            LIMIT.loosen()
+
+    # A call with **kwargs needs memory, and there may be none until the first line has run.
+    def showtraceback(
+        self,
+        exc_tuple: Any = None,
+        filename: str | None = None,
+        tb_offset: int | None = None,
+        exception_only: bool = False,
+        running_compiled_code: bool = False,
+    ) -> None:
+        LIMIT.loosen()
+        self.streams.repair()
+        super().showtraceback(exc_tuple, filename, tb_offset, exception_only, running_compiled_code)
 
     def show_usage_error(self, exc: Exception) -> None:
         self._showtraceback(type(exc), exc, [])
@@ -75,7 +100,6 @@ class PythonKernel(IPythonKernel):
         self._variables = Variables()
         formats.install(self.shell)
         warnings.filterwarnings("ignore", "To exit: use")
-        open_streams()
 
     def raw_input(self, prompt: str = "") -> str:
         raise EOFError("run_code has no standard input to read from")
@@ -107,9 +131,14 @@ class PythonKernel(IPythonKernel):
         try:
             self._variables.begin_call(asked.get("lease_env", {}), asked.get("call_env", {}))
             return await super().do_execute(code, silent, *args, **kwargs)
+        except Exception as error:
+            # IPython itself failed, as it does when it cannot print. ipykernel would only log that.
+            self.shell.streams.repair()
+            self.shell.show_usage_error(error)
+            return {"status": "error"}
         finally:
             self._variables.end_call()
-            open_streams()
+            self.shell.streams.repair()
             LIBC.fflush(None)
             # IPython would keep every form of every result.
             self.shell.history_manager.outputs.clear()
@@ -123,14 +152,3 @@ def add_import_folders() -> None:
         if folder not in sys.path:
             sys.path.insert(next((place for place, path in enumerate(sys.path) if path in later), 0), folder)
         later.append(folder)
-
-
-def open_streams() -> None:
-    """Makes them send each line at once, and replaces one that the code has closed: ipykernel would hang on it."""
-    for name, descriptor in (("stdout", 1), ("stderr", 2)):
-        stream = getattr(sys, name)
-        if stream is None or getattr(stream, "closed", False):
-            stream = open(descriptor, "w", closefd=False)
-            setattr(sys, name, stream)
-        if isinstance(stream, io.TextIOWrapper) and not stream.line_buffering:
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True, write_through=False)
