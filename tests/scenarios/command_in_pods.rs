@@ -119,10 +119,10 @@ fn a_lease_lasts_while_it_is_used_and_its_end_ends_its_use() {
         let users = ["", &url].map(|gateway| User { stack, lease: &lease, gateway });
 
         // A gateway would renew the lease too, so this goes directly.
-        stack.client.renew(&lease.id, Some(seconds(12))).await.unwrap();
+        stack.client.renew(&lease.id, Some(seconds(15))).await.unwrap();
         let mut children = vec![users[0].spawn("warmpod port-forward $L :80")];
         read_until(&mut lines(children[0].stdout.take()), "Forwarding").await;
-        throughout(seconds(14), async || assert_eq!(stack.lease(&lease).await.state(), State::Active)).await;
+        throughout(seconds(17), async || assert_eq!(stack.lease(&lease).await.state(), State::Active)).await;
 
         for user in &users {
             let mut exec = user.spawn("warmpod exec $L -- sh -c 'echo begun; exec sleep 600'");

@@ -88,8 +88,7 @@ pub async fn exec(agent: Agent, args: &ExecArgs) -> anyhow::Result<u8> {
 fn command(args: &ExecArgs, is_on_terminal: bool) -> Command {
     let mut command = Command::new(&args.command);
     if is_on_terminal {
-        // The user's own TERM may be one that the image does not know.
-        command = command.on_terminal(terminal::size()).env("TERM", "xterm-256color");
+        command = command.on_terminal(terminal::size());
     }
     if args.stdin {
         command = command.with_stdin();

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use nix::sys::signal::Signal;
 use tokio::time::timeout;
 use warmpod_agent_client::{Agent, Caller, Error};
@@ -43,7 +43,9 @@ impl Session {
                  `agent.callers` does not admit, go through the gateway: give --gateway or WARMPOD_GATEWAY_URL",
                 pod.name
             ),
-            outcome => outcome?,
+            outcome => {
+                outcome.with_context(|| format!("cannot reach pod {} through the gateway", pod.name))?
+            }
         }
         Ok(Session { client: client.clone(), lease, agent })
     }

@@ -96,18 +96,10 @@ impl Agent {
         reply::json::<IgnoredAny>(self.send(request).await?).await.map(drop)
     }
 
-    /// Makes a folder and those above it, unless it is there.
-    pub async fn make_dir(&self, path: &str) -> Result<(), Error> {
-        self.make_dir_from(&json!({"path": path})).await
-    }
-
-    /// A folder that is there keeps its own mode.
-    pub async fn make_dir_with_mode(&self, path: &str, mode: u32) -> Result<(), Error> {
-        self.make_dir_from(&json!({"path": path, "mode": mode})).await
-    }
-
-    async fn make_dir_from(&self, request: &serde_json::Value) -> Result<(), Error> {
-        match self.call::<IgnoredAny>("/filesystem.Filesystem/MakeDir", request).await {
+    /// Makes a folder and those above it. One that is there keeps its own mode.
+    pub async fn make_dir(&self, path: &str, mode: u32) -> Result<(), Error> {
+        let request = json!({"path": path, "mode": mode});
+        match self.call::<IgnoredAny>("/filesystem.Filesystem/MakeDir", &request).await {
             Err(error) if !error.is("already_exists") => Err(error),
             _ => Ok(()),
         }

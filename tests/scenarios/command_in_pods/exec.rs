@@ -42,6 +42,7 @@ pub async fn the_command_does_not_outlive_exec(user: &User<'_>) {
         let mut child = user.spawn(&format!("warmpod exec $L -- sh -c '{traps}' stubborn"));
         let mut output = lines(child.stdout.take());
         read_until(&mut output, "begun").await;
+        assert_says(&user.output("warmpod exec $L -- ps -o args").await, "stubborn");
         for _ in 0..signals {
             send(child.id().unwrap(), Signal::SIGINT);
             read_until(&mut output, "caught").await;

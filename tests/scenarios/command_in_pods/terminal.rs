@@ -50,10 +50,12 @@ pub async fn keys_and_sizes_are_passed_on_and_the_terminal_is_restored(user: &Us
     read_until(&mut terminal.screen, "xterm-256color 30 100").await;
 
     cluster::run("stty", &["-F", &terminal.device, "cols", "123"]);
-    terminal.press("sh -c 'until stty size | grep 123; do sleep 0.1; done; exec sleep 600'\r").await;
+    terminal.press("sh -c 'until stty size | grep 123; do sleep 0.1; done'\r").await;
     read_until(&mut terminal.screen, "30 123").await;
+    terminal.press("python3 -c 'import time; [print(8 ** 8) or time.sleep(1) for _ in range(600)]'\r").await;
+    read_until(&mut terminal.screen, "16777216").await;
     terminal.press("\x03").await;
-    read_until(&mut terminal.screen, "^C").await;
+    read_until(&mut terminal.screen, "KeyboardInterrupt").await;
     terminal.press("exit 5\r").await;
     terminal.assert_ends_restored(5).await;
 

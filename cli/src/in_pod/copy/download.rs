@@ -40,7 +40,8 @@ pub async fn download(agent: &Agent, source: &str, destination: &str) -> anyhow:
     let to = target(source, destination, existing.as_ref().is_some_and(fs::Metadata::is_dir));
     // The one link that is followed is the one that the user named.
     let to = if existing.is_some() && to == destination { fs::canonicalize(to)? } else { to.into() };
-    fs::create_dir_all(folder_of(&to)).with_context(failure)?;
+    let above = folder_of(&to);
+    fs::create_dir_all(above).with_context(|| format!("cannot make the folder {}", above.display()))?;
     if entry.kind != PodKind::Folder {
         return save(agent, source, &to, entry.mode & PERMISSIONS).await.with_context(failure);
     }
@@ -123,16 +124,13 @@ async fn receive(agent: &Agent, source: &str, sink: impl AsyncWrite + Unpin) -> 
 }
 
 /// Something beside `path`, which is removed unless it comes to replace it.
-fn draft<T>(path: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
-    tempfile::Builder::new().prefix(".warmpod-").make_in(folder_of(path), make)
+fn draft<T>(path: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> anyhow::Result<NamedTempFile<T>> {
+    let is_replaceable = fs::symlink_metadata(path).map_or(true, |old| old.is_file() || old.is_symlink());
+    ensure!(is_replaceable, "here a folder or a device has its name");
+    Ok(tempfile::Builder::new().prefix(".warmpod-").make_in(folder_of(path), make)?)
 }
 
 fn replace<T>(path: &Path, draft: NamedTempFile<T>) -> anyhow::Result<()> {
-    let is_replaceable = |old: fs::Metadata| old.is_file() || old.is_symlink();
-    ensure!(
-        fs::symlink_metadata(path).map_or(true, is_replaceable),
-        "here a folder or a device has its name"
-    );
     Ok(draft.persist(path).map(drop).map_err(|failure| failure.error)?)
 }
 

@@ -38,7 +38,7 @@ async fn pod(entries: Vec<Value>) -> Agent {
         Json(json!({"entries": if request["path"] == "/out" { entries } else { vec![file("kept")] }}))
     };
     let read = async |Query(query): Query<HashMap<String, String>>| {
-        let cut = query["path"].ends_with("cut").then(|| Err(std::io::Error::other("cut")));
+        let cut = query["path"].contains("cut").then(|| Err(std::io::Error::other("cut")));
         let pieces = std::iter::repeat_n("evil".repeat(1 << 16), 8).map(Ok).chain(cut);
         Body::from_stream(futures::stream::iter(pieces))
     };
@@ -131,6 +131,8 @@ async fn no_link_is_written_through_whoever_made_it() {
 async fn a_file_gets_the_name_that_the_user_typed() {
     let (home, _, copy) = laptop();
     download(&pod(vec![]).await, "/report", &copy).await.unwrap();
+    // Its draft would lie beside the destination. An error about `cut` would show that it was begun.
+    assert!(failure(vec![], "/cut/.", &copy).await.contains("a folder or a device has its name"));
     assert_eq!(sizes(&copy), [("report".into(), 2 << 20)].into());
     assert_untouched(&home);
 }

@@ -53,7 +53,7 @@ struct Upload<'a> {
 impl Direction for Upload<'_> {
     async fn enter(&self, path: &str, mode: u32) -> anyhow::Result<Vec<Item>> {
         let entries = fs::read_dir(join(self.from, path))?;
-        self.agent.make_dir_with_mode(&join(self.to, path), mode).await?;
+        self.agent.make_dir(&join(self.to, path), mode).await?;
         let item = |entry: DirEntry| {
             Ok(Item { path: join(path, &entry.file_name().to_string_lossy()), kind: kind(&entry)? })
         };
