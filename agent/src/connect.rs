@@ -40,17 +40,20 @@ pub async fn consume(request: Request, handle: impl AsyncFnOnce(Messages) -> Res
     Ok(finished_stream(within(timeout(&request)?, handle(Messages::of(request))).await))
 }
 
-/// Answers a call with a stream. `handle` runs in a task of its own, which is dropped when the caller hangs up or
-/// its deadline passes. Its result becomes the stream's last frame.
-pub fn stream<F>(request: Request, handle: impl FnOnce(Messages, Replies) -> F) -> Result<Response>
+/// Answers a call's one message with a stream. `handle` runs in a task of its own, which is dropped when the caller
+/// hangs up or its deadline passes. Its result becomes the stream's last frame.
+pub async fn stream<In, F>(request: Request, handle: impl FnOnce(In, Replies) -> F) -> Result<Response>
 where
+    In: DeserializeOwned,
     F: Future<Output = Result<()>> + Send + 'static,
 {
     let timeout = timeout(&request)?;
     let seconds = number(&request, "keepalive-ping-interval")?.filter(|seconds| *seconds > 0);
     let keepalive = seconds.map_or(KEEPALIVE, Duration::from_secs);
+    // The reply must not begin sooner: E2B's blocking client drops what it has not yet sent when the headers come.
+    let message = within(timeout, Messages::of(request).only()).await?;
     let (sender, body) = http::channel();
-    let work = handle(Messages::of(request), Replies { sender: sender.clone(), keepalive });
+    let work = handle(message, Replies { sender: sender.clone(), keepalive });
     tokio::spawn(async move {
         let outcome = tokio::select! {
             biased;
@@ -129,7 +132,7 @@ impl Messages {
     }
 
     /// It reads to the request's end, after which the server notices a caller that hangs up.
-    pub async fn only<T: DeserializeOwned>(mut self) -> Result<T> {
+    async fn only<T: DeserializeOwned>(mut self) -> Result<T> {
         match (self.next().await?, self.next::<serde::de::IgnoredAny>().await?) {
             (Some(message), None) => Ok(message),
             _ => Err(Code::InvalidArgument.because("this call takes exactly one message")),

@@ -62,9 +62,7 @@ impl Files {
             "Remove" => remove,
             "ListDir" => list_dir,
             "WatchDir" => {
-                return connect::stream(request, |messages, replies| async move {
-                    watch::stream(user, messages.only().await?, replies).await
-                });
+                return connect::stream(request, |order, replies| watch::stream(user, order, replies)).await;
             }
             "CreateWatcher" => {
                 let create =

@@ -42,14 +42,18 @@ impl Processes {
         match method {
             "Start" => {
                 let user = User::of(&request)?;
-                connect::stream(request, |messages, replies| async move {
-                    follow(self.start(messages.only().await?, user).await?, replies).await
+                connect::stream(request, |message, replies| async move {
+                    follow(self.start(message, user).await?, replies).await
                 })
+                .await
             }
-            "Connect" => connect::stream(request, |messages, replies| async move {
-                let process = self.find(&messages.only::<About>().await?.process)?;
-                follow((process.clone(), process.readers.add()), replies).await
-            }),
+            "Connect" => {
+                connect::stream(request, |about: About, replies| async move {
+                    let process = self.find(&about.process)?;
+                    follow((process.clone(), process.readers.add()), replies).await
+                })
+                .await
+            }
             "List" => connect::unary(request, async |_: About| Ok(self.list())).await,
             "StreamInput" => {
                 connect::consume(request, async |messages| self.stream_input(messages).await).await

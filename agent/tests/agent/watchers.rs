@@ -1,9 +1,11 @@
 //! Watching a folder, by a stream and by fetching.
 
+use std::io::{ErrorKind, Write};
+
 use serde_json::{Value, json};
 
 use crate::files::assert_error;
-use crate::harness::{Agent, Pod, until};
+use crate::harness::{Agent, LEASE, Pod, Reply, frame, token, until};
 
 fn create(agent: &Agent, order: Value) -> Value {
     let watcher = agent.files("CreateWatcher", order);
@@ -92,4 +94,19 @@ fn a_tree_with_too_many_folders_is_refused() {
     let agent = Pod { setup, ..Pod::default() }.leased();
     let refusal = agent.files("CreateWatcher", json!({"path": "w", "recursive": true}));
     assert_error(&refusal, "failed_precondition", "too many folders");
+}
+
+#[test]
+fn a_streams_reply_waits_for_its_message() {
+    let agent = Agent::leased();
+    let (mut stream, message) = (agent.connect(), frame(&json!({"path": "."})));
+    let headers = format!("x-access-token: {}\r\ncontent-length: {}", token(LEASE), message.len());
+    write!(stream, "POST /filesystem.Filesystem/WatchDir HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+    // The agent has one thread, so it has seen those headers once it has run a later command.
+    agent.shows("true");
+    stream.set_nonblocking(true).unwrap();
+    assert_eq!(stream.peek(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+    stream.set_nonblocking(false).unwrap();
+    stream.write_all(&message).unwrap();
+    assert_eq!(Reply::read(stream).frame(), json!({"start": {}}));
 }
