@@ -61,11 +61,6 @@ async fn a_number_reaches_a_server_on_loopback(gateway: &Gateway, token: &str, l
 
 async fn only_those_who_may_have_the_token_get_in(stack: &Stack, gateway: &Gateway, lease: &Lease) {
     let manager = stack.kubernetes.caller("manager", &["create", "list", "manage"], &["p"]).await;
-    let guest = stack.kubernetes.caller("guest", &["connect"], &["p"]).await;
-    eventually("the verb connect opens another's pod", async || {
-        to_port(gateway, &guest, lease, "3000").send().await.unwrap().status() == 200
-    })
-    .await;
     assert_refused(to_port(gateway, &manager, lease, "3000"), 403, "does not hold").await;
     assert_refused(to_port(gateway, &manager, lease, "warmpod-agent"), 403, "does not hold").await;
     assert_refused(gateway.order(&manager, lease, json!({"port": PORT})), 403, "does not hold").await;
@@ -80,6 +75,15 @@ async fn only_those_who_may_have_the_token_get_in(stack: &Stack, gateway: &Gatew
     let to_agent = open.call(Method::GET, "anybody", lease, "/envs").header("warmpod-port", "warmpod-agent");
     assert_eq!(to_agent.send().await.unwrap().status(), 401);
     arrived(call().header("x-access-token", &lease.agent_token)).await;
+}
+
+async fn a_guest_gets_in_but_does_not_keep_the_lease_alive(stack: &Stack, gateway: &Gateway, lease: &Lease) {
+    let guest = stack.kubernetes.caller("guest", &["connect"], &["p"]).await;
+    let status =
+        async || to_port(gateway, &guest, lease, "3000").send().await.map(|it| it.status().as_u16()).ok();
+    eventually("the verb connect opens another's pod", async || status().await == Some(200)).await;
+    stack.client.renew(&lease.id, Some(seconds(2))).await.unwrap();
+    eventually("the lease expires under the guest's calls", async || status().await == Some(409)).await;
 }
 
 #[test]
@@ -105,5 +109,7 @@ fn a_holder_reaches_the_agent_and_any_port() {
         let hasty = Gateway::start(stack, None, &["--timeout", "1ms"]).await;
         let agent = Agent::through(&hasty.url, &stack.client, &lease).unwrap();
         assert_eq!(agent.run(["sh", "-c", "sleep 0.2; echo late"]).await.unwrap().stdout, b"late\n");
+
+        a_guest_gets_in_but_does_not_keep_the_lease_alive(stack, &gateway, &lease).await;
     });
 }
