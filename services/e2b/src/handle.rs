@@ -32,6 +32,7 @@ impl Adapter {
         let (began, version, is_head) = (Instant::now(), request.version(), request.method() == Method::HEAD);
         let route = Route::of(&request);
         let name = route.as_ref().map_or("other", Route::name);
+        let is_page = matches!(&route, Ok(Route::Sandbox(address)) if address.is_page());
         // It has no host, path or ID, since each of those may open a sandbox.
         let span = if self.traces {
             let parent = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok());
@@ -64,8 +65,8 @@ impl Adapter {
         });
         let is_stream = response.status() == StatusCode::SWITCHING_PROTOCOLS
             || matches!(response.body(), Either::Left(reply) if reply.is_stream());
-        // HTTP/2 has its pings for this.
-        client.set_must_keep_up(is_stream && version != Version::HTTP_2);
+        // The SDK reads nothing of a background command until it is waited for. HTTP/2 has its pings for this.
+        client.set_must_keep_up(is_stream && is_page && version != Version::HTTP_2);
         CALLS.observe(name, began.elapsed());
         Ok(response)
     }

@@ -32,6 +32,7 @@ use std::time::Duration;
 use anyhow::Context;
 use hyper::service::service_fn;
 use moka::sync::Cache;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use warmpod_client::{Client, Config};
 use warmpod_listen::tls;
@@ -70,9 +71,18 @@ pub struct Args {
     drain_timeout: Duration,
 }
 
+/// The SDK 2.31.0 does not read an HTTP/2 connection between its calls. It would answer no ping and miss the close that
+/// follows, or that of a replica that stops, and its next call would fail.
+fn without_http2(acceptor: TlsAcceptor) -> TlsAcceptor {
+    let mut config = acceptor.config().as_ref().clone();
+    config.alpn_protocols.retain(|protocol| protocol != b"h2");
+    Arc::new(config).into()
+}
+
 pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyhow::Result<()> {
     let tls =
         args.tls_cert_file.zip(args.tls_key_file).map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
+    let tls = tls.map(without_http2);
     let mut config = Config::from_env();
     config.traceparent = telemetry::current;
     let client = Client::new(config)?;

@@ -48,19 +48,18 @@ impl Adapter {
         if let Access::OneFile(url) = &access {
             make_agents_own(&mut request, url, sandbox)?;
         }
-        let origin = route::origin(&request, self.is_tls).filter(|_| address.is_own_origin);
-        let door = match (port, origin.as_deref()) {
-            (agent::PORT, _) => Door::Agent,
-            (RUN_CODE_PORT, _) | (_, None) => Door::Port(port),
-            (_, Some(origin)) => Door::Page { port, origin },
+        let origin = address.is_page().then(|| route::origin(&request, self.is_tls)).flatten();
+        let door = match origin.as_deref() {
+            Some(origin) => Door::Page { port, origin },
+            None if port == agent::PORT => Door::Agent,
+            None => Door::Port(port),
         };
-        let is_page = matches!(door, Door::Page { .. });
         let visit = Visit { door, peer, timeout: LONGEST_SILENCE, until: None };
         let mut response = match self.proxy.visit(&leased, visit, request).await {
             Ok(response) => response,
             Err(error) => return Err(self.explain(error, &address, &leased).await),
         };
-        if !is_page {
+        if origin.is_none() {
             respond::make_inert(response.headers_mut());
         }
         if let Access::OneFile(url) = &access {

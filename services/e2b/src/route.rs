@@ -42,7 +42,7 @@ pub enum Action {
 pub struct Address {
     pub sandbox: String,
     pub port: u16,
-    /// The host names this sandbox and port, so a browser may render what they send.
+    /// The host names this sandbox and port.
     pub is_own_origin: bool,
 }
 
@@ -99,6 +99,11 @@ impl Route {
 }
 
 impl Address {
+    /// Whether a browser may render what it sends.
+    pub fn is_page(&self) -> bool {
+        self.is_own_origin && ![agent::PORT, RUN_CODE_PORT].contains(&self.port)
+    }
+
     /// `PORT-ID.DOMAIN`, with any domain, since the adapter may be reached under several.
     fn of_host(host: &str) -> Option<Address> {
         let (number, sandbox) = host.split_once('.')?.0.split_once('-')?;
