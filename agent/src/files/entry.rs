@@ -21,6 +21,9 @@ use crate::accounts::Accounts;
 const MAX_LISTING_BYTES: usize = 16 << 20;
 /// No entry is smaller, so a folder with too many names is refused before they are all read.
 const LEAST_ENTRY_BYTES: usize = 128;
+/// glibc maps a block of over 32 MiB by itself, and gives it back when it is freed. It would keep a smaller one, and
+/// the idle agent with it. Only the pages that are written cost memory.
+const OWN_MAPPING_BYTES: usize = 33 << 20;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -153,8 +156,9 @@ pub fn list(path: &Path, depth: usize) -> Result<Vec<u8>> {
     if kind(&place.stat()?) != FileType::Directory {
         return Err(invalid("it is not a directory"));
     }
-    let mut listing =
-        Listing { describer: Describer::new(), json: br#"{"entries":["#.into(), waiting: 0, depth };
+    let json = Vec::with_capacity(OWN_MAPPING_BYTES);
+    let mut listing = Listing { describer: Describer::new(), json, waiting: 0, depth };
+    listing.json.extend(br#"{"entries":["#);
     listing.add_folder(&place.open_folder()?, path, &place.real_path, 1)?;
     listing.json.pop_if(|last| *last == b',');
     listing.json.extend(b"]}");
