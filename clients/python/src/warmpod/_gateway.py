@@ -20,6 +20,9 @@ def gateway_headers(request: httpx.Request, lease: Lease, own: httpx.Headers) ->
     for name, value in own.items():
         headers.setdefault(name, value)
     headers.setdefault("warmpod-timeout", f"{_timeout(request):.3f}")
+    if lease.agent_token:
+        # A gateway that checks no callers asks for it. Every gateway keeps it from all ports but the agent's.
+        headers.setdefault("x-access-token", lease.agent_token)
     headers.update({"warmpod-namespace": lease.namespace, "warmpod-lease": lease.id})
     return headers
 

@@ -1,4 +1,4 @@
-"""Calls to one lease's agent, straight or through the gateway. No other module sends the agent token.
+"""Calls to one lease's agent, straight or through the gateway.
 
 They bypass httpx's client, so no redirect is followed, no cookie kept and no body decompressed.
 """
@@ -92,8 +92,7 @@ class Agent:
             raise errors.InvalidArgument(
                 "only the gateway makes a preview's URL: set gateway_url or WARMPOD_GATEWAY_URL"
             )
-        headers = {"x-access-token": self.held.lease.agent_token}
-        request = httpx.Request("POST", f"{self._config.gateway_url}/.warmpod/previews", headers=headers, json=message)
+        request = httpx.Request("POST", f"{self._config.gateway_url}/.warmpod/previews", json=message)
         reply = await self.guarded(lambda: self._exchange(request, AgentError, TIMEOUT))
         if not (url := replies.field(await reply.message(), "url", "")):
             raise BadReply("the gateway's reply has no URL")

@@ -111,7 +111,7 @@ class AsyncProcess:
 
     async def signal(self, number: int) -> None:
         """By its number on Linux. Like `kill`, it does nothing to a command that has ended."""
-        number = arguments.number("a signal", number, 1, 64)
+        number = arguments.number("a signal", number, 1, 31)
         with suppress(ProcessNotFound):
             await self._call("SendSignal", signal=_SIGNAL_NAMES.get(number, number))
 
