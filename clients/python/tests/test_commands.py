@@ -3,13 +3,15 @@
 import asyncio
 import pickle
 import signal
+import socket
 import threading
 import uuid
 from pathlib import PurePosixPath
 
 import httpx
 import pytest
-from bed import PATIENCE, setting, until
+from bed import PATIENCE, output_of, setting, until
+from stand_in import stand_in
 
 import warmpod
 
@@ -149,7 +151,7 @@ def test_a_command_that_nobody_reads_goes_on_and_its_loss_of_output_is_told(pod,
     monkeypatch.setattr("warmpod._agent.process.READER_WAIT", 0.1)
     monkeypatch.setattr("warmpod._agent.output.OUTPUT_LIMIT", 100_000)
     done = f"/tmp/{uuid.uuid4()}"
-    process = pod.start(f"head -c 100000000 /dev/zero; touch {done}")
+    process = pod.start(f"head -c 40000000 /dev/zero; touch {done}")
     until("it has ended", lambda: pod.files.exists(done))
     with pytest.raises(warmpod.OutputTooLarge, match="unread") as caught:
         process.wait()
@@ -240,6 +242,39 @@ def test_the_asynchronous_client_does_the_same_and_a_cancellation_kills(both_way
 
     both_ways["direct"].attach(asyncio.run(main())).kill()
     until("it is gone", lambda: not is_running(both_ways["direct"], mark))
+
+
+def test_a_gateway_is_shown_the_agent_token_and_one_that_is_away_is_named(both_ways):
+    def show_token(request):
+        request.reply(200, request.headers["x-access-token"].encode())
+
+    key = both_ways["direct"].lease.key
+    with stand_in(show_token) as url, warmpod.Client(gateway_url=url) as client, client.lease("agents", key=key) as pod:
+        reply = pod.http.get("/")
+        assert reply.text == pod.lease.agent_token and "x-access-token" not in reply.request.headers
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        with warmpod.Client(gateway_url=f"127.0.0.1:{silent.getsockname()[1]}") as client:
+            with client.lease("agents", key=key) as pod, pytest.raises(warmpod.Unreachable, match="the gateway at"):
+                pod.run("true")
+
+
+def test_a_forked_child_runs_its_own_commands_and_leaves_its_parents_alone(both_ways):
+    script = f"""
+import os, warmpod
+with warmpod.Client() as client, client.lease("agents", key={both_ways["direct"].lease.key!r}) as pod:
+    process = pod.start("cat", stdin=True)
+    if os.fork() == 0:
+        try:
+            process.wait()
+        except RuntimeError:
+            pod.attach(process.pid).write(pod.run("printf child").stdout)
+        raise SystemExit
+    os.wait()
+    process.close_stdin()
+    print(process.wait().stdout)
+"""
+    assert output_of(script) == ["child"]
 
 
 def test_a_pool_without_an_agent_is_named(pools):

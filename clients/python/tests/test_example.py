@@ -28,6 +28,8 @@ def test_a_sandbox_is_restricted_and_has_a_folder_to_work_in(client, example_poo
         pod.files.write("a", "b")
         assert pod.run("id -u; pwd; cat /work/a; touch /tmp/a", check=True).stdout == "65532\n/work\nb"
         assert pod.run("touch /a || ls /var/run/secrets").exit_code != 0
+        with pytest.raises(warmpod.PermissionDenied, match="/root/a"):
+            pod.files.read("/root/a")
         spec = json.loads(kubectl("get", "pod", pod.name, "-o", "json"))["spec"]
 
     def admit():

@@ -95,7 +95,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
     try:
         loop.call_soon_threadsafe(start)
-        _serve(errands, done)
+        _do_errands(errands, done)
     except BaseException:
         loop.call_soon_threadsafe(cancel)
         _wait(done)
@@ -130,7 +130,7 @@ def iterate(source: AsyncIterable[T]) -> Generator[T, None, None]:
         tidy(close())
 
 
-def _serve(errands: Errands, done: threading.Event) -> None:
+def _do_errands(errands: Errands, done: threading.Event) -> None:
     while not done.is_set():
         try:
             errand = errands.get(timeout=SIGNAL_CHECK)
