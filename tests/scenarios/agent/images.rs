@@ -42,7 +42,7 @@ fn images_with_glibc_musl_or_no_libc_serve_under_the_restricted_standard() {
                 "glibc",
                 restricted(sandbox_image(), 1000),
                 &["bash", "-c", "echo $USER $HOME"],
-                "user /home/user",
+                "user /tmp",
             ),
             ("musl", restricted(&bare_image("musl"), 1234), &["/hello"], "hello from 1234"),
             ("none", restricted(&bare_image("none"), 65534), &["/hello"], "hello from 65534"),
