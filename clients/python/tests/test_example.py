@@ -17,7 +17,7 @@ import warmpod
 SCRIPT = ROOT / "examples/sandbox/run.py"
 
 
-@pytest.mark.parametrize("page", ["clients/python/README.md"])
+@pytest.mark.parametrize("page", ["README.md", "clients/python/README.md"])
 def test_a_readmes_first_lines_of_python_work(client, page):
     snippet = re.search("```python\n(.*?)```", (ROOT / page).read_text(), re.S)[1]
     assert output_of(snippet)[0] == "42"
