@@ -95,12 +95,17 @@ impl Reply {
     }
 
     /// After a 101, passes bytes both ways until the two ends have done. The lease stays busy for that long.
-    pub(crate) fn tunnel(&mut self, caller: OnUpgrade, pod: OnUpgrade) -> impl Future<Output = ()> + use<> {
+    pub(crate) fn tunnel(
+        &mut self,
+        caller: OnUpgrade,
+        pod: OnUpgrade,
+        is_agents: bool,
+    ) -> impl Future<Output = ()> + use<> {
         let (busy, tenancy, deadline) =
             (self.busy.lock().take(), self.tenancy.clone(), self.deadline.clone());
         async move {
             tokio::select! {
-                () = tunnel::pass(caller, pod, &tenancy, deadline.silence) => {}
+                () = tunnel::pass(caller, pod, &tenancy, tunnel::half_closed_limit(deadline.silence, is_agents)) => {}
                 _ = deadline.revoked(&tenancy) => {}
             }
             drop(busy);

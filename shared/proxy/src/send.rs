@@ -35,7 +35,8 @@ impl Proxy {
         let (mut head, body) = request.into_parts();
         // A caller's HTTP/2 says nothing of the pod's: only gRPC needs it.
         head.version = if grpc::is_grpc(&head.headers) { Version::HTTP_2 } else { Version::HTTP_11 };
-        if !to.is_some_and(|leased| leased.is_agent(call.port)) {
+        let is_for_agent = to.is_some_and(|leased| leased.is_agent(call.port));
+        if !is_for_agent {
             tokens::withhold_agents(&mut head.headers);
         }
 
@@ -60,7 +61,7 @@ impl Proxy {
         if is_upgrade {
             let caller = upgrade.ok_or_else(|| failed(response.body(), "switched protocols unasked"))?;
             let pod = hyper::upgrade::on(&mut response);
-            self.0.sockets.spawn(response.body_mut().tunnel(caller, pod));
+            self.0.sockets.spawn(response.body_mut().tunnel(caller, pod, is_for_agent));
         }
         Ok(response)
     }
