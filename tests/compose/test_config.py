@@ -123,9 +123,8 @@ def test_the_build_context_has_all_that_cargo_reads_and_no_build_output():
 
 def test_the_image_builds_without_buildkit():
     """The Rust image is a stand-in, whose cargo puts the prebuilt binaries where the real one would."""
-    made = "/src) install -D /prebuilt/warmpod target/release/warmpod;; "
-    made += "/src/agent) install -D /prebuilt/warmpod-agent target/triple/release/examples/warmpod-agent;;"
-    cargo = f"#!/bin/sh\\ncase $PWD in {made} esac\\n"
+    folder = "case $PWD in /src) to=target/release;; /src/agent) to=target/triple/release/examples;; esac"
+    cargo = f"#!/bin/sh\\n{folder}\\nmkdir -p $to && cp /prebuilt/* $to\\n"
     recipe = f"""FROM {os.environ["NATS_IMAGE"]}
         LABEL warmpod.test=rust
         COPY --from=warmpod.test/binary /warmpod /warmpod-agent /prebuilt/

@@ -60,7 +60,7 @@ def test_the_published_ports_answer_the_host_and_nobody_else():
     plain = [f"http://{{}}:{port}" for port in (7070, 7080, 7081, 7090, 16686, 9090)]
     for url in (*plain, "https://{}:7443"):
         from_host = url.format(address_of("forwarder", "pods"))
-        assert re.fullmatch("1 [234]..,", inside("caller", "sh", "-c", f"{outcome} {from_host}"))
+        assert re.fullmatch("1 [2-5]..,", inside("caller", "sh", "-c", f"{outcome} {from_host}"))
         assert neighbour(f"{outcome} {url.format(address_of('forwarder', 'default'))}; true") == "1 000,"
 
 

@@ -1,6 +1,5 @@
 """The agent pool, the E2B adapter and previews, as docs/compose.md presents them."""
 
-import json
 import os
 import re
 from pathlib import Path
@@ -73,8 +72,7 @@ def test_the_documented_calls_run_a_command_and_make_a_preview():
     assert run(*for_lease("docker compose exec cache warmpod exec")) == f"{lease['pod']['name']}\n"
     serve = "hostname >/tmp/index.html && httpd -p 127.0.0.1:3000 -h /tmp"
     kubectl("exec", lease["pod"]["name"], "-c", "sandbox", "--", "sh", "-c", serve)
-    _curl, *arguments = for_lease("curl localhost:7080")
-    url = json.loads(published(*arguments))["url"]
+    url = run(*for_lease("docker compose exec -e WARMPOD_GATEWAY_URL")).strip()
     assert re.fullmatch(r"http://[-\w]+\.localhost:7081/", url)
     assert published(url) == f"{lease['pod']['name']}\n"
     release(lease)

@@ -57,11 +57,11 @@ def check_adapters(bed):
             'gateway.auth="off"': "auth",
             'gateway.previews.url="previews.test"': "url",
             'gateway.previews.url="http://previews.test",gateway.previews.tls.secretName="a"': "previews.tls.secretName",
-            'e2b.keysSecret=""': "e2b.keysSecret",
             'e2b.domain="https://sandboxes.test"': "domain",
             "sandboxClaims.installCrds=true": "installCrds",
         }.items():
             expect_in(name, refusal(*TEMPLATE, IMAGE, everything, f"--set-json={setting}"))
+        expect_in("e2b.keysSecret", refusal(*TEMPLATE, IMAGE, "--set=e2b.enabled=true"))
 
     with check("common settings and extra flags reach an adapter"):
         tracing = {"name": "OTEL_EXPORTER_OTLP_ENDPOINT", "value": "http://collector:4318"}
@@ -81,8 +81,8 @@ def environment(template, name, *flags):
 
 def check_sandboxes():
     with check("pods get the agent from warmpod's own image, unless another is named"):
-        provisioner = ("deployments.yaml", "warmpod-provisioner", "--set=image.tag=1")
-        expect(environment(*provisioner)["WARMPOD_AGENT_IMAGE"], "example.test/warmpod:1")
+        provisioner = ("deployments.yaml", "warmpod-provisioner", "--set=image.tag=v1")
+        expect(environment(*provisioner)["WARMPOD_AGENT_IMAGE"], "example.test/warmpod:v1")
         expect(environment(*provisioner, "--set=agent.image=public.test/a:2")["WARMPOD_AGENT_IMAGE"], "public.test/a:2")
 
     with check("previews have a port only with a URL, and TLS as its scheme says, unless an Ingress ends that"):
