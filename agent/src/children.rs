@@ -5,10 +5,9 @@ use std::fmt;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Mutex, watch};
+use tokio::sync::{Mutex, Notify, watch};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::user::User;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,26 +34,32 @@ impl fmt::Display for End {
     }
 }
 
-/// The lock is held while a process starts. So it is not reaped before it is listed, nor while the standard library
-/// waits for one that failed to start, and it inherits no descriptor that is being opened for another.
-pub struct Children(Mutex<HashMap<Pid, watch::Sender<Option<End>>>>);
+#[derive(Default)]
+pub struct Children {
+    /// Locked while a process starts, so that it is not reaped before it is listed, and only one starts at a time.
+    listed: Mutex<HashMap<Pid, watch::Sender<Option<End>>>>,
+    ended: Notify,
+}
 
 impl Children {
     /// Reaps from now on. Nothing else in the agent may wait for a process.
-    pub fn reap() -> Result<&'static Children> {
-        let mut ends =
-            signal(SignalKind::child()).map_err(|error| Error::io("cannot watch children", error))?;
-        let children: &Children = Box::leak(Box::new(Children(Mutex::default())));
+    pub fn reap() -> &'static Children {
+        let children: &Children = Box::leak(Box::default());
         tokio::spawn(async move {
-            while ends.recv().await.is_some() {
+            loop {
+                children.ended.notified().await;
                 while children.reap_one().await {}
             }
         });
-        Ok(children)
+        children
+    }
+
+    pub fn wake_reaper(&self) {
+        self.ended.notify_one();
     }
 
     async fn reap_one(&self) -> bool {
-        let mut listed = self.0.lock().await;
+        let mut listed = self.listed.lock().await;
         let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) else { return false };
         // Neither is a stop, which a child that has asked to be traced reports here.
         let end = status.exit_status().map(End::Exited).or(status.terminating_signal().map(End::Signalled));
@@ -70,11 +75,10 @@ impl Children {
     pub async fn spawn<T: Send + 'static>(
         &self,
         user: &User,
-        spawn: impl FnOnce() -> Result<(u32, T)> + Send + 'static,
+        spawn: impl FnOnce() -> Result<(Pid, T)> + Send + 'static,
     ) -> Result<(Child, T)> {
-        let mut listed = self.0.lock().await;
-        let (id, rest) = user.act(spawn).await?;
-        let pid = Pid::from_raw(id.cast_signed()).expect("no child is process 0");
+        let mut listed = self.listed.lock().await;
+        let (pid, rest) = user.act(spawn).await?;
         let (sender, end) = watch::channel(None);
         listed.insert(pid, sender);
         Ok((Child { pid, end }, rest))

@@ -1,26 +1,20 @@
 //! The duties of process 1: to start the template's command, and to end the container.
 
-use std::ffi::{OsString, c_int};
+use std::ffi::OsString;
 use std::io::Write;
-use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, Signal, getpid};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH};
-use signal_hook::iterator::SignalsInfo;
-use signal_hook::iterator::exfiltrator::WithOrigin;
-use signal_hook::low_level::siginfo::{Cause, Origin, Sent};
-use tokio::sync::oneshot;
 
 use crate::children::{Child, Children};
 use crate::error::{Code, Error, Result};
+use crate::launch::{Stdio, launch};
 use crate::lease::Lease;
 use crate::listen::Listeners;
 use crate::routes::Agent;
+use crate::signals;
 use crate::user::User;
 
-/// A runtime sends the image's STOPSIGNAL, which is SIGQUIT for nginx and SIGWINCH for httpd.
-const STOP_SIGNALS: [c_int; 7] = [SIGTERM, SIGINT, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGWINCH];
 /// How long the template's command has to end.
 const GRACE: Duration = Duration::from_secs(2);
 /// More than the agent's limits add up to. Some runtimes give 1,024.
@@ -32,18 +26,18 @@ pub fn run(port: u16, command: &[OsString]) -> Result<()> {
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)
         .map_err(|error| Error::io("cannot hide the agent's memory", error))?;
     allow_descriptors().map_err(|error| Error::io("cannot raise the limit on open files", error))?;
-    let stop = stop_signal().map_err(|error| Error::io("cannot watch for signals", error))?;
+    let unwatched = |error| Error::io("cannot watch for signals", error);
+    let blocked = signals::block().map_err(unwatched)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|error| Error::io("cannot start", error))?.block_on(async {
         let lease = Lease::of_pod(&variable("WARMPOD_HOOK_PUBLIC_KEY")?)?;
         // Before any other code runs, which could take the addresses or change the user's home.
         let (listeners, user) = (Listeners::bind(port)?, User::own());
-        let children = Children::reap()?;
+        let children = Children::reap();
+        let stop = signals::watch(blocked, children).map_err(unwatched)?;
         let agent = Agent::new(&variable("WARMPOD_POD_UID")?, lease, children, listeners.port())?;
         log(format_args!("listening on port {} as {}", listeners.port(), user.name));
         let command = start(children, command).await?;
-        // Commands start sooner in the agent's own folder. Should this fail, they only start later.
-        let _ = std::env::set_current_dir(&user.folder);
         listeners.serve(agent);
         tokio::select! {
             code = early_failure(command.as_ref(), agent.lease) => exit(code),
@@ -77,9 +71,12 @@ fn allow_descriptors() -> rustix::io::Result<()> {
 async fn start(children: &Children, command: &[OsString]) -> Result<Option<Child>> {
     let Some((program, arguments)) = command.split_first() else { return Ok(None) };
     let doing = format!("cannot start the template's command, {}", program.display());
-    let mut command = Command::new(program);
-    command.args(arguments);
-    let spawn = move || Ok((command.spawn().map_err(|error| Error::io(doing, error))?.id(), ()));
+    let (program, arguments, variables) =
+        (program.clone(), arguments.to_vec(), std::env::vars_os().collect());
+    let spawn = move || match launch(&program, &arguments, &variables, Stdio::Inherited) {
+        Ok(pid) => Ok((pid, ())),
+        Err(error) => Err(Error::io(doing, error)),
+    };
     Ok(Some(children.spawn(&User::own(), spawn).await?.0))
 }
 
@@ -93,22 +90,6 @@ async fn early_failure(command: Option<&Child>, lease: &Lease) -> i32 {
         }
     }
     std::future::pending().await
-}
-
-/// Handlers, because children would inherit the blocked signals that a signalfd needs.
-fn stop_signal() -> std::io::Result<oneshot::Receiver<Signal>> {
-    let mut signals = SignalsInfo::<WithOrigin>::new(STOP_SIGNALS)?;
-    let (sender, receiver) = oneshot::channel();
-    std::thread::Builder::new().spawn(move || {
-        let origin = signals.forever().find(|origin| !getpid().is_init() || is_from_outside(origin));
-        origin.and_then(|origin| Signal::from_named_raw(origin.signal)).map(|signal| sender.send(signal))
-    })?;
-    Ok(receiver)
-}
-
-/// The kernel names a sender outside the PID namespace as process 0, and lets no process claim `kill` as its cause.
-fn is_from_outside(origin: &Origin) -> bool {
-    origin.cause == Cause::Sent(Sent::User) && origin.process.is_some_and(|sender| sender.pid == 0)
 }
 
 fn exit(code: i32) -> ! {

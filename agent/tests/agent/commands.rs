@@ -21,6 +21,9 @@ fn a_command_tells_its_output_and_how_it_ended() {
     assert_eq!(output.stdout.trim(), agent.home().to_str().unwrap());
     assert_eq!((&*output.stderr, output.exit_code), ("wrong\n", 3));
     assert_eq!(agent.sh("kill -SEGV $$").status, "signal: 11");
+    agent.sh("mkdir a b; touch a/tool; printf '#!/bin/sh\\necho found' >b/tool; chmod +x b/tool");
+    let by_own_path = json!({"process": {"cmd": "tool", "envs": {"PATH": "/absent:a:b"}}});
+    assert_eq!(agent.start(by_own_path).1.output().stdout, "found\n");
     let by_path = json!({"process": {"cmd": "pwd", "cwd": "/usr"}});
     assert_eq!(agent.start(by_path).1.output().stdout, "/usr\n");
 }

@@ -34,8 +34,16 @@ fn the_token_cannot_be_read() {
 #[test]
 fn no_signal_from_the_pod_stops_the_agent() {
     for mut agent in agents() {
-        let script = "for round in 1 2; do for signal in $(seq 64); do kill -$signal 1 || exit; done; done; kill -9 -1; echo sent";
-        assert_eq!(agent.sh(script).stdout, "sent\n");
+        // At every thread, while the agent starts processes. docs/agent.md says why 32 is left out.
+        let script = "signals=$(seq 64 | grep -vx 32); cd /proc/1/task; echo started
+            until [ -e ~/done ]; do for signal in $signals; do kill -$signal * 2>&-; done; done; kill -9 -1";
+        let (_, mut sender) = agent.start(shell(script));
+        sender.expect("started");
+        for _ in 0..30 {
+            assert_eq!(agent.sh("echo serving").stdout, "serving\n");
+        }
+        std::fs::write(agent.home().join("done"), "").unwrap();
+        assert_eq!(sender.output().status.split(' ').next(), Some("exit"));
         assert_eq!(agent.sh("echo serving").stdout, "serving\n");
         agent.signal(Signal::TERM);
         assert_eq!(agent.exit_code(), Some(0));
