@@ -82,7 +82,7 @@ lint: ## run the linters
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	PATH=$$PATH:$(TOOLS) cargo deny --locked check licenses sources
 	$(IN_AGENT) cargo fmt --check
-	$(IN_AGENT) cargo clippy --locked --all-targets -- -D warnings
+	$(IN_AGENT) cargo clippy --locked --release --all-targets -- -D warnings
 	$(IN_AGENT) PATH=$$PATH:$(TOOLS) cargo deny --locked check --config ../deny.toml licenses sources
 	git grep -lE --untracked '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
 	$(TOOLS)/ruff check .

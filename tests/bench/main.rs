@@ -22,6 +22,7 @@ mod pools;
 mod profile;
 mod rest;
 mod samples;
+mod sandboxes;
 mod scale;
 mod series;
 mod shared;
@@ -52,6 +53,10 @@ const PARTS: &[(&str, Benchmark)] = &[
     ("sustained", || SETUP.run(sustained::measure)),
     ("shared", || SETUP.run(shared::measure)),
     ("claims", || SETUP.run(claims::measure)),
+    ("e2b", || SETUP.run(sandboxes::e2b::measure)),
+    ("commands", || SETUP.run(sandboxes::commands::measure)),
+    ("copies", || SETUP.run(sandboxes::copies::measure)),
+    ("agent-start", || SETUP.run(sandboxes::starts::measure)),
     ("notice", || SETUP.run(faults::silent_pods)),
     ("gateway", || SETUP.run(gateway::measure)),
     ("flood", || SETUP.run(flood::measure)),

@@ -38,12 +38,7 @@ fn images_with_glibc_musl_or_no_libc_serve_under_the_restricted_standard() {
         .await;
 
         let cases: [(_, _, &[&str], _); 3] = [
-            (
-                "glibc",
-                restricted(sandbox_image(), 1000),
-                &["bash", "-c", "echo $USER $HOME"],
-                "user /tmp",
-            ),
+            ("glibc", restricted(sandbox_image(), 1000), &["bash", "-c", "echo $USER $HOME"], "user /tmp"),
             ("musl", restricted(&bare_image("musl"), 1234), &["/hello"], "hello from 1234"),
             ("none", restricted(&bare_image("none"), 65534), &["/hello"], "hello from 65534"),
         ];
