@@ -108,7 +108,7 @@ impl Gateway {
             }
         }
         if is_for_gateway {
-            return Box::pin(self.make_preview(to, request)).await;
+            return Box::pin(previews::make(self.previews.as_ref(), to, request)).await;
         }
 
         *request.headers_mut() = headers::for_pod(&given, peer);

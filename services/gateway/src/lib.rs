@@ -7,6 +7,7 @@ mod metrics;
 mod previews;
 mod respond;
 mod target;
+mod visit;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;

@@ -57,7 +57,8 @@ impl Journey<'_> {
         may_repeat: bool,
     ) -> Result<Result<Answer, Failure>, Error> {
         let (way, kind) = (Way::to(&tenancy.lease, self.call.port)?, self.kind());
-        let address = way.address;
+        let (address, patience) = (way.address, tenancy.settings.connect_timeout);
+        let agent_token = if way.inner_port.is_some() { tenancy.agent_token()? } else { "" };
         let mut spare = tenancy.take_spare(way, kind, Instant::now());
         if let Some(connection) = &mut spare
             && !connection.is_ready().await
@@ -66,7 +67,7 @@ impl Journey<'_> {
         }
         let mut connection = match spare {
             Some(spare) => spare,
-            None => match Box::pin(Connection::open(way, kind, tenancy)).await {
+            None => match Box::pin(Connection::open(way, agent_token, kind, patience)).await {
                 Ok(connection) => connection?,
                 Err(error) => {
                     let what_happened = format!("cannot connect to {address}: {}", describe(&error));

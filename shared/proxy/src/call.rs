@@ -121,7 +121,7 @@ impl Journey<'_> {
         Box::pin(async {
             tokio::select! {
                 next = self.rescue(slot, may_repeat) => Ok(next),
-                error = self.deadline.revoked(&slot.tenancy) => Err(error),
+                error = slot.tenancy.revoked(self.deadline.until) => Err(error),
                 () = self.deadline.passed() => Err(self.time_out(slot, began)),
             }
         })

@@ -16,8 +16,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::Error;
 use crate::rules::MOMENT;
-use crate::socket::Socket;
-use crate::tenancy::Tenancy;
+use crate::socket::{HEAD_LIMIT, Socket};
 use crate::upload::Playback;
 use crate::way::{Way, through_agent};
 
@@ -28,7 +27,6 @@ const DEAD_AFTER: Duration = Duration::from_secs(5);
 /// With their defaults, gRPC servers hang up on a client that pings more often than every five minutes.
 const PING_EVERY: Duration = Duration::from_secs(310);
 const GREETING_LIMIT: Duration = Duration::from_secs(3);
-pub const HEAD_LIMIT: usize = 64 * 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -95,13 +93,14 @@ impl Sender {
 
 impl Connection {
     /// The inner error is one that no other try would mend.
-    pub async fn open(way: Way<'_>, kind: Kind, tenancy: &Tenancy) -> io::Result<Result<Connection, Error>> {
-        let tunnel = match way.inner_port.map(|port| Ok((port, tenancy.agent_token()?))).transpose() {
-            Ok(tunnel) => tunnel,
-            Err(error) => return Ok(Err(error)),
-        };
+    pub async fn open(
+        way: Way<'_>,
+        agent_token: &str,
+        kind: Kind,
+        limit: Duration,
+    ) -> io::Result<Result<Connection, Error>> {
         let opened = Instant::now();
-        let stream = dial(way.address, tenancy.settings.connect_timeout).await?;
+        let stream = dial(way.address, limit).await?;
         let second = Duration::from_secs(1);
         let keepalive = TcpKeepalive::new().with_time(2 * second).with_interval(second).with_retries(3);
         SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
@@ -110,9 +109,9 @@ impl Connection {
 
         let (socket, tasks) = (TokioIo::new(Socket::new(stream)), Tasks::default());
         let _tasks = tasks.0.clone().drop_guard();
-        let sender = match tunnel {
+        let sender = match way.inner_port {
             None => Sender::over(socket, kind, &tasks).await?,
-            Some((port, token)) => match through_agent(socket, port, token).await? {
+            Some(port) => match through_agent(socket, port, agent_token).await? {
                 Ok(tunnel) => Sender::over(tunnel, kind, &tasks).await?,
                 Err(refusal) => return Ok(Err(refusal)),
             },

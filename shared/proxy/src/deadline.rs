@@ -4,11 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until, timeout_at};
-use warmpod_client::Reason;
-
-use crate::Error;
-use crate::tenancy::Tenancy;
+use tokio::time::{Instant, sleep_until};
 
 /// A time that the call's progress may put off. The clones share it.
 #[derive(Clone)]
@@ -17,11 +13,7 @@ pub struct Deadline {
     /// How long the call has after each sign of progress. `None`: the deadline is fixed.
     pub silence: Option<Duration>,
     /// When the caller's right to the pod ends, whatever the call is doing.
-    until: Option<Instant>,
-}
-
-fn expired() -> Error {
-    Reason::Forbidden.because("the right to make this call has expired").into()
+    pub until: Option<Instant>,
 }
 
 impl Deadline {
@@ -31,20 +23,6 @@ impl Deadline {
 
     pub fn cut_at(self, until: Option<Instant>) -> Deadline {
         Deadline { until, ..self }
-    }
-
-    /// Why the caller has lost its right to the pod, if it has.
-    pub fn revocation(&self, tenancy: &Tenancy) -> Option<Error> {
-        if !tenancy.own && tenancy.standing().ended {
-            return Some(tenancy.end());
-        }
-        self.until.filter(|until| *until <= Instant::now()).map(|_| expired())
-    }
-
-    /// Waits until it has.
-    pub async fn revoked(&self, tenancy: &Tenancy) -> Error {
-        let Some(until) = self.until else { return tenancy.revoked().await };
-        timeout_at(until, tenancy.revoked()).await.unwrap_or_else(|_| expired())
     }
 
     pub fn at(&self) -> Instant {

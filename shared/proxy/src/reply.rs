@@ -106,7 +106,7 @@ impl Reply {
         async move {
             tokio::select! {
                 () = tunnel::pass(caller, pod, &tenancy, tunnel::half_closed_limit(deadline.silence, is_agents)) => {}
-                _ = deadline.revoked(&tenancy) => {}
+                _ = tenancy.revoked(deadline.until) => {}
             }
             drop(busy);
         }
@@ -125,7 +125,7 @@ impl Reply {
                 tokio::select! {
                     () = connection.sent() => {}
                     () = deadline.passed() => {}
-                    _ = deadline.revoked(&slot.tenancy) => {}
+                    _ = slot.tenancy.revoked(deadline.until) => {}
                 }
                 if connection.is_idle() {
                     slot.tenancy.keep_spare(connection);
@@ -174,14 +174,14 @@ impl Reply {
         self.watchdog = Some(AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::select! {
                 () = deadline.passed(), if can_stall => {}
-                _ = deadline.revoked(&tenancy) => {}
+                _ = tenancy.revoked(deadline.until) => {}
             }
             drop(busy.upgrade().and_then(|busy| busy.lock().take()));
         })));
     }
 
     fn explain(&self, error: &hyper::Error) -> Error {
-        if let Some(revocation) = self.deadline.revocation(&self.tenancy) {
+        if let Some(revocation) = self.tenancy.revocation(self.deadline.until) {
             return revocation;
         }
         let pod = self.pod();
@@ -203,7 +203,7 @@ impl Reply {
         }
         self.share = Share::default();
         if self.rest.is_some()
-            && let Some(revocation) = self.deadline.revocation(&self.tenancy)
+            && let Some(revocation) = self.tenancy.revocation(self.deadline.until)
         {
             return self.fail(revocation);
         }

@@ -10,6 +10,9 @@ use std::task::{Context, Poll, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
+/// Of a response.
+pub const HEAD_LIMIT: usize = 64 * 1024;
+
 pub struct Socket {
     stream: TcpStream,
     /// The kernel reports a reset only once. A read must not take it for an orderly end because a write came first.

@@ -3,10 +3,10 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use warmpod_client::v1::lease::{Notice, State};
 use warmpod_client::{Client, Ending, Lease, Reason};
 
@@ -37,6 +37,10 @@ pub struct Tenancy {
 
 pub fn ttl(lease: &Lease) -> Duration {
     lease.ttl.and_then(|ttl| ttl.try_into().ok()).unwrap_or(POLL)
+}
+
+fn expired() -> Error {
+    Reason::Forbidden.because("the right to make this call has expired").into()
 }
 
 impl Tenancy {
@@ -136,14 +140,25 @@ impl Tenancy {
             () = self.silent_for(limit) => {
                 Error::PodFailed(format!("pod {} has not answered for {limit:?}", self.pod()))
             }
-            error = self.revoked() => error,
+            error = self.revoked(None) => error,
         }
     }
 
-    /// Waits until a caller has lost its right to the pod.
-    pub async fn revoked(&self) -> Error {
-        self.until(|it| it.ended && !self.own).await;
-        self.end()
+    /// Why a caller has lost its right to the pod, if it has. That right ends with the lease, or at `until`.
+    pub fn revocation(&self, until: Option<Instant>) -> Option<Error> {
+        if !self.own && self.standing().ended {
+            return Some(self.end());
+        }
+        until.filter(|until| *until <= Instant::now()).map(|_| expired())
+    }
+
+    /// Waits until it has.
+    pub async fn revoked(&self, until: Option<Instant>) -> Error {
+        let ended = self.until(|it| it.ended && !self.own).map(|()| self.end());
+        match until {
+            Some(until) => timeout_at(until, ended).await.unwrap_or_else(|_| expired()),
+            None => ended.await,
+        }
     }
 
     /// For a lease of an agent pool.

@@ -13,8 +13,7 @@ use warmpod_client::{Lease, Reason};
 use warmpod_model::{agent, clip};
 
 use crate::Error;
-use crate::connection::HEAD_LIMIT;
-use crate::socket::Socket;
+use crate::socket::{HEAD_LIMIT, Socket};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Way<'a> {

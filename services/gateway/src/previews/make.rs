@@ -10,53 +10,47 @@ use warmpod_client::Reason;
 use warmpod_listen::Drained;
 use warmpod_proxy::{Error, Leased};
 
+use super::base::Base;
 use super::label::Label;
 use super::order::Order;
-use crate::forward::Gateway;
 use crate::respond::Outgoing;
 
 pub const PATH: &str = "/.warmpod/previews";
 const BODY_LIMIT: usize = 4096;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
-impl Gateway {
-    /// For a caller who has been admitted to the lease.
-    pub async fn make_preview(
-        &self,
-        leased: Option<&Leased>,
-        request: Request<Drained>,
-    ) -> Result<Response<Outgoing>, Error> {
-        if request.method() != Method::POST {
-            return Err(Reason::MethodNotAllowed.because(format!("{PATH} takes only POST")).into());
-        }
-        let off = || {
-            let how = "--preview-url, or gateway.previews.url in the chart";
-            Reason::RouteNotFound.because(format!("this gateway serves no previews: it needs {how}"))
-        };
-        let base = self.previews.as_ref().ok_or_else(off)?;
-        let no_lease =
-            || Reason::InvalidArgument.because("a preview is of a lease: name one in warmpod-lease");
-        let leased = leased.ok_or_else(no_lease)?;
-        leased.check_agent("a preview")?;
-
-        let body =
-            tokio::time::timeout(BODY_TIMEOUT, Limited::new(request.into_body(), BODY_LIMIT).collect());
-        let body =
-            body.await.map_err(|_| Error::Deadline("the request's body did not end in time".into()))?;
-        let unread = |error| {
-            Reason::InvalidArgument
-                .because(format!("cannot read a body of up to {BODY_LIMIT} bytes: {error}"))
-        };
-        let Order { port, ttl } = Order::parse(&body.map_err(unread)?.to_bytes())?;
-        let label = Label::sign(leased.lease(), port, SystemTime::now() + ttl);
-        let label = label
-            .ok_or_else(|| Reason::Internal.because("the lease's ID or the clock does not fit a URL"))?;
-
-        let expires_at = humantime::format_rfc3339_seconds(label.expires_at()).to_string();
-        let made = json!({"url": base.url(&label), "expiresAt": expires_at});
-        let mut response = Response::new(Either::Right(format!("{made}\n").into()));
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        Ok(response)
+/// For a caller who has been admitted to the lease.
+pub async fn make(
+    base: Option<&Base>,
+    leased: Option<&Leased>,
+    request: Request<Drained>,
+) -> Result<Response<Outgoing>, Error> {
+    if request.method() != Method::POST {
+        return Err(Reason::MethodNotAllowed.because(format!("{PATH} takes only POST")).into());
     }
+    let off = || {
+        let how = "--preview-url, or gateway.previews.url in the chart";
+        Reason::RouteNotFound.because(format!("this gateway serves no previews: it needs {how}"))
+    };
+    let base = base.ok_or_else(off)?;
+    let no_lease = || Reason::InvalidArgument.because("a preview is of a lease: name one in warmpod-lease");
+    let leased = leased.ok_or_else(no_lease)?;
+    leased.check_agent("a preview")?;
+
+    let body = tokio::time::timeout(BODY_TIMEOUT, Limited::new(request.into_body(), BODY_LIMIT).collect());
+    let body = body.await.map_err(|_| Error::Deadline("the request's body did not end in time".into()))?;
+    let unread = |error| {
+        Reason::InvalidArgument.because(format!("cannot read a body of up to {BODY_LIMIT} bytes: {error}"))
+    };
+    let Order { port, ttl } = Order::parse(&body.map_err(unread)?.to_bytes())?;
+    let label = Label::sign(leased.lease(), port, SystemTime::now() + ttl);
+    let label =
+        label.ok_or_else(|| Reason::Internal.because("the lease's ID or the clock does not fit a URL"))?;
+
+    let expires_at = humantime::format_rfc3339_seconds(label.expires_at()).to_string();
+    let made = json!({"url": base.url(&label), "expiresAt": expires_at});
+    let mut response = Response::new(Either::Right(format!("{made}\n").into()));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    Ok(response)
 }

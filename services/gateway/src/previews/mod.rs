@@ -4,7 +4,7 @@ mod base;
 mod label;
 mod make;
 mod order;
-mod serve;
 
 pub use base::Base;
-pub use make::PATH;
+pub use label::Label;
+pub use make::{PATH, make};

@@ -15,9 +15,9 @@ use warmpod_client::{ANY_NAMESPACE, Reason};
 use warmpod_listen::{Client, Drained, drained};
 use warmpod_proxy::{Door, Error, Leased, Peer, Visit, grpc};
 
-use super::label::Label;
 use crate::forward::Gateway;
 use crate::metrics::{ERRORS, VISITS, outcome};
+use crate::previews::Label;
 use crate::respond::{Form, Outgoing, Relayed, refusal, watch_pace};
 
 /// Less than for a caller, since anybody may send it.
