@@ -88,6 +88,7 @@ lint: ## run the linters
 	$(TOOLS)/ruff check .
 	$(TOOLS)/mypy --strict deploy/local/lib/make_image.py
 	$(TOOLS)/mypy --strict tests/import_circles.py
+	$(TOOLS)/mypy --strict tests/browser
 	$(TOOLS)/mypy --strict --python-executable "$$(tests/python-env)/bin/python" clients/python/src/warmpod examples/sandbox
 	examples/code-interpreter/test mypy
 	tests/compose/run mypy

@@ -1,4 +1,4 @@
-//! The pod's files. A relative path starts at the user's home.
+//! The pod's files. A relative path starts where commands do.
 
 use bytes::Bytes;
 use futures::stream::BoxStream;

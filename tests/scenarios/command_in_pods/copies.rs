@@ -23,7 +23,7 @@ pub async fn a_folder_comes_back_as_it_went(user: &User<'_>) {
     user.output(TREE).await;
     // The second time, everything is there already.
     user.output(
-        "for _ in 1 2; do warmpod cp --user user tree $L:; warmpod cp $L:/home/user/tree/ back; done",
+        "umask 0; for _ in 1 2; do warmpod cp --user user tree $L:; warmpod cp $L:/home/user/tree/ back; done",
     )
     .await;
     let listing = async |folder| user.output(&format!(r"find {folder} -printf '%P %y %m %l\n' | sort")).await;
@@ -31,6 +31,11 @@ pub async fn a_folder_comes_back_as_it_went(user: &User<'_>) {
     user.output("diff -r --no-dereference tree back/tree").await;
     let script = "warmpod exec $L --cwd /home/user/tree -- stat -c '%u %a' bin/tool private";
     assert_eq!(user.output(script).await, "1000 775\n1000 700\n");
+
+    let script =
+        "umask 027; echo old >back/old; chmod 600 back/old; warmpod cp $L:/home/user/tree/bin/tool back/old
+        warmpod cp $L:/home/user/tree back/masked; stat -c %a back/old back/masked/bin back/masked/bin/tool";
+    assert_eq!(user.output(script).await, "600\n750\n750\n");
 
     let script = "warmpod cp tree/bin/tool $L:/tmp/new/; warmpod cp $L:/tmp/new/tool back/a/b; back/a/b";
     assert_eq!(user.output(script).await, "ran\n");

@@ -3,9 +3,9 @@
 //! Nothing is written outside the destination. Each name from the pod is a single step down, and each step is checked
 //! to be a real folder, which no later file or link can replace. A file takes the place of a link instead of following it.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, DirBuilder, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -100,17 +100,22 @@ impl Download<'_> {
 
 /// A folder that is there keeps its mode.
 fn make_folder(path: &Path, mode: u32) -> anyhow::Result<()> {
-    match fs::create_dir(path) {
-        Ok(()) => Ok(fs::set_permissions(path, Permissions::from_mode(mode))?),
+    match DirBuilder::new().mode(mode).create(path) {
+        Ok(()) => Ok(()),
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
         Err(_) if fs::symlink_metadata(path)?.is_dir() => Ok(()),
         Err(_) => bail!("it is a folder, and here a file or a link has its name"),
     }
 }
 
+/// The pod's word opens nothing to other users: the umask applies, and a file that is there keeps its mode.
 async fn save(agent: &Agent, source: &str, path: &Path, mode: u32) -> anyhow::Result<()> {
-    let draft = draft(path, |draft| fs::File::create_new(draft))?;
-    draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+    let old = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file);
+    let mode = old.as_ref().map_or(mode, |old| old.mode() & PERMISSIONS);
+    let draft = draft(path, |draft| OpenOptions::new().write(true).create_new(true).mode(mode).open(draft))?;
+    if old.is_some() {
+        draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+    }
     receive(agent, source, tokio::fs::File::from_std(draft.as_file().try_clone()?)).await?;
     replace(path, draft)
 }

@@ -105,7 +105,7 @@ async fn a_link_that_leads_out_is_left_out_and_the_rest_is_copied() {
     let entries = vec![link("a", &private), link("b", "../../private"), link("c", "/out/d"), file("d")];
     assert_eq!(failure(entries, "/out", &copy).await, "/out was copied, except for the 2 named above");
     assert_eq!(sizes(format!("{copy}/out")), [("c".into(), 1), ("d".into(), 2 << 20)].into());
-    assert_eq!(fs::metadata(format!("{copy}/out/d")).unwrap().permissions().mode() & 0o7777, 0o755);
+    assert_eq!(fs::metadata(format!("{copy}/out/d")).unwrap().permissions().mode() & 0o7700, 0o700);
     assert_untouched(&home);
 }
 
