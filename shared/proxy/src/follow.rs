@@ -60,11 +60,12 @@ async fn follow(shared: Arc<Shared>, tenancy: Arc<Tenancy>) {
         }
         over
     };
+    let is_unused = |calls| !tenancy.usage.take_visited() && calls == 0 && !tenancy.usage.wants_renewal();
     let renew_until_unused = async {
         loop {
             if timeout(FOLLOW_FOR, tenancy.usage.until_renewal_is_wanted()).await.is_ok() {
                 renew_and_pause(&client, &tenancy).await;
-            } else if drop_if(&|calls| calls == 0 && !tenancy.usage.wants_renewal()) {
+            } else if drop_if(&is_unused) {
                 break;
             }
         }
@@ -97,4 +98,35 @@ async fn renew_and_pause(client: &Client, tenancy: &Tenancy) {
     }
     // The holder may shorten the ttl meanwhile.
     let _ = timeout_at(asked + pause, tenancy.until(|it| it.ttl < ttl)).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+    use tokio::time::sleep;
+    use warmpod_client::v1::lease::State;
+    use warmpod_client::{Config, Lease};
+
+    use super::*;
+    use crate::Settings;
+    use crate::pool::Slot;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lease_that_has_short_visits_is_known_throughout_an_outage() {
+        let silent_api = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = Client::new(Config::new(silent_api.local_addr().unwrap().to_string(), "team")).unwrap();
+        let (proxy, ttl) = (Proxy::new(client, Settings::default()), Some((FOLLOW_FOR * 100).into()));
+        let lease = Lease { id: "a".into(), state: State::Active.into(), ttl, ..Lease::default() };
+        let tenancy = Arc::new(Tenancy::new(lease, false, Settings::default()));
+        proxy.0.followed.lock().insert("a".into(), Leased(tenancy.clone()));
+        tokio::spawn(follow(proxy.0.clone(), tenancy));
+
+        for _ in 0..10 {
+            let leased = proxy.lease(ANY_NAMESPACE, "a").await.unwrap();
+            drop(Slot::on_callers_lease(leased.0, false));
+            sleep(FOLLOW_FOR * 2 / 3).await;
+        }
+        sleep(FOLLOW_FOR * 2).await;
+        assert!(proxy.0.followed.lock().is_empty());
+    }
 }

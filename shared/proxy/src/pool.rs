@@ -155,6 +155,8 @@ impl Drop for Slot {
     fn drop(&mut self) {
         if self.renews {
             self.tenancy.usage.end_call();
+        } else if self.pool.is_none() {
+            self.tenancy.usage.end_visit();
         }
         let Some(pool) = &self.pool else { return };
         let now = Instant::now();

@@ -1,4 +1,6 @@
-//! Whether a holder is using its lease through the proxy, and so wants it renewed.
+//! Whether a caller's lease is in use through the proxy, and whether its holder so wants it renewed.
+
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -9,6 +11,8 @@ pub struct Usage {
     activity: watch::Sender<Activity>,
     /// The one that came with the latest call.
     token: Mutex<Option<String>>,
+    /// By a call that renews nothing.
+    was_visited: AtomicBool,
 }
 
 #[derive(Default)]
@@ -31,6 +35,15 @@ impl Usage {
 
     pub fn end_call(&self) {
         self.activity.send_modify(|it| (it.calls, it.is_owed) = (it.calls - 1, true));
+    }
+
+    pub fn end_visit(&self) {
+        self.was_visited.store(true, Ordering::SeqCst);
+    }
+
+    /// Whether a visit has ended since this was last asked.
+    pub fn take_visited(&self) -> bool {
+        self.was_visited.swap(false, Ordering::SeqCst)
     }
 
     pub fn set_owed(&self, is_owed: bool) {
