@@ -13,7 +13,7 @@ use crate::error::Error;
 pub type Outgoing = Either<Reply, Full<Bytes>>;
 
 /// Of a pod's headers, those that describe its body or an upgrade. The others may act on the whole origin.
-const HARMLESS: [&str; 12] = [
+const HARMLESS: [&str; 13] = [
     "accept-ranges",
     "connect-accept-encoding",
     "connect-content-encoding",
@@ -24,6 +24,7 @@ const HARMLESS: [&str; 12] = [
     "content-type",
     "last-modified",
     "sec-websocket-accept",
+    "sec-websocket-extensions",
     "sec-websocket-protocol",
     "upgrade",
 ];

@@ -73,6 +73,13 @@ fn a_pod_sets_nothing_on_the_apis_origin() {
 }
 
 #[test]
+fn a_client_learns_that_its_websocket_is_compressed() {
+    let mut headers = get("/", &[("sec-websocket-extensions", "permessage-deflate")]).into_parts().0.headers;
+    respond::make_inert(&mut headers);
+    assert_eq!(headers["sec-websocket-extensions"], "permessage-deflate");
+}
+
+#[test]
 fn a_domain_is_read_as_people_write_it() {
     for text in ["example.com:8443", " https://Example.com:8443/\n", "*.example.com:8443"] {
         assert_eq!(route::domain(text).as_deref(), Ok("example.com:8443"));
