@@ -26,6 +26,7 @@ pub struct Keys(Vec<(Digest, Arc<Account>)>);
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
+    #[serde(deserialize_with = "list")]
     keys: Vec<Entry>,
 }
 
@@ -40,9 +41,14 @@ struct Entry {
     pools: Option<Vec<String>>,
 }
 
+/// A `keys:` whose last entry has been taken out is valid, or that key would stay in use.
+fn list<'de, D: Deserializer<'de>, T: Deserialize<'de>>(field: D) -> Result<Vec<T>, D::Error> {
+    Ok(Option::deserialize(field)?.unwrap_or_default())
+}
+
 /// A `pools:` whose last entry has been taken out must not open every pool.
 fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Vec<String>>, D::Error> {
-    Ok(Some(Option::deserialize(field)?.unwrap_or_default()))
+    list(field).map(Some)
 }
 
 impl Account {

@@ -32,6 +32,7 @@ fn a_mistake_is_named_and_the_key_is_not() {
         (file("").replace("    owner: ann\n", ""), "owner is missing"),
         (file("").replace(KEY, "short"), "16 to 256"),
         (format!("keys: {KEY}"), "a list `keys`"),
+        (String::new(), "a list `keys`"),
     ] {
         let problem = Keys::parse(&text, &["team".into()]).err().unwrap_or_else(|| panic!("{text}"));
         assert!(problem.contains(words) && !problem.contains(KEY), "{problem}");
@@ -48,6 +49,11 @@ async fn a_broken_file_leaves_the_last_good_keys_in_use() {
     assert!(keys.reload().await.is_err() && keys.keys().find(KEY.as_bytes()).is_some());
     write("keys: []");
     assert!(keys.reload().await.is_ok() && keys.keys().find(KEY.as_bytes()).is_none());
+}
+
+#[test]
+fn taking_out_the_last_entry_revokes_it() {
+    assert_eq!(Keys::parse(&file("").replace("\n  ", "\n#  "), &[]).map(|keys| keys.count()), Ok(0));
 }
 
 #[test]
