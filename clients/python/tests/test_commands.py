@@ -106,6 +106,7 @@ def test_a_callbacks_exception_passes_and_kills_the_command(pod, kind):
     command, mark = sleeper()
 
     def fail(_):
+        until("it runs", lambda: is_running(pod, mark))
         raise kind
 
     with pytest.raises(kind):

@@ -5,6 +5,7 @@ import hashlib
 import io
 import os
 import random
+import time
 import tracemalloc
 import uuid
 from datetime import datetime, timedelta, timezone
@@ -54,6 +55,18 @@ def test_an_upload_that_fails_leaves_the_old_file(pod, folder):
     assert pod.files.read(folder) == "old"
 
 
+def test_the_caller_may_pause_in_a_file_for_longer_than_the_pod_may(both_ways, folder, monkeypatch):
+    monkeypatch.setattr("warmpod._gateway._timeout", lambda _: 0.2)
+
+    def pieces():
+        yield bytes(100_000)
+        time.sleep(1)
+        yield b"a"
+
+    both_ways["gateway"].files.write(folder, pieces())
+    assert both_ways["direct"].files.stat(folder).size == 100_001
+
+
 def test_a_file_over_the_gateways_usual_limit_moves_in_constant_memory(pod, folder, tmp_path):
     source, copy, block = tmp_path / "source", tmp_path / "copy", random.Random(1).randbytes(1_000_003)
     source.write_bytes(block * 70)
@@ -88,7 +101,12 @@ def test_a_download_replaces_a_file_only_with_a_whole_one(pod, folder, tmp_path)
     assert target.read_text() == "old"
     pod.files.download(folder, link, max_size=5)
     assert (target.read_text(), target.stat().st_mode & 0o777, link.is_symlink()) == ("newer", 0o600, True)
-    for place, kind in [(tmp_path, IsADirectoryError), (tmp_path / "no/where", FileNotFoundError)]:
+    for place, kind in [
+        (tmp_path, IsADirectoryError),
+        (f"{tmp_path}/new/", IsADirectoryError),
+        (f"{target}/", OSError),
+        (tmp_path / "no/where", FileNotFoundError),
+    ]:
         with pytest.raises(kind, match=str(place)):
             pod.files.download(folder, place)
     assert sorted(os.listdir(tmp_path)) == ["link", "target"]

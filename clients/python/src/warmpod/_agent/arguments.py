@@ -20,7 +20,7 @@ class StartOptions(TypedDict, total=False):
     env: Mapping[str, str] | None
     """Added to the container's and the lease's."""
     cwd: Path | None
-    """The user's home unless set."""
+    """The container's working directory unless set, or the home if that is `/` or `user` is another."""
     user: str | None
     """An account of the pod; the container's own unless set."""
 
@@ -62,7 +62,6 @@ def process_config(command: Command, options: StartOptions) -> dict[str, object]
 
 
 def path(name: Path) -> str:
-    # The agent would take an empty one for the user's home, which `remove` would then empty.
     if not (checked := text("a path", _unwrapped(name))):
         raise InvalidArgument("a path cannot be empty")
     return checked

@@ -146,6 +146,8 @@ class Agent:
         request.extensions["timeout"] = timeout.as_dict()
         if self._config.gateway_url:
             request.headers = gateway_headers(request, self.held.lease, self._config.headers())
+            # The gateway would also count a pause of the caller's own, within a file, as the pod's silence.
+            del request.headers["warmpod-timeout"]
         response = await self._pools.get().handle_async_request(request)
         reply = Reply(self, response)
         if response.is_success:

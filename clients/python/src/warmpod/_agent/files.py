@@ -29,7 +29,7 @@ Entries = list[FileInfo]
 
 
 class AsyncFiles:
-    """A relative path starts at the user's home. `AsyncHold.files` gives it."""
+    """A relative path starts where commands do. `AsyncHold.files` gives it."""
 
     def __init__(self, agent: Agent, user: str | None = None) -> None:
         self._agent = agent

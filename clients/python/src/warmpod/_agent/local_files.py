@@ -35,8 +35,8 @@ def body(content: Any) -> bytes | AsyncIterable[bytes]:
 
 
 async def save(chunks: AsyncIterable[bytes], path: Path) -> None:
-    if os.path.exists(path) and not os.path.isfile(path):
-        # A pipe or a device cannot be replaced, and a folder is refused here.
+    if not os.path.basename(path) or (os.path.exists(path) and not os.path.isfile(path)):
+        # A pipe or a device cannot be replaced. A folder is refused here, as is a path that ends like one.
         return await _write(chunks, path)
     target = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(target), f".warmpod-{uuid.uuid4().hex}")

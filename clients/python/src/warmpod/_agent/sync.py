@@ -64,7 +64,7 @@ class Process:
 
 
 class Files:
-    """A relative path starts at the user's home. `Hold.files` gives it."""
+    """A relative path starts where commands do. `Hold.files` gives it."""
 
     def __init__(self, inner: AsyncFiles) -> None:
         self._inner = inner
