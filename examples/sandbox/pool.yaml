@@ -5,9 +5,13 @@ metadata:
 spec:
   warm: 2
   max: 20
-  # Commands and files, for the lease's holder alone. Only warmpod reaches the pods, so callers go through its gateway.
-  # To let pods of yours dial them:  agent: {callers: [{podSelector: {matchLabels: {app: my-app}}}]}
-  agent: {}
+  # Commands and files, for the lease's holder alone.
+  agent:
+    # The code can send nothing out. Public lets it reach the internet, as pip needs to.
+    network: None
+    # Pods with this label may dial the sandboxes. Other callers go through warmpod's gateway.
+    callers:
+      - podSelector: {matchLabels: {app.kubernetes.io/name: sandbox-caller}}
   lease:
     ttl: 60s
     maxDuration: 1h

@@ -31,6 +31,10 @@ def test_a_sandbox_is_restricted_and_has_a_folder_to_work_in(client, example_poo
         with pytest.raises(warmpod.PermissionDenied, match="/root/a"):
             pod.files.read("/root/a")
         spec = json.loads(kubectl("get", "pod", pod.name, "-o", "json"))["spec"]
+    policy = json.loads(kubectl("get", "networkpolicy", f"{example_pool}-warmpod-agent", "-o", "json"))["spec"]
+    assert "Egress" in policy["policyTypes"] and not policy.get("egress")
+    callers = {"podSelector": {"matchLabels": {"app.kubernetes.io/name": "sandbox-caller"}}}
+    assert any(callers in rule["from"] for rule in policy["ingress"])
 
     def admit():
         manifest = json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "copy"}, "spec": spec})
