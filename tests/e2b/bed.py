@@ -7,10 +7,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import e2b
 import httpx
-from e2b import Sandbox, TimeoutException
+from e2b import Sandbox
 
 T = TypeVar("T")
 
@@ -23,10 +24,7 @@ KEY = os.environ["E2B_API_KEY"]
 TLS_DOMAIN = os.environ["TLS_DOMAIN"]
 KEYS_FILE = Path(os.environ["KEYS_FILE"])
 
-if IS_OLD:
-    NotRunning = TimeoutException
-else:
-    from e2b import SandboxNotRunningException as NotRunning  # noqa: F401
+NotRunning = e2b.TimeoutException if IS_OLD else e2b.SandboxNotRunningException
 
 
 def until(check: Callable[[], T]) -> T:
@@ -37,7 +35,7 @@ def until(check: Callable[[], T]) -> T:
     return value
 
 
-def api(method: str, path: str, key: str = KEY, **request) -> httpx.Response:
+def api(method: str, path: str, key: str = KEY, **request: Any) -> httpx.Response:
     return httpx.request(method, API + path, headers={"X-API-KEY": key}, timeout=PATIENCE, **request)
 
 
@@ -48,7 +46,7 @@ def write_keys(text: str) -> None:
     draft.rename(KEYS_FILE)
 
 
-def add_key(key: str, **account) -> str:
+def add_key(key: str, **account: object) -> str:
     keys = json.loads(KEYS_FILE.read_text())["keys"]
     write_keys(json.dumps({"keys": [*keys, {**keys[0], "key": key, **account}]}))
     until(lambda: api("GET", "/v2/sandboxes", key).status_code != 401)
