@@ -86,6 +86,12 @@ def test_a_timeout_kills_the_command_with_its_children_and_keeps_the_output(pod)
     until("it is gone", lambda: not is_running(pod, mark))
 
 
+def test_a_timeout_that_passes_before_the_start_kills_the_command_too(pod):
+    with pytest.raises(warmpod.CommandTimedOut, match="was killed") as caught:
+        pod.run(sleeper()[0], timeout=0)
+    assert caught.value.result.exit_code == 128 + signal.SIGKILL
+
+
 def test_endless_output_is_an_error_that_kills_the_command(pod):
     mark = str(uuid.uuid4())
     with pytest.raises(warmpod.OutputTooLarge, match="100000 bytes") as caught:

@@ -104,7 +104,7 @@ async def _kill_at(process: AsyncProcess, deadline: float, overdue: asyncio.Even
     # If this fails, the wait ends by itself a little later.
     with suppress(WarmpodError):
         await process._started()
-        await anyio.sleep(deadline - time.monotonic())
+        await anyio.sleep(max(0, deadline - time.monotonic()))
         if process.exit_code is None:
             overdue.set()
             await process.kill()
