@@ -11,7 +11,7 @@ import uuid
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from bed import PATIENCE
+from bed import PATIENCE, until
 
 import warmpod
 
@@ -164,6 +164,17 @@ def test_a_watch_sees_what_happens_in_its_block(pod, folder):
         assert warmpod.FileEvent(name="deep/a", type="REMOVE") in events
     with pod.files.watch(folder, timeout=0.1) as events:
         assert list(events) == []
+
+
+def test_a_watch_keeps_what_came_before_its_timeout_for_a_busy_caller(pod, folder):
+    pod.files.make_dir(folder)
+
+    def read_late():
+        with pod.files.watch(folder, timeout=0.5) as events:
+            pod.run(f"mkdir {folder}/a; rmdir {folder}/a; sleep 0.6", check=True)
+            return [(event.type, event.name) for event in events]
+
+    until("a command is in time for its watch", lambda: read_late() == [("CREATE", "a"), ("REMOVE", "a")])
 
 
 def test_the_asynchronous_client_does_the_same(both_ways, folder, tmp_path):

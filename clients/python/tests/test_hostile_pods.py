@@ -138,6 +138,23 @@ def test_tiny_pieces_that_nobody_reads_count_for_the_memory_that_they_take(monke
     assert 0 < len(caught.value.result.stdout) < 1000
 
 
+def test_events_that_nobody_reads_take_bounded_memory_and_their_loss_is_told(monkeypatch):
+    monkeypatch.setattr("warmpod._agent.changes.UNREAD_LIMIT", 100_000)
+    hung_up, seen = threading.Event(), []
+
+    def pieces():
+        try:
+            yield from endless(frame({"start": {}}), frame({"filesystem": {"name": "a" * 1000}}) * 100)
+        finally:
+            hung_up.set()
+
+    with pod_that_sends(pieces()) as (pod, _), pod.files.watch() as events:
+        assert hung_up.wait(PATIENCE)
+        with pytest.raises(warmpod.AgentError, match="unread"):
+            seen.extend(events)
+    assert 0 < len(seen) < 100
+
+
 @pytest.mark.parametrize("first", [b"", START + printed(b"so far")], ids=["unstarted", "started"])
 def test_a_timeout_holds_against_a_pod_that_never_ends_the_command(first, monkeypatch):
     monkeypatch.setattr("warmpod._agent.commands.KILL_DEADLINE", 0.2)

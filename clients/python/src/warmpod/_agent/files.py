@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-import time
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-
-import anyio
 
 from .._errands import blocking
 from .._options import Duration, seconds
@@ -18,7 +15,8 @@ from ..agent_models import FileEvent, FileInfo
 from ..errors import ResponseTooLarge
 from . import arguments, local_files, replies
 from .arguments import Path
-from .connection import PATIENT, REPLY_LIMIT, Agent, Messages, Reply
+from .changes import Changes
+from .connection import PATIENT, REPLY_LIMIT, Agent, Reply
 from .local_files import Content
 from .replies import Message
 
@@ -127,7 +125,7 @@ class AsyncFiles:
         async with aclosing(await self._agent.stream(route, message, user=self._user)) as messages:
             if "start" not in (await messages.next() or {}):
                 raise BadReply("the pod's reply does not begin with the watch's start")
-            async with aclosing(_events(messages, time.monotonic() + span)) as events:
+            async with aclosing(Changes(self._agent, messages, span)) as changes, aclosing(changes.events()) as events:
                 yield events
 
     async def _call(self, method: str, message: Message, limit: int = REPLY_LIMIT, is_slow: bool = False) -> Message:
@@ -136,17 +134,6 @@ class AsyncFiles:
 
     def _query(self, path: Path) -> dict[str, str]:
         return {"path": arguments.path(path), **({"username": self._user} if self._user else {})}
-
-
-async def _events(messages: Messages, deadline: float) -> AsyncGenerator[FileEvent, None]:
-    while True:
-        message = None
-        with anyio.move_on_after(deadline - time.monotonic()):
-            message = await messages.next()
-        if message is None:
-            return
-        if event := replies.file_event(message):
-            yield event
 
 
 def _announced_size(reply: Reply) -> int:
