@@ -24,7 +24,7 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 pub enum Stdio<'a> {
     /// The agent's.
     Inherited,
-    /// Input, output and errors. The program leads a new process group.
+    /// Input, output and errors. The program leads a new session, so it cannot prompt on the container's terminal.
     These([BorrowedFd<'a>; 3]),
     /// A terminal's path. The program leads a new session, which gets its terminal by opening it.
     Terminal(&'a CStr),
@@ -50,7 +50,7 @@ pub fn launch(
         Stdio::Inherited => PosixSpawnFlags::empty(),
         Stdio::These(streams) => {
             (0..).zip(streams).try_for_each(|(number, fd)| actions.add_dup2(fd.as_raw_fd(), number))?;
-            PosixSpawnFlags::POSIX_SPAWN_SETPGROUP
+            NEW_SESSION
         }
         Stdio::Terminal(path) => {
             actions.add_open(0, path, OFlag::O_RDWR, Mode::empty())?;

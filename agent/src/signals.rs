@@ -18,6 +18,8 @@ use crate::children::Children;
 /// A runtime sends the image's STOPSIGNAL, such as SIGQUIT for nginx or SIGWINCH for httpd.
 const STOP: [Signal; 7] =
     [Signal::TERM, Signal::INT, Signal::QUIT, Signal::HUP, Signal::USR1, Signal::USR2, Signal::WINCH];
+/// Images made for systemd name SIGRTMIN+3, and those for sysvinit SIGPWR. The template's command gets SIGTERM instead.
+const STOP_OF_AN_INIT: [c_int; 2] = [37, libc::SIGPWR];
 
 /// Call it before any thread starts, so that all inherit the block.
 pub fn block() -> io::Result<SignalFd> {
@@ -50,6 +52,9 @@ pub fn watch(signals: SignalFd, children: &'static Children) -> io::Result<onesh
 fn stop_signal(info: &siginfo) -> Option<Signal> {
     // The kernel names a sender outside the PID namespace as process 0, and lets no process claim `kill` as its cause.
     let is_from_outside = info.ssi_code == libc::SI_USER && info.ssi_pid == 0;
-    let signal = STOP.into_iter().find(|signal| signal.as_raw() == info.ssi_signo as c_int);
+    let signal = match info.ssi_signo as c_int {
+        number if STOP_OF_AN_INIT.contains(&number) => Some(Signal::TERM),
+        number => STOP.into_iter().find(|signal| signal.as_raw() == number),
+    };
     signal.filter(|_| is_from_outside || !getpid().is_init())
 }

@@ -99,12 +99,20 @@ impl Staged {
     /// With no `mode`, a file that was there keeps its own.
     pub fn commit(self, mode: Option<u32>, metadata: &Metadata) -> Result<()> {
         metadata::replace(&self.file, metadata)?;
+        // As with any write, new content does not inherit the set-user-ID and set-group-ID bits.
+        let final_mode = mode.or(self.old.map(|old| old.st_mode & 0o777)).unwrap_or(FILE_MODE);
         if self.old.is_some_and(|old| !self.can_stand_in_for(&old)) {
             return self.copy_in_place(mode, metadata);
         }
-        // As with any write, new content does not inherit the set-user-ID and set-group-ID bits.
-        let final_mode = mode.or(self.old.map(|old| old.st_mode & 0o777)).unwrap_or(FILE_MODE);
-        fs::fchmod(&self.file, Mode::from(final_mode))?;
+        match fs::fchmod(&self.file, Mode::from(final_mode)) {
+            // Root without FOWNER can give a file away, and then cannot change it.
+            Err(_) if self.old.is_some() => return self.copy_in_place(mode, metadata),
+            // A volume such as an SMB share or a bucket gives every file the same mode.
+            Err(Errno::PERM | Errno::NOTSUP | Errno::NOSYS) if mode.is_none() => {
+                return Ok(self.temporary.rename(&self.place)?);
+            }
+            other => other?,
+        }
         match self.temporary.rename(&self.place) {
             // The file is a mount point, or the user may not change its folder.
             Err(Errno::BUSY | Errno::XDEV | Errno::ACCESS | Errno::PERM | Errno::ROFS)

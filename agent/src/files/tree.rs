@@ -53,6 +53,12 @@ pub fn rename(source: &Path, destination: &Path) -> Result<()> {
     let stat = from.stat()?;
     let to = Place::prepare(destination, LastLink::Keep)?;
     match fs::renameat(&from.folder, &from.name, &to.folder, &to.name) {
+        // One volume is mounted twice. To copy the file and remove the source would remove the copy.
+        Err(Errno::XDEV)
+            if to.stat().is_ok_and(|to| (to.st_dev, to.st_ino) == (stat.st_dev, stat.st_ino)) =>
+        {
+            Ok(())
+        }
         // In a pod, /tmp and the home are often different volumes.
         Err(Errno::XDEV) if kind(&stat) == FileType::RegularFile => {
             let mut file = from.open_file(OFlags::RDONLY)?;

@@ -120,6 +120,15 @@ fn a_file_moves_between_volumes() {
 }
 
 #[test]
+fn a_file_that_is_moved_onto_itself_through_a_second_mount_is_kept() {
+    let setup = "mkdir volume again; mount --bind volume again; echo text >volume/f";
+    let agent = Pod { setup, ..Pod::default() }.leased();
+    let moved = agent.files("Move", json!({"source": "volume/f", "destination": "again/f"}));
+    assert_eq!(moved["entry"]["size"], "5", "{moved}");
+    assert_eq!(agent.shows("cat volume/f; ls -A volume"), "text\nf\n");
+}
+
+#[test]
 fn a_root_agent_has_only_the_rights_of_the_user_that_is_asked_for() {
     let setup =
         "mkdir zoe; chown 1234 zoe; mkdir -m 700 private; echo mine >private/f; ln -s ../private/f zoe/link

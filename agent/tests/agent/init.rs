@@ -80,6 +80,20 @@ fn the_runtimes_signal_is_passed_on_and_streams_are_cut_with_no_end() {
 }
 
 #[test]
+fn the_stop_signal_of_an_image_made_for_systemd_or_sysvinit_is_heeded() {
+    let script = "cd; trap 'touch stopped; exit' TERM; touch ready; while :; do sleep 0.02; done";
+    // SIGRTMIN+3 and SIGPWR.
+    for number in [37, 30] {
+        let mut agent = Pod { command: &["sh", "-c", script], ..Pod::default() }.leased();
+        agent.until_exists("ready");
+        let kill = format!("kill -{number} {}", agent.pid());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert_eq!(agent.exit_code(), Some(0));
+        assert!(agent.home().join("stopped").exists());
+    }
+}
+
+#[test]
 fn orphans_are_reaped() {
     let agent = Agent::leased();
     agent.sh("for i in $(seq 50); do sleep 0.05 >&- 2>&- & done");

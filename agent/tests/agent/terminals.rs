@@ -1,5 +1,6 @@
 //! The Process service, on terminals.
 
+use rustix::pty::{self, OpenptFlags};
 use serde_json::{Value, json};
 
 use crate::harness::{Agent, Pod, RESTRICTED, shell, until};
@@ -37,4 +38,16 @@ fn a_terminal_shows_its_last_output_and_is_closed_with_its_process() {
     assert_eq!(agent.start(reopened).1.output().stdout, "back\r\n");
     until("all is closed", || agent.descriptors() <= before);
     assert_eq!(agent.start(on_terminal("trap '' HUP; sleep 600 & echo left")).1.output().stdout, "left\r\n");
+}
+
+#[test]
+fn a_command_on_pipes_cannot_prompt_on_the_containers_own_terminal() {
+    // As with `tty: true` in the template. Nobody would answer there, so the command would hang.
+    let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
+    pty::unlockpt(&master).unwrap();
+    let setup = format!("exec <>{}", pty::ptsname(&master, Vec::new()).unwrap().to_str().unwrap());
+    let agent = Pod { setup: &setup, under: "setsid --ctty", ..Pod::default() }.leased();
+    assert_ne!(agent.shows("cut -d ' ' -f 7 /proc/1/stat"), "0\n", "the agent has a terminal");
+    let prompt = agent.sh("echo Password: >/dev/tty");
+    assert!(prompt.stderr.contains("No such device"), "{prompt:?}");
 }

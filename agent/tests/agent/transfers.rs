@@ -151,6 +151,15 @@ fn a_file_that_is_written_over_keeps_its_mode_its_owner_and_its_other_names() {
 }
 
 #[test]
+fn root_writes_over_a_file_whose_mode_it_may_not_change() {
+    let setup = "echo 'long and old' >f; chown 1234 f; chmod 640 f";
+    let under = "setpriv --bounding-set -all,+chown,+dac_override";
+    let agent = Pod { setup, under, ..Pod::default() }.leased();
+    assert_eq!(agent.put("path=f", "new\n").status, 200);
+    assert_eq!(agent.shows("cat f; stat -c '%a %u' f; ls -A"), "new\n640 1234\nf\n");
+}
+
+#[test]
 fn a_large_file_goes_in_and_out_in_constant_memory() {
     const SIZE: usize = 128 << 20;
     let agent = Agent::leased();
