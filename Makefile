@@ -90,6 +90,7 @@ lint: ## run the linters
 	$(TOOLS)/mypy --strict tests/import_circles.py
 	$(TOOLS)/mypy --strict tests/browser
 	$(TOOLS)/mypy --strict --python-executable "$$(tests/python-env)/bin/python" clients/python/src/warmpod examples/sandbox
+	$(TOOLS)/mypy --strict --python-executable "$$(tests/e2b/env 2.68.0)/bin/python" tests/e2b/{bed,connect_proxy}.py tests/bench/sandboxes/e2b.py
 	examples/code-interpreter/test mypy
 	tests/compose/run mypy
 

@@ -13,7 +13,7 @@ ON_POOLS = {
         "/services": "list create patch delete",
         "/events": "create",
         "policy/poddisruptionbudgets": "create patch delete",
-        "networking.k8s.io/networkpolicies": "create patch delete",
+        "networking.k8s.io/networkpolicies": "get create patch delete",
         "warmpod.dev/warmpools/status": "patch",
     },
     "gateway": {"warmpod.dev/warmpools/leases": "create list connect"},

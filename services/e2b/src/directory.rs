@@ -85,7 +85,7 @@ impl Directory {
                 Err(error) => {
                     entries
                         .extend(self.entries.read().iter().filter(|it| it.namespace == namespace).cloned());
-                    outcome = Err(error.into());
+                    outcome = Err(Error::for_strangers(error));
                 }
             }
         }

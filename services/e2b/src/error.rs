@@ -47,6 +47,13 @@ impl Error {
             _ => error.into(),
         }
     }
+
+    /// Of a call that may come from anybody. The message could name a pod, or the lease API's address.
+    pub fn for_strangers(error: impl Into<warmpod_client::Error>) -> Error {
+        let error = error.into();
+        let message = format!("the sandbox cannot be reached ({})", error.reason.as_str());
+        Error { message, ..error.into() }
+    }
 }
 
 impl From<warmpod_client::Error> for Error {

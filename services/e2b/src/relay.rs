@@ -89,7 +89,7 @@ impl Adapter {
         let lease = secrets::lease_id(id).ok_or_else(|| Error::not_running(id))?;
         self.proxy.lease(ANY_NAMESPACE, &lease).await.map_err(|error| match error.reason() {
             Reason::LeaseNotFound => Error::not_running(id),
-            _ => warmpod_client::Error::from(error).into(),
+            _ => Error::for_strangers(error),
         })
     }
 
@@ -124,6 +124,7 @@ impl Adapter {
             _ if error.reason() == Reason::LeaseEnded || self.has_ended(leased).await => {
                 Error::not_running(&address.sandbox)
             }
+            _ if address.is_page() => Error::for_strangers(error),
             _ => warmpod_client::Error::from(error).into(),
         }
     }

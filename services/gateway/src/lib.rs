@@ -98,7 +98,7 @@ fn is_set(variable: &str) -> bool {
 }
 
 fn acceptor(cert: Option<PathBuf>, key: Option<PathBuf>) -> anyhow::Result<Option<TlsAcceptor>> {
-    Ok(cert.zip(key).map(|(cert, key)| tls::acceptor(cert, key)).transpose()?)
+    cert.zip(key).map(|(cert, key)| tls::acceptor(cert, key)).transpose()
 }
 
 pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyhow::Result<()> {

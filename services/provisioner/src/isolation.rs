@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::networking::v1::NetworkPolicy;
-use kube::api::{DeleteParams, Patch, PatchParams};
-use kube::{Api, Client};
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
+use kube::{Api, Client, ResourceExt};
 use warmpod_model::agent::Agent;
 use warmpod_model::{Cause, Pool};
 use warmpod_runtime::kubernetes::{Error, call};
@@ -68,10 +68,20 @@ async fn write(client: &Client, pool: &Pool, agent: &Agent, own_namespace: &str)
                 .await
                 .map(drop)
         }
-        // A provisioner that has no right to policies has written none.
-        None => match call(api.delete(&name, &DeleteParams::default())).await {
-            Err(error) if error.code() == Some(403) => Ok(()),
-            outcome => ignore_absence(outcome),
-        },
+        None => delete_own(&api, &name).await,
     }
+}
+
+/// A user's own policy may have the name, and even be a copy of warmpod's.
+async fn delete_own(api: &Api<NetworkPolicy>, name: &str) -> Result<(), Error> {
+    let policy = match call(api.get(name)).await {
+        // A provisioner that has no right to policies has written none.
+        Err(error) if matches!(error.code(), Some(403 | 404)) => return Ok(()),
+        outcome => outcome?,
+    };
+    if !policy.managed_fields().iter().any(|entry| entry.manager.as_deref() == Some(MANAGER)) {
+        return Ok(());
+    }
+    let same = Preconditions { uid: policy.uid(), resource_version: None };
+    ignore_absence(call(api.delete(name, &DeleteParams::default().preconditions(same))).await)
 }

@@ -38,6 +38,12 @@ pub(crate) fn check(pod: &Value) -> Result<(), String> {
             if entry["name"] == NAME {
                 return refuse(&format!("{kind}[{at}].name"), &format!("warmpod adds its own {NAME}"));
             }
+            if items(&entry["volumeMounts"]).iter().any(|mount| mount["name"] == NAME) {
+                return refuse(
+                    &format!("{kind}[{at}].volumeMounts"),
+                    &format!("{NAME} holds the agent's program"),
+                );
+            }
             let is_agents = |port: &Value| port["containerPort"] == PORT || port["name"] == PORT_NAME;
             if items(&entry["ports"]).iter().any(is_agents) {
                 return refuse(

@@ -11,11 +11,17 @@ use crate::{AGENT_LABEL, POOL_LABEL};
 const NOT_PUBLIC_V4: [&str; 5] =
     ["10.0.0.0/8", "100.64.0.0/10", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16"];
 const NOT_PUBLIC_V6: [&str; 2] = ["fc00::/7", "fe80::/10"];
+/// Azure's host agent, and the reserved ranges that some clusters give to pods.
+const ALSO_BARRED_V4: [&str; 3] = ["168.63.129.16/32", "198.18.0.0/15", "240.0.0.0/4"];
 
 /// The peers of a rule that allows the internet, and neither the cluster nor a cloud's metadata address.
 pub fn public_addresses() -> Value {
+    addresses_but(&NOT_PUBLIC_V4)
+}
+
+fn addresses_but(v4: &[&str]) -> Value {
     json!([
-        {"ipBlock": {"cidr": "0.0.0.0/0", "except": NOT_PUBLIC_V4}},
+        {"ipBlock": {"cidr": "0.0.0.0/0", "except": v4}},
         {"ipBlock": {"cidr": "::/0", "except": NOT_PUBLIC_V6}},
     ])
 }
@@ -29,7 +35,9 @@ pub fn policy_manifest(pool: &Pool, agent: &Agent, own_namespace: &str) -> Optio
     // To any address, because a cluster's resolver may be a pod, a cache on the node or the cloud's own.
     let dns = json!({"ports": [{"protocol": "UDP", "port": 53}, {"protocol": "TCP", "port": 53}]});
     let egress = match agent.network {
-        Network::Public => json!([dns, {"to": public_addresses()}]),
+        Network::Public => {
+            json!([dns, {"to": addresses_but(&[&NOT_PUBLIC_V4[..], &ALSO_BARRED_V4].concat())}])
+        }
         Network::None => json!([]),
         Network::Unmanaged => return None,
     };

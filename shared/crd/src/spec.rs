@@ -137,6 +137,7 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
     }
     check_template(&spec.template)?;
     let mut declared = declared_ports(&spec.template.spec);
+    let first = declared.iter().find(|port| port.protocol == "TCP").map(|port| port.number);
     if spec.agent.is_some() {
         check_agent(&spec, raw)?;
         let name = Some(agent::PORT_NAME.into());
@@ -145,7 +146,7 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
     }
     let named = declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.number))).collect();
     let probe = read_probe(&spec.probe, &named, spec.agent.is_some())?;
-    let main = declared.iter().find(|port| port.protocol == "TCP").map(|port| port.number).or(probe.port);
+    let main = first.or(probe.port).or(spec.agent.as_ref().map(|_| agent::PORT));
     let ports = Ports { main, named, declared: if spec.service.is_some() { declared } else { Vec::new() } };
     let hook = spec.on_lease.as_ref().map(|hook| read_hook(hook, &probe, &ports.named)).transpose()?;
     let hook = hook.or(spec.agent.as_ref().map(|_| agent::hook()));

@@ -1,5 +1,6 @@
 //! What warmpod's services know of the agent that runs in a pod.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -68,12 +69,20 @@ pub fn check_payload(payload: &[u8]) -> Result<(), String> {
         return Err(wrong(format!("this has the field {:?}", clip(field, 40))));
     }
     match fields.get("env") {
-        None => Ok(()),
+        None => return Ok(()),
         Some(Value::Object(variables)) => {
-            variables.iter().try_for_each(|(name, value)| check_variable(name, value)).map_err(wrong)
+            variables.iter().try_for_each(|(name, value)| check_variable(name, value)).map_err(wrong)?;
         }
-        Some(_) => Err(wrong("this env is not an object".into())),
+        Some(_) => return Err(wrong("this env is not an object".into())),
     }
+    // A `Value` keeps only the last of a repeated name, and the agent reads each.
+    serde_json::from_slice::<Payload>(payload).map(drop).map_err(|_| wrong("this repeats a name".into()))
+}
+
+#[derive(Deserialize)]
+struct Payload {
+    #[serde(rename = "env")]
+    _env: BTreeMap<String, String>,
 }
 
 fn check_variable(name: &str, value: &Value) -> Result<(), String> {

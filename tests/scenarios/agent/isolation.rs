@@ -40,6 +40,12 @@ fn no_agent_pod_is_made_before_its_policy_which_follows_the_pool() {
 
         stack.edit("p", json!({"agent": {"network": "Unmanaged"}})).await;
         eventually("the policy is gone", async || stack.kubernetes.get(POLICY).await.is_none()).await;
+
+        let (name, owners) = (&policy["metadata"]["name"], &policy["metadata"]["ownerReferences"]);
+        let copy = json!({"metadata": {"name": name, "ownerReferences": owners}, "spec": policy["spec"]});
+        stack.kubernetes.create("networkpolicies", copy).await;
+        stack.edit("p", json!({"agent": {"callers": []}})).await;
         assert_eq!(pod_of(&stack.lease_of("p").await), free.name);
+        assert!(stack.kubernetes.get(POLICY).await.is_some(), "the user's copy was deleted");
     });
 }

@@ -14,6 +14,13 @@ fn get(path: &str, headers: &[(&str, &str)]) -> Request<()> {
     headers.iter().fold(Request::get(path), |it, (name, value)| it.header(*name, *value)).body(()).unwrap()
 }
 
+#[test]
+fn a_stranger_learns_why_a_call_failed_and_no_address() {
+    let error =
+        crate::error::Error::for_strangers(warmpod_client::Reason::PodFailed.because("10.0.0.7 refused"));
+    assert_eq!((error.status.as_u16(), &*error.message), (502, "the sandbox cannot be reached (POD_FAILED)"));
+}
+
 fn signed_query(path: &str, operation: &str, user: &str, expiration: u64) -> String {
     let hash = digest(&SHA256, format!("{path}:{operation}:{user}:token:{expiration}").as_bytes());
     let (signature, expiration) =

@@ -27,6 +27,8 @@ fn an_agent_stands_in_for_the_probe_and_the_hook() {
     own["agent"] = json!({});
     let (spec, _) = read(&own).unwrap();
     assert_eq!((spec.probe.port, spec.ports.main, spec.hook.unwrap().port), (Some(80), Some(9000), PORT));
+    own["template"]["spec"] = json!({"containers": [{"name": "a"}]});
+    assert_eq!(read(&own).unwrap().0.ports.main, Some(80));
 }
 
 #[test]
@@ -49,6 +51,10 @@ fn a_template_that_would_expose_or_displace_the_agent_is_refused() {
         (json!({"containers": plain, "hostNetwork": true}), "hostNetwork"),
         (json!({"containers": [{"name": "a", "args": ["x"]}]}), "containers[0].args without a command"),
         (json!({"containers": plain, "volumes": [{"name": "warmpod-agent"}]}), "volumes[0].name"),
+        (
+            json!({"containers": [{"volumeMounts": [{"name": "warmpod-agent"}], "name": "a"}]}),
+            "containers[0].volumeMounts",
+        ),
         (json!({"containers": [{"name": "a", "ports": [{"containerPort": PORT}]}]}), "containers[0].ports"),
     ] {
         let error = read(&with_agent(pod)).unwrap_err();
@@ -96,7 +102,9 @@ fn a_policy_admits_warmpod_and_the_callers_and_lets_out_what_the_network_says() 
     assert_eq!(from[0]["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"], "system");
     assert_eq!((from.as_array().unwrap().len(), &from[1]), (2, &callers[0]));
     let barred = public["egress"][1]["to"][0]["ipBlock"]["except"].as_array().unwrap();
-    assert!(barred.contains(&json!("169.254.0.0/16")) && barred.contains(&json!("10.0.0.0/8")));
+    assert!(
+        ["169.254.0.0/16", "10.0.0.0/8", "240.0.0.0/4"].iter().all(|range| barred.contains(&json!(range)))
+    );
 
     let closed = policy(Network::None).unwrap()["spec"].take();
     assert_eq!((&closed["egress"], &closed["policyTypes"]), (&json!([]), &json!(["Ingress", "Egress"])));

@@ -24,6 +24,8 @@ fn a_wrong_payload_is_explained_without_its_values() {
         (r#"{"env": "secret"}"#, "env is not an object"),
         (r#"{"env": {"A": ["secret"]}}"#, r#"value of "A" is not a string"#),
         (r#"{"env": {"A": "secret\u0000"}}"#, "NUL"),
+        (r#"{"env": {"A": "secret"}, "env": {}}"#, "repeats a name"),
+        (r#"{"env": {"A": 1, "A": "secret"}}"#, "repeats a name"),
         (r#"{"env": {"A=secret": ""}}"#, "`=`"),
     ] {
         let error = check_payload(payload.as_bytes()).unwrap_err();

@@ -3,7 +3,7 @@ pools:
   - {apiGroups: [""], resources: [services], verbs: [list, create, patch, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create, patch, delete]}
-  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, patch, delete]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, create, patch, delete]}
   - {apiGroups: [warmpod.dev], resources: [warmpools/status], verbs: [patch]}
 # A namespace that is deleted loses its role bindings first, and its pools' finalizers must still come off.
 cluster:
