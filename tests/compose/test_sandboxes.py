@@ -78,6 +78,23 @@ def test_the_documented_calls_run_a_command_and_make_a_preview():
     release(lease)
 
 
+def test_a_sandbox_reaches_dns_and_no_other_part_of_the_stack():
+    sandbox, plain = acquire("base"), acquire("example")
+    api = f"{address_of('cache', 'pods')} 7070"
+    targets = [api, f"{address_of('gateway', 'pods')} 7080", plain["address"].replace(":", " ")]
+
+    def reaches(lease, target):
+        script = f"if nc -w 20 {target} -e true; then echo yes; fi"
+        return kubectl("exec", lease["pod"]["name"], "--", "sh", "-c", script) == "yes\n"
+
+    assert reaches(plain, api)
+    assert [target for target in targets if reaches(sandbox, target)] == []
+    name = "kubernetes.default.svc.cluster.local"
+    assert "10.96.0.1" in kubectl("exec", sandbox["pod"]["name"], "--", "nslookup", "-type=a", name)
+    release(sandbox)
+    release(plain)
+
+
 def test_the_next_up_gives_the_running_node_the_agent_again():
     def images():
         return inside("kubernetes", "ctr", "--namespace=k8s.io", "images", "list", "--quiet").split()

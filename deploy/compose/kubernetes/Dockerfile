@@ -26,6 +26,7 @@ COPY --from=kubernetes --chown=0:0 /tmp/bin/ /usr/local/bin/
 COPY bin/ /usr/local/bin/
 COPY lib/ /usr/local/lib/node/
 COPY etc/ /etc/
-RUN busybox-image warmpod.local/busybox:1 >/usr/local/share/busybox.tar
+RUN busybox-image warmpod.local/busybox:1 >/usr/local/share/busybox.tar \
+    && ln -s /usr/local/bin/guard-sandbox /usr/lib/cni/
 ENV KUBECONFIG=/run/node/kubeconfig
 ENTRYPOINT ["node-boot"]

@@ -38,7 +38,7 @@ prepare_network() {
   # The record of addresses is on the volume, so that after a restart no pod gets another's old one.
   mkdir -p /run/node/cni
   cat >/run/node/cni/pods.conflist <<JSON
-{"cniVersion": "1.0.0", "name": "pods", "plugins": [{
+{"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "guard-sandbox"}, {
   "type": "ptp", "mtu": $(<"/sys/class/net/$device/mtu"),
   "ipam": {"type": "host-local", "subnet": "$POD_RANGE", "dataDir": "/var/lib/node/addresses",
            "routes": [{"dst": "0.0.0.0/0"}]}}]}
