@@ -106,11 +106,11 @@ impl Provisioner {
         let mut pause = planned.due.map_or(REPLAN_EVERY, |due| due.since(state.now).min(REPLAN_EVERY));
         if plan::is_wound_down(state) {
             resource::set_finalizer(&self.client, pool, false).await?;
-        } else if let Some(version) = planned.unpublished_status {
+        } else if let Some(status) = planned.unpublished_status {
             if memory.status_at.is_none_or(|at| at.elapsed() >= BETWEEN_STATUSES) {
                 memory.status_at = Some(Instant::now());
                 resource::write_status(&self.client, pool).await?;
-                self.store.mark_status_published(uid, version).await?;
+                self.store.mark_status_published(uid, status).await?;
             } else {
                 pause = pause.min(BETWEEN_STATUSES);
             }

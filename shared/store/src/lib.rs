@@ -41,7 +41,7 @@ pub use indexes::Indexes;
 pub use lease_writes::{Changed, NotChanged, Released, StillReserved};
 pub use leases::Stamp;
 pub use lists::{LeaseFilter, Listing, Page, Position};
-pub use planning::Planned;
+pub use planning::{Planned, UnpublishedStatus};
 pub use pools::Reported;
 pub use queue::{Joining, QueueFull};
 pub use recover::Recovery;

@@ -23,10 +23,17 @@ pub struct Planned {
     pub requested: Vec<String>,
     /// The Services to delete.
     pub doomed: Vec<String>,
-    /// The status's version, if the resource does not have it yet.
-    pub unpublished_status: Option<i64>,
+    pub unpublished_status: Option<UnpublishedStatus>,
     pub due: Option<Time>,
     pub confirmation: Confirmation,
+}
+
+/// A status that the resource does not have yet.
+#[derive(Clone, Copy, Debug)]
+pub struct UnpublishedStatus {
+    version: i64,
+    /// The version that the resource had at the plan.
+    replaces: i64,
 }
 
 /// Writes the rows of new pods. Each continues the trace of a waiting caller, if one is left.
@@ -138,7 +145,8 @@ impl Store {
                 query.execute(&mut *tx).await?;
             }
             tx.commit().await?;
-            let unpublished_status = (status_version != status_published).then_some(status_version);
+            let unpublished_status = (status_version != status_published)
+                .then_some(UnpublishedStatus { version: status_version, replaces: status_published });
             Ok(Some(Planned {
                 state,
                 previous,
@@ -151,10 +159,15 @@ impl Store {
         })
     }
 
-    /// Records which status was last written to the resource. A replica that wrote an older one late
-    /// moves the mark back, and so has the next plan repair it.
-    pub async fn mark_status_published(&self, uid: &str, version: i64) -> Result<()> {
-        let query = sqlx::query!("UPDATE pools SET status_published = $2 WHERE uid = $1", uid, version);
+    /// Records which status was last written to the resource. If another replica has written one since the plan,
+    /// nobody knows which of the two Kubernetes took last, so the next plan writes it again.
+    pub async fn mark_status_published(&self, uid: &str, status: UnpublishedStatus) -> Result<()> {
+        let query = sqlx::query!(
+            "UPDATE pools SET status_published = CASE status_published WHEN $3 THEN $2::bigint ELSE -1 END WHERE uid = $1",
+            uid,
+            status.version,
+            status.replaces,
+        );
         call!(self, |db| query.execute(db).await.map(drop))
     }
 }

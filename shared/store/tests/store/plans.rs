@@ -287,3 +287,20 @@ async fn long_idle_pods_are_shed_though_the_newest_are_not_idle_yet() {
     }
     assert_eq!(assert_exact(&bed, &pool).await.ready, 150);
 }
+
+#[tokio::test]
+async fn a_status_is_written_again_after_two_replicas_wrote_at_once() {
+    let bed = Bed::new().await;
+    let (store, pool) = (bed.store(), bed.apply("p", spec(1, 1)).await);
+    let pods = bed.fill(&pool, &["a"]).await;
+    let older = plan(&store, &pool).await.unpublished_status.unwrap();
+    grant(&bed, &pods).await;
+    let newer = plan(&store, &pool).await.unpublished_status.unwrap();
+    // Kubernetes may have taken them in the other order.
+    for status in [older, newer] {
+        store.mark_status_published(&pool.uid, status).await.unwrap();
+    }
+    let again = plan(&store, &pool).await.unpublished_status.unwrap();
+    store.mark_status_published(&pool.uid, again).await.unwrap();
+    assert!(plan(&store, &pool).await.unpublished_status.is_none());
+}
