@@ -83,14 +83,15 @@ lint: ## run the linters
 	PATH=$$PATH:$(TOOLS) cargo deny --locked check licenses sources
 	$(IN_AGENT) cargo fmt --check
 	$(IN_AGENT) cargo clippy --locked --release --all-targets -- -D warnings
-	$(IN_AGENT) PATH=$$PATH:$(TOOLS) cargo deny --locked check --config ../deny.toml licenses sources
+	$(IN_AGENT) PATH=$$PATH:$(TOOLS) cargo deny --locked check --config ../deny.toml --allow license-not-encountered licenses sources
 	git grep -lE --untracked '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
 	$(TOOLS)/ruff check .
 	$(TOOLS)/mypy --strict deploy/local/lib/make_image.py
 	$(TOOLS)/mypy --strict tests/import_circles.py
 	$(TOOLS)/mypy --strict tests/browser
 	$(TOOLS)/mypy --strict --python-executable "$$(tests/python-env)/bin/python" clients/python/src/warmpod examples/sandbox
-	$(TOOLS)/mypy --strict --python-executable "$$(tests/e2b/env 2.68.0)/bin/python" tests/e2b/{bed,connect_proxy}.py tests/bench/sandboxes/e2b.py
+	$(TOOLS)/mypy --strict --python-executable "$$(tests/e2b/env 2.68.0)/bin/python" tests/e2b/{bed,connect_proxy}.py \
+		tests/bench/sandboxes/first_output.py
 	examples/code-interpreter/test mypy
 	tests/compose/run mypy
 

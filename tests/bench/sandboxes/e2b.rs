@@ -25,7 +25,7 @@ pub async fn measure(stack: &Stack) -> bool {
     println!("{count} sandboxes by e2b {SDK} in one process, after its first, from a pool at its max");
     stack.fill("base", merge(pool, json!({"warm": count + 1, "max": count + 1}))).await;
     let mut python = Command::new(E2b::python(SDK));
-    python.args(["-c", include_str!("e2b.py")]).envs(adapter.variables());
+    python.args(["-c", include_str!("first_output.py")]).envs(adapter.variables());
     let python = python.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn();
     let mut python = python.expect("the virtualenv is there");
     let mut input = python.stdin.take().expect("it is piped");
