@@ -32,23 +32,30 @@ pub struct StillReserved(pub Vec<String>);
 impl Store {
     /// Renews active leases of one namespace, each for `ttl` or else for its own.
     pub async fn renew(&self, leases: &[&Lease], ttl: Option<Duration>) -> Result<Vec<Changed>> {
-        let change = LeaseChange::Renewed { ttl };
-        let renewed = leases.iter().filter_map(|lease| lease.after(&change, lease.created_at).ok());
+        let active = leases.iter().filter(|lease| lease.state == LeaseState::Active);
         // Rows are locked in the order of their IDs.
-        let mut renewed = Vec::from_iter(renewed.map(|lease| (lease.id, millis(lease.ttl))));
-        renewed.sort();
-        let (ids, ttls): (Vec<_>, Vec<_>) = renewed.into_iter().unzip();
+        let mut active = Vec::from_iter(active.map(|lease| (lease.id.as_str(), millis(lease.life()))));
+        active.sort_unstable();
+        let (ids, lives): (Vec<_>, Vec<_>) = active.into_iter().unzip();
         // The time is Postgres's when it writes, which under a lock on the table is long after the leases were read.
+        // A lease's own ttl is its row's, which another renewal may have set meanwhile.
         let query = sqlx::query!(
-            r#"UPDATE leases l SET ttl_ms = r.ttl_ms, expires_at = least(clock.now + r.ttl_ms * interval '1 millisecond', max_expires_at)
-               FROM unnest($1::text[], $2::bigint[]) AS r (id, ttl_ms), clock_timestamp() AS clock (now)
-               WHERE l.id = r.id AND l.state = 'ACTIVE' RETURNING l.id, unix_ms(clock.now) AS "at!""#,
-            &ids,
-            &ttls,
+            r#"UPDATE leases l SET ttl_ms = least(coalesce($3, l.ttl_ms), r.life_ms),
+                      expires_at = least(clock.now + coalesce($3, l.ttl_ms) * interval '1 millisecond', max_expires_at)
+               FROM unnest($1::text[], $2::bigint[]) AS r (id, life_ms), clock_timestamp() AS clock (now)
+               WHERE l.id = r.id AND l.state = 'ACTIVE' RETURNING l.id, l.ttl_ms, unix_ms(clock.now) AS "at!""#,
+            ids as _,
+            &lives,
+            ttl.map(millis),
         );
         let rows = call!(self, |db| query.fetch_all(db).await)?;
-        let times: HashMap<_, _> = rows.into_iter().map(|row| (row.id, Time(row.at))).collect();
-        self.outcomes(leases, |lease| lease.after(&change, *times.get(&lease.id)?).ok()).await
+        let rows: HashMap<_, _> = rows.iter().map(|row| (&row.id, row)).collect();
+        let renewed = |lease: &Lease| {
+            let row = rows.get(&lease.id)?;
+            let ttl = Some(Duration::from_millis(row.ttl_ms as u64));
+            lease.after(&LeaseChange::Renewed { ttl }, Time(row.at)).ok()
+        };
+        self.outcomes(leases, renewed).await
     }
 
     /// Releases leases of one shared pool.

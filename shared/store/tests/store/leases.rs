@@ -40,7 +40,10 @@ async fn after_any_renewals_and_releases_each_row_is_what_the_model_says() {
             bed.store().leases(&Vec::from_iter(chosen.iter().map(|lease| &*lease.id))).await.unwrap();
         let outcomes = match releases {
             true => bed.store().release_shared(&chosen).await.unwrap().leases,
-            false => bed.store().renew(&chosen, Some(seconds(random.random_range(1..5000)))).await.unwrap(),
+            false => {
+                let ttl = random.random_bool(0.5).then(|| seconds(random.random_range(1..5000)));
+                bed.store().renew(&chosen, ttl).await.unwrap()
+            }
         };
         assert_eq!(outcomes.len(), chosen.len());
         for (lease, outcome) in chosen.iter().zip(outcomes) {
@@ -52,6 +55,18 @@ async fn after_any_renewals_and_releases_each_row_is_what_the_model_says() {
             };
             assert_eq!(outcome, expected);
         }
+    }
+}
+
+#[tokio::test]
+async fn a_renewal_without_a_ttl_keeps_the_one_that_was_set_since_its_lease_was_read() {
+    let (bed, _) = filled(shared()).await;
+    for ttl in [seconds(7), seconds(3000)] {
+        let read = acquire(&bed).await;
+        bed.store().renew(&[&read], Some(ttl)).await.unwrap();
+        let renewed = bed.store().renew(&[&read], None).await.unwrap().remove(0).unwrap();
+        assert_eq!(renewed.ttl, ttl);
+        assert_eq!(bed.lease(&read.id).await, renewed);
     }
 }
 
