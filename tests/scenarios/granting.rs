@@ -287,6 +287,22 @@ fn no_renewal_outlasts_max_duration() {
 }
 
 #[test]
+fn a_hold_keeps_its_lease_alive_when_somebody_else_shortens_the_ttl() {
+    Scenario::PLAIN.run(async |stack| {
+        stack.fill("p", json!({"warm": 1, "max": 1})).await;
+        let lease = stack.client.acquire("p", patiently().ttl(seconds(3000))).await.unwrap();
+        let hold = stack.client.hold(lease.clone());
+        let shortened = stack.client.renew(&lease.id, Some(seconds(20))).await.unwrap();
+        let renewed = until("the hold renews it", async || {
+            Some(stack.client.get(&lease.id).await.unwrap())
+                .filter(|it| it.expires_at != shortened.expires_at)
+        });
+        assert_eq!(renewed.await.ttl, shortened.ttl);
+        assert_eq!(hold.release().await.unwrap().state(), State::Released);
+    });
+}
+
+#[test]
 fn a_pod_in_a_long_deletion_is_not_granted_though_it_answers() {
     Scenario::PLAIN.run(async |stack| {
         // The shell ignores SIGTERM, so the server runs on through the grace period. If it could restart, a kubelet

@@ -26,6 +26,12 @@ def until(what, check):
     return value
 
 
+def is_renewed(pod):
+    """Compares with the grant, since the first renewal comes within a second and may be over before a test looks."""
+    lease = pod.lease
+    return lease.expires_at > lease.created_at + lease.ttl
+
+
 def kubectl(*args, stdin=None, namespace=None):
     command = ["kubectl", "--namespace", namespace or setting("WARMPOD_NAMESPACE"), *args]
     done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=PATIENCE)

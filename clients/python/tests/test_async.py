@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack
 import anyio
 import httpx
 import pytest
-from bed import PATIENCE, apply, pool, setting, until
+from bed import PATIENCE, apply, is_renewed, pool, setting, until
 from relay import Cut
 from stand_in import stand_in
 
@@ -116,8 +116,7 @@ def test_one_client_serves_one_loop_after_another_and_several_at_once(client):
 
     async def use():
         async with shared.lease("shared", wait=PATIENCE) as pod:
-            granted = pod.lease
-            await asyncio.to_thread(until, "it is renewed", lambda: pod.lease.expires_at > granted.expires_at)
+            await asyncio.to_thread(until, "it is renewed", lambda: is_renewed(pod))
         return pod.lease.state
 
     assert asyncio.run(use()) == "RELEASED"

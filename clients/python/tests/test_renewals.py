@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import anyio
 import pytest
-from bed import PATIENCE, apply, kubectl, pool, until
+from bed import PATIENCE, apply, is_renewed, kubectl, pool, until
 from relay import Cut
 
 import warmpod
@@ -87,10 +87,40 @@ def test_a_hold_whose_watch_breaks_hears_of_its_end_from_an_early_renewal(client
 
     relay.on_reply = cut_the_end
     with relayed.lease("shared", ttl="1h") as pod:
-        granted = pod.lease
-        until("it is renewed", lambda: pod.lease.expires_at > granted.expires_at)
-        client.release(granted.id)
+        until("it is renewed", lambda: is_renewed(pod))
+        client.release(pod.lease.id)
         until("it hears of its end", lambda: not pod.lease.active)
+
+
+def test_a_hold_keeps_its_lease_alive_when_somebody_else_shortens_the_ttl(client):
+    with client.lease("shared", ttl="1h", wait=PATIENCE) as pod:
+        until("its first renewal, which comes early, is over", lambda: is_renewed(pod))
+        shortened = client.renew(pod.lease.id, "20s")
+        until("it is renewed again", lambda: client.get(shortened.id).expires_at > shortened.expires_at)
+        assert client.get(shortened.id).ttl == shortened.ttl
+
+
+def test_a_late_reply_to_a_renewal_does_not_undo_a_later_one(client, relay, relayed):
+    replies, heard = [], threading.Event()
+
+    def hold_up(call, line):
+        if call.renewed_ids:
+            replies.append(line)
+            heard.wait(PATIENCE)
+        return line
+
+    relay.on_reply = hold_up
+    with ExitStack() as blocks:
+        blocks.callback(heard.set)
+        pod = blocks.enter_context(relayed.lease("shared", ttl="1h", wait=PATIENCE))
+        until("a renewal's reply is on its way", lambda: replies)
+        # No second try may bring a newer reply.
+        relay.on_request = lambda call: 502 if call.renewed_ids and not heard.is_set() else None
+        shortened = client.renew(pod.lease.id, "20s")
+        until("the watch has the news", lambda: pod.lease.ttl == shortened.ttl)
+        heard.set()
+        until("it is renewed again", lambda: client.get(shortened.id).expires_at > shortened.expires_at)
+        assert pod.lease.ttl == shortened.ttl
 
 
 def test_single_holds_share_a_call_and_their_watches_leave_most_open_files_free(client, relay, monkeypatch):
@@ -129,10 +159,9 @@ def test_a_renewal_that_stalls_holds_up_no_other_lease_and_is_sent_again(client,
         frozen.append(stalled.lease.id)
         until("its renewal stalls", lambda: renewals(relay))
         other = blocks.enter_context(relayed.lease("shared"))
-        granted = other.lease
-        until("the other is renewed", lambda: other.lease.expires_at > granted.expires_at)
+        until("the other is renewed", lambda: is_renewed(other))
         frozen.clear()
-        until("a later try renews it", lambda: stalled.lease.expires_at > stalled.lease.created_at + stalled.lease.ttl)
+        until("a later try renews it", lambda: is_renewed(stalled))
         assert stalled.renewal_error is None
 
 

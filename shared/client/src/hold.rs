@@ -87,9 +87,10 @@ fn tell(news: &News, update: Result<Lease, Error>) -> bool {
 /// Returns once the lease is over.
 async fn keep(client: Client, lease: Lease, news: News) {
     let expiry = watch::Sender::new(Expiry::new(lease.clone(), Instant::now()));
+    let watched_ttl = watch::Sender::new(ttl(&lease));
     tokio::select! {
-        () = renew(&client, lease.clone(), &expiry, &news) => {}
-        () = follow(&client, &lease.id, &expiry, &news) => {}
+        () = renew(&client, lease.clone(), &expiry, watched_ttl.subscribe(), &news) => {}
+        () = follow(&client, &lease.id, &expiry, &watched_ttl, &news) => {}
         never = warn(expiry.subscribe(), &news) => match never {},
         lost = lapse(expiry.subscribe()) => {
             tell(&news, Ok(lost));
@@ -97,11 +98,21 @@ async fn keep(client: Client, lease: Lease, news: News) {
     }
 }
 
-async fn renew(client: &Client, mut lease: Lease, expiry: &watch::Sender<Expiry>, news: &News) {
+async fn renew(
+    client: &Client,
+    mut lease: Lease,
+    expiry: &watch::Sender<Expiry>,
+    mut watched_ttl: watch::Receiver<Duration>,
+    news: &News,
+) {
     // A lease that a key returned may be about to expire.
     let mut pause = if lease.created { ttl(&lease) / 3 } else { Duration::ZERO };
     loop {
-        tokio::time::sleep(pause).await;
+        let mut due = Instant::now() + pause;
+        // Somebody else may shorten the ttl, also while a renewal's reply is on its way.
+        while let Ok(Ok(())) = timeout_at(due.into(), watched_ttl.changed()).await {
+            due = due.min(Instant::now() + *watched_ttl.borrow_and_update() / 3);
+        }
         let sent = Instant::now();
         let update = match client.renew_with(Timing::of_renewal(ttl(&lease)), &lease.id, None).await {
             Err(error) if error.reason == Reason::LeaseEnded => client.get(&lease.id).await,
@@ -120,11 +131,18 @@ async fn renew(client: &Client, mut lease: Lease, expiry: &watch::Sender<Expiry>
 }
 
 /// Only brings news sooner: the renewals bring it too, and report the errors.
-async fn follow(client: &Client, id: &str, expiry: &watch::Sender<Expiry>, news: &News) {
+async fn follow(
+    client: &Client,
+    id: &str,
+    expiry: &watch::Sender<Expiry>,
+    watched_ttl: &watch::Sender<Duration>,
+    news: &News,
+) {
     loop {
         if let Ok(mut updates) = client.watch(id).await {
             while let Some(Ok(lease)) = updates.next().await {
                 expiry.send_modify(|expiry| expiry.saw(&lease));
+                watched_ttl.send_replace(ttl(&lease));
                 if tell(news, Ok(lease)) {
                     return;
                 }

@@ -12,7 +12,7 @@ from dataclasses import replace
 import anyio
 
 from ._api import Api, lease_path, read_lease
-from ._expiry import Expiry
+from ._expiry import Expiry, is_overtaken
 from ._schedule import UNWATCHED_PERIOD
 from .errors import LeaseEnded, PodLost, WarmpodError
 from .models import Lease
@@ -74,8 +74,10 @@ class HeldLease:
             self.check()
 
     def learn(self, lease: Lease) -> Lease:
-        """Replies may overtake each other, but an ended lease stays ended."""
+        """Replies may overtake each other, but an ended lease stays ended, and the latest renewal stands."""
         if self.lease.active:
+            if lease.active and is_overtaken(lease, self.lease):
+                lease = replace(lease, ttl=self.lease.ttl, expires_at=self.lease.expires_at)
             # Neither a renewal nor a watch repeats the agent token.
             agent_token = self.lease.agent_token if lease.active else ""
             self.lease = replace(lease, created=self.lease.created, agent_token=agent_token)

@@ -33,7 +33,7 @@ class Keeper:
         # A lease has no turn while its renewal is under way, so a call that stalls holds up only its own leases.
         self._turns: dict[HeldLease, Turn] = {}
         self._renewals: dict[Job, Sequence[HeldLease]] = {}
-        self._watches = Watches(on_break=self._renew_sooner)
+        self._watches = Watches(on_news=self._renew_sooner)
         self._scheduler: Job | None = None
         self._sleep: anyio.CancelScope | None = None
         self._wake_at = math.inf
@@ -76,8 +76,8 @@ class Keeper:
             self._sleep.cancel()
 
     def _renew_sooner(self, held: HeldLease) -> None:
-        """The renewals must bring the news while a watch is broken."""
-        turn = turn_after_success(held.lease, False, time.monotonic())
+        """Somebody else may have shortened the ttl, and while a watch is broken the renewals must bring the news."""
+        turn = turn_after_success(held.lease, self._watches.is_working(held), time.monotonic())
         if held in self._turns and turn.latest < self._turns[held].latest:
             self._give_turn(held, turn)
 

@@ -36,8 +36,9 @@ def watch_limit() -> int:
 
 
 class Watches:
-    def __init__(self, on_break: Callable[[HeldLease], None]) -> None:
-        self._on_break = on_break
+    def __init__(self, on_news: Callable[[HeldLease], None]) -> None:
+        """`on_news` is called when a watch has brought a lease, and when it has broken."""
+        self._on_news = on_news
         self._limit = watch_limit()
         self._jobs: dict[HeldLease, Job] = {}
         self._working: set[HeldLease] = set()
@@ -68,7 +69,7 @@ class Watches:
             while held.is_held:
                 if not await self._follow_one_connection(held):
                     self._working.discard(held)
-                    self._on_break(held)
+                    self._on_news(held)
                     await anyio.sleep(max(AFTER_FAILURE, random.uniform(0, 2 * len(self._jobs) / TRIES_A_SECOND)))
         finally:
             self._working.discard(held)
@@ -80,6 +81,7 @@ class Watches:
                 async for lease in leases:
                     self._working.add(held)
                     held.learn(lease)
+                    self._on_news(held)
             return True
         except WarmpodError:
             pass
