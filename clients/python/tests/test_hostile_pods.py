@@ -38,8 +38,23 @@ def endless(first, piece):
     return itertools.chain([first], itertools.repeat(piece, (1 << 30) // len(piece)))
 
 
+def greet_as(uid, status=204, keeps_open=True):
+    def greet(request):
+        assert "x-access-token" not in request.headers
+        request.protocol_version, request.close_connection = "HTTP/1.1" if keeps_open else "HTTP/1.0", not keeps_open
+        request.reply(status, b"", {"warmpod-pod-uid": uid} if uid else {})
+        del request.protocol_version
+
+    return greet
+
+
+AS_THE_POD = greet_as("the-uid")
+
+
 @contextmanager
-def pod_that_sends(pieces, status=200, headers=None, on_control=lambda request: request.reply(200, b"{}")):
+def pod_that_sends(
+    pieces, status=200, headers=None, on_control=lambda request: request.reply(200, b"{}"), on_greeting=AS_THE_POD
+):
     """Gives a hold, and the paths of the calls that its pod gets. `on_control` answers those that act on a command."""
     paths = []
 
@@ -47,11 +62,14 @@ def pod_that_sends(pieces, status=200, headers=None, on_control=lambda request: 
         request.rfile.read(int(request.headers.get("content-length", 0)))
         if request.path.startswith("/v1/"):
             address, soon = request.headers["host"], "2999-01-01T00:00:00Z"
-            lease = {"id": "a", "namespace": "a", "pool": "a", "state": "ACTIVE", "pod": {"name": "a"}, "ttl": "600s"}
+            lease = {"id": "a", "namespace": "a", "pool": "a", "state": "ACTIVE", "ttl": "600s"}
+            lease |= {"pod": {"name": "a", "uid": "the-uid"}}
             lease |= {"createdAt": "2020-01-01T00:00:00Z", "expiresAt": soon, "maxExpiresAt": soon}
             lease |= {"address": address, "endpoints": {"warmpod-agent": address}, "agentToken": "wpa_a"}
             is_served = not request.path.endswith(("/watch", "/renew"))
             return request.reply(200, json.dumps(lease).encode()) if is_served else request.reply(503, b"")
+        if request.path == "/health":
+            return on_greeting(request)
         paths.append(request.path.rpartition("/")[2])
         with suppress(OSError):
             if paths[-1] in ("SendSignal", "SendInput"):
@@ -101,6 +119,25 @@ def test_a_broken_stream_is_never_a_result(pieces, kind, words):
     with pod_that_sends(pieces) as (pod, paths), pytest.raises(kind, match=words):
         pod.run("true")
     assert paths == (["Start", "SendSignal"] if pieces[0] == START else ["Start"])
+
+
+@pytest.mark.parametrize(
+    ("stranger", "words"),
+    [
+        (greet_as("another"), "not the lease's pod"),
+        (greet_as(None), "not the lease's pod"),
+        (greet_as("the-uid", 200), "not the lease's pod"),
+        (greet_as("the-uid", keeps_open=False), "broke off"),
+    ],
+    ids=["another pod", "no pod", "no agent", "hangs up"],
+)
+def test_whatever_takes_over_the_pods_address_is_sent_nothing(stranger, words):
+    greetings = iter([AS_THE_POD, stranger])
+    with pod_that_sends([START, EXIT, END], on_greeting=lambda request: next(greetings)(request)) as (pod, paths):
+        assert pod.run("true").exit_code == 0
+        with pytest.raises(warmpod.PodFailed, match=words):
+            pod.run("true")
+    assert paths == ["Start"]
 
 
 def test_keep_alives_newer_events_and_split_characters_do_no_harm():

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import ssl
 import sys
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakSet
 
 import anyio
 import httpcore
@@ -21,6 +22,8 @@ from ._network import Backend
 # How long a connection is kept for the next call.
 IDLE_LIMIT = 5.0
 ERRORS = (httpcore.TimeoutException, httpcore.NetworkError, httpcore.ProtocolError)
+
+Greet = Callable[[httpcore.AsyncHTTPConnection, httpcore.Origin], Awaitable[None]]
 
 
 @contextmanager
@@ -35,12 +38,23 @@ class ConnectionPool(httpx.AsyncBaseTransport):
     """No proxy variable applies to it."""
 
     def __init__(
-        self, tls: ssl.SSLContext, *, kept: int, most: int = sys.maxsize, options: Iterable[httpcore.SOCKET_OPTION] = ()
+        self,
+        tls: ssl.SSLContext,
+        *,
+        kept: int,
+        most: int = sys.maxsize,
+        options: Iterable[httpcore.SOCKET_OPTION] = (),
+        greet: Greet | None = None,
     ) -> None:
-        """At most `most` requests are under way, and `kept` connections idle."""
+        """At most `most` requests are under way, and `kept` connections idle.
+
+        A connection carries no request until `greet` has returned for it.
+        """
         self._tls = tls
         self._kept = kept
         self._options = options
+        self._greet = greet
+        self._greeted: WeakSet[httpcore.AsyncHTTPConnection] = WeakSet()
         self._places = anyio.Semaphore(most)
         self._idle: list[httpcore.AsyncHTTPConnection] = []
         self._busy: set[httpcore.AsyncHTTPConnection] = set()
@@ -56,6 +70,9 @@ class ConnectionPool(httpx.AsyncBaseTransport):
         connection = await self._take(target.origin, request.extensions.get("timeout", {}).get("pool"))
         try:
             with _as_httpx_errors():
+                if self._greet and connection not in self._greeted:
+                    await self._greet(connection, target.origin)
+                    self._greeted.add(connection)
                 response = await connection.handle_async_request(sent)
         except BaseException:
             await self.give_back(connection)

@@ -27,6 +27,7 @@ from .._pool import ConnectionPool
 from .._tasks import Job
 from ..agent_errors import AgentError, BadReply, FileNotFound, NoAgent
 from . import arguments, frames, replies
+from .greeting import greet
 from .replies import Message
 
 T = TypeVar("T")
@@ -45,8 +46,9 @@ class Agent:
     def __init__(self, held: HeldLease) -> None:
         self.held = held
         self._config = held.api.config
+        check = None if self._config.gateway_url else partial(greet, held.lease.pod.uid)
         # No limit, since each command occupies a connection, and the call that kills one must not queue behind them.
-        self._pools = PerLoop(partial(ConnectionPool, self._config.tls, kept=20, options=KEEPALIVE))
+        self._pools = PerLoop(partial(ConnectionPool, self._config.tls, kept=20, options=KEEPALIVE, greet=check))
         self._jobs = PerLoop(set[Job])
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> Job:
