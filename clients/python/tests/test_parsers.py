@@ -97,7 +97,7 @@ def test_a_message_with_any_part_replaced_gives_a_value_or_a_bad_reply(chance):
     samples = [
         (replies.process_event, {"event": {"start": {"pid": 7}}}),
         (replies.process_event, {"event": {"data": {"stdout": "YQ=="}}}),
-        (replies.process_event, {"event": {"end": {"exitCode": -1, "exited": False, "status": "signal: killed"}}}),
+        (replies.process_event, {"event": {"end": {"exitCode": -1, "exited": False, "status": "signal: 9"}}}),
         (replies.process_info, {"pid": 7, "config": {"cmd": "a", "args": ["b"], "cwd": "/"}}),
         (replies.file_info, entry),
         (replies.file_event, {"filesystem": {"name": "a", "type": "EVENT_TYPE_WRITE"}}),
@@ -123,7 +123,7 @@ def test_a_message_with_any_part_replaced_gives_a_value_or_a_bad_reply(chance):
     [
         ({"exited": True}, 0),
         ({"exited": True, "exitCode": 3}, 3),
-        ({"exitCode": -1, "status": "signal: segmentation fault (core dumped)"}, 139),
+        ({"exitCode": -1, "status": "signal: 11"}, 139),
         ({"exitCode": -1, "status": "signal: 10"}, 138),
     ],
 )

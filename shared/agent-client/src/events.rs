@@ -92,19 +92,9 @@ impl End {
     }
 }
 
-/// From `signal: 9`, or from `signal: killed` as E2B's own daemon writes it.
+/// From a status such as `signal: 9`.
 fn signal(status: &str) -> Option<i32> {
-    match status.strip_prefix("signal: ")?.trim_end_matches(" (core dumped)") {
-        "hangup" => Some(1),
-        "interrupt" => Some(2),
-        "quit" => Some(3),
-        "aborted" => Some(6),
-        "killed" => Some(9),
-        "segmentation fault" => Some(11),
-        "broken pipe" => Some(13),
-        "terminated" => Some(15),
-        number => number.parse().ok().filter(|number| (1..=64).contains(number)),
-    }
+    status.strip_prefix("signal: ")?.parse().ok().filter(|number| (1..=64).contains(number))
 }
 
 #[cfg(test)]
@@ -122,7 +112,7 @@ mod tests {
         let exit = |code| Some(Message::Event(Event::Exit(code)));
         assert_eq!(read(json!({"end": {"exited": true}})), exit(0));
         assert_eq!(read(json!({"end": {"exited": true, "exitCode": 3}})), exit(3));
-        assert_eq!(read(json!({"end": {"exitCode": -1, "status": "signal: killed"}})), exit(137));
+        assert_eq!(read(json!({"end": {"exitCode": -1, "status": "signal: 9"}})), exit(137));
         assert_eq!(read(json!({"end": {"exitCode": -1, "status": "signal: 10"}})), exit(138));
         for end in [json!({}), json!({"exitCode": 256, "exited": true}), json!({"status": "signal: 128"})] {
             assert_eq!(read(json!({"end": end})), None);

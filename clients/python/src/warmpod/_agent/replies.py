@@ -27,16 +27,6 @@ _CODES = {
     404: "not_found",
     **dict.fromkeys((413, 429, 507), "resource_exhausted"),
 }
-_SIGNALS = {
-    "hangup": 1,
-    "interrupt": 2,
-    "quit": 3,
-    "aborted": 6,
-    "killed": 9,
-    "segmentation fault": 11,
-    "broken pipe": 13,
-    "terminated": 15,
-}
 
 
 class Started(NamedTuple):
@@ -172,7 +162,6 @@ def _exit_code(end: object) -> int:
     code, status = field(end, "exitCode", 0), field(end, "status", "")
     if 0 < code < 256 or (code == 0 and field(end, "exited", False)):
         return code
-    if match := re.fullmatch(r"signal: (?:([1-9][0-9]?)|([a-z ]{1,20}))(?: \(core dumped\))?", status):
-        if signal := int(match[1]) if match[1] else _SIGNALS.get(match[2]):
-            return 128 + signal
+    if match := re.fullmatch(r"signal: ([1-9][0-9]?)", status):
+        return 128 + int(match[1])
     raise BadReply(f"the command ended with no exit code: {printable(status)}")
