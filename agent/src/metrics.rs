@@ -13,25 +13,17 @@ use crate::user::User;
 /// Two periods of a CPU limit, so that a container at its limit shows as such.
 const CPU_SAMPLE: Duration = Duration::from_millis(200);
 
-#[derive(Default)]
-pub struct Metrics {}
-
-impl Metrics {
-    pub async fn reply(&'static self) -> Result<Response> {
-        let user = User::own();
-        let folder = user.folder.clone();
-        Ok(http::json(StatusCode::OK, &user.act(move || measure(&folder)).await?))
-    }
+pub async fn reply(query: &str) -> Result<Response> {
+    let (user, samples) = (User::own(), !query.split('&').any(|pair| pair == "sample=false"));
+    let folder = user.folder.clone();
+    Ok(http::json(StatusCode::OK, &user.act(move || measure(&folder, samples)).await?))
 }
 
-fn measure(folder: &Path) -> Result<Value> {
+fn measure(folder: &Path, samples: bool) -> Result<Value> {
     let group =
         Group { mount: "/sys/fs/cgroup".into(), membership: read("/proc/self/cgroup").unwrap_or_default() };
     let unreadable = || Code::Unimplemented.because("the container's usage is not in /sys/fs/cgroup");
-    let (start, before) = (Instant::now(), group.cpu_time().ok_or_else(unreadable)?);
-    std::thread::sleep(CPU_SAMPLE);
-    let busy =
-        group.cpu_time().ok_or_else(unreadable)?.saturating_sub(before).div_duration_f64(start.elapsed());
+    let busy = samples.then(|| group.busy_cores().ok_or_else(unreadable)).transpose()?;
     let node_cpus = rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count()).into();
     let cpus = group.cpu_limit().map_or(node_cpus, |limit| limit.min(node_cpus));
     let memory = group.memory().ok_or_else(unreadable)?;
@@ -41,7 +33,7 @@ fn measure(folder: &Path) -> Result<Value> {
     Ok(json!({
         "ts": SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
         "cpu_count": cpus.ceil() as u64,
-        "cpu_used_pct": (busy / cpus * 1e4).round().min(1e4) / 100.0,
+        "cpu_used_pct": busy.map(|busy| (busy / cpus * 1e4).round().min(1e4) / 100.0),
         "mem_total": total,
         "mem_used": memory.used,
         "mem_cache": memory.cache,
@@ -84,6 +76,12 @@ impl Group {
             Some(stat) => field(&stat, "usage_usec").map(Duration::from_micros),
             None => self.number("cpuacct", "cpuacct.usage").map(Duration::from_nanos),
         }
+    }
+
+    fn busy_cores(&self) -> Option<f64> {
+        let (start, before) = (Instant::now(), self.cpu_time()?);
+        std::thread::sleep(CPU_SAMPLE);
+        Some(self.cpu_time()?.saturating_sub(before).div_duration_f64(start.elapsed()))
     }
 
     /// In cores. No limit is written as `max` or as -1.

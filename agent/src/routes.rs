@@ -5,13 +5,12 @@ use hyper::header::{CONNECTION, HeaderValue};
 
 use crate::children::Children;
 use crate::error::{Code, Result};
-use crate::files::Files;
+use crate::files::{self, Files};
 use crate::http::{self, Request, Response};
 use crate::lease::Lease;
-use crate::metrics::Metrics;
 use crate::process::Processes;
 use crate::strangers::Place;
-use crate::{connect, tunnel};
+use crate::{connect, metrics, tunnel};
 
 /// The lease API's limit.
 const PAYLOAD_LIMIT: usize = 64 << 10;
@@ -24,7 +23,6 @@ pub struct Agent {
     port: u16,
     processes: Processes,
     files: Files,
-    metrics: Metrics,
 }
 
 impl Agent {
@@ -37,9 +35,8 @@ impl Agent {
         let pod_uid =
             pod_uid.parse().map_err(|_| Code::InvalidArgument.because("WARMPOD_POD_UID is no UID"))?;
         let lease: &Lease = Box::leak(Box::new(lease));
-        let (processes, files, metrics) =
-            (Processes::new(children, lease), Files::default(), Metrics::default());
-        Ok(Box::leak(Box::new(Agent { lease, pod_uid, port, processes, files, metrics })))
+        let (processes, files) = (Processes::new(children, lease), Files::default());
+        Ok(Box::leak(Box::new(Agent { lease, pod_uid, port, processes, files })))
     }
 
     /// A connection is no stranger from the moment that it shows the token.
@@ -79,9 +76,9 @@ impl Agent {
             ("POST", path) if let Some(name) = path.strip_prefix(FILESYSTEM) => {
                 self.files.call(name, request).await
             }
-            ("GET", "/files") => self.files.download(request).await,
-            ("POST", "/files") => self.files.upload(request).await,
-            ("GET", "/metrics") => self.metrics.reply().await,
+            ("GET", "/files") => files::download(request).await,
+            ("POST", "/files") => files::upload(request).await,
+            ("GET", "/metrics") => metrics::reply(uri.query().unwrap_or_default()).await,
             ("GET", "/envs") => Ok(http::json(StatusCode::OK, self.lease.env())),
             ("GET", path) if let Some(port) = path.strip_prefix("/ports/") => {
                 tunnel::open(port, self.port, request).await

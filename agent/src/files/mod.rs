@@ -20,9 +20,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+pub use self::download::download;
 use self::entry::Describer;
 use self::fault::Doing;
 use self::query::{resolve, resolve_given};
+pub use self::upload::upload;
 use self::watch::Watchers;
 use crate::connect::{self, unary};
 use crate::error::{Code, Result};
@@ -86,14 +88,6 @@ impl Files {
         };
         let asked = connect::message(request).await?;
         user.clone().act(move || work(&user, asked)).await
-    }
-
-    pub async fn download(&'static self, request: Request) -> Result<Response> {
-        download::download(request).await
-    }
-
-    pub async fn upload(&'static self, request: Request) -> Result<Response> {
-        upload::upload(request).await
     }
 }
 

@@ -211,9 +211,16 @@ fn a_huge_or_deep_folder_is_refused_in_bounded_memory() {
 #[test]
 fn the_metrics_tell_of_the_control_group_and_the_users_disk() {
     let setup = r#"mount -t tmpfs -o size=8m none "$HOME"; head -c 1048576 /dev/zero >"$HOME/f""#;
-    let metrics = Pod { setup, ..Pod::default() }.leased().request("GET", "/metrics", &[], b"").json();
+    let agent = Pod { setup, ..Pod::default() }.leased();
+    let metrics = agent.request("GET", "/metrics", &[], b"").json();
     let number = |name: &str| metrics[name].as_f64().unwrap_or_else(|| panic!("no {name}: {metrics}"));
     assert_eq!([number("disk_used"), number("disk_total")], [1_048_576.0, 8_388_608.0]);
     assert!(0.0 < number("mem_used") && number("mem_used") <= number("mem_total"), "{metrics}");
     assert!(number("cpu_count") >= 1.0 && (0.0..=100.0).contains(&number("cpu_used_pct")), "{metrics}");
+
+    let unsampled = agent.request("GET", "/metrics?sample=false", &[], b"").json();
+    assert!(unsampled["cpu_used_pct"].is_null(), "{unsampled}");
+    for limit in ["cpu_count", "mem_total", "disk_total"] {
+        assert_eq!(unsampled[limit], metrics[limit]);
+    }
 }

@@ -22,10 +22,14 @@ const AT_ONCE: usize = 32;
 
 impl Adapter {
     pub async fn usage(&self, sandbox: Sandbox<'_>, peer: &Peer) -> Result<Usage, Error> {
+        self.measure(sandbox, peer, "/metrics").await
+    }
+
+    async fn measure(&self, sandbox: Sandbox<'_>, peer: &Peer, route: &str) -> Result<Usage, Error> {
         let (lease, failed) = (sandbox.lease(), |error| Error::of_sandbox(&sandbox.id(), error));
         let ask = async {
             let leased = self.proxy.lease(&lease.namespace, &lease.id).await.map_err(failed)?;
-            let request = Request::get("/metrics").header(agent::TOKEN_HEADER, &lease.agent_token);
+            let request = Request::get(route).header(agent::TOKEN_HEADER, &lease.agent_token);
             let request = request.body(Empty::<Bytes>::new()).expect("a token fits in a header");
             let visit = Visit { door: Door::Agent, peer: peer.clone(), timeout: PATIENCE, until: None };
             let reply = self.proxy.visit(&leased, visit, request).await.map_err(failed)?.into_body();
@@ -46,7 +50,7 @@ impl Adapter {
     }
 
     async fn learn_size(&self, sandbox: Sandbox<'_>, peer: &Peer) {
-        if let Ok(usage) = self.usage(sandbox, peer).await {
+        if let Ok(usage) = self.measure(sandbox, peer, "/metrics?sample=false").await {
             self.sizes.insert(sandbox.lease().id.clone(), usage.size());
         }
     }

@@ -16,7 +16,7 @@ const SLACK: u64 = 5;
 #[derive(Deserialize)]
 pub struct Usage {
     cpu_count: u64,
-    cpu_used_pct: f64,
+    cpu_used_pct: Option<f64>,
     mem_total: u64,
     mem_used: u64,
     #[serde(default)]
