@@ -36,8 +36,7 @@ impl Adapter {
         let opened = self.open(&lease, &new);
         if opened.is_ok() {
             // The first command follows at once, and then finds the lease in memory.
-            let proxy = self.proxy.clone();
-            tokio::spawn(async move { proxy.lease(&lease.namespace, &lease.id).await });
+            self.proxy.remember(lease);
         } else if lease.created
             && let Err(error) = client.release(&lease.id).await
         {

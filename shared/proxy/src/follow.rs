@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout, timeout_at};
-use warmpod_client::{ANY_NAMESPACE, Client, Reason};
+use warmpod_client::{ANY_NAMESPACE, Client, Lease, Reason};
 
 use crate::shared::Shared;
 use crate::tenancy::Tenancy;
@@ -19,26 +19,28 @@ const AFTER_FAILURE: Duration = Duration::from_secs(1);
 impl Proxy {
     /// Finds a lease, ended or not. Whether a caller may use it is for the caller of this to check.
     pub async fn lease(&self, namespace: &str, id: &str) -> Result<Leased, Error> {
-        let is_current = |known: &&Leased| {
-            [&known.lease().namespace, ANY_NAMESPACE].contains(&namespace)
-                && known.0.standing().is_usable(Instant::now())
-        };
-        if let Some(known) = self.0.followed.lock().get(id).filter(is_current) {
+        if let Some(known) = self.0.followed.lock().get(id).filter(|known| is_current(known, namespace)) {
             return Ok(known.clone());
         }
         let _turn = if namespace == ANY_NAMESPACE { self.0.searches.acquire().await.ok() } else { None };
         let client = self.0.client.in_namespace(namespace);
         let lease = client.get(id).await.map_err(|error| Error::of_own_call(error, "look up the lease"))?;
+        Ok(self.remember(lease))
+    }
+
+    /// Follows a lease that has just been granted or read, so that calls to it need no look-up.
+    pub fn remember(&self, lease: Lease) -> Leased {
         let found = Leased(Arc::new(Tenancy::new(lease, false, self.0.settings)));
         if found.check().is_ok() {
             let mut followed = self.0.followed.lock();
-            if let Some(known) = followed.get(&found.lease().id).filter(is_current) {
-                return Ok(known.clone());
+            let Lease { id, namespace, .. } = found.lease();
+            if let Some(known) = followed.get(id).filter(|known| is_current(known, namespace)) {
+                return known.clone();
             }
-            followed.insert(found.lease().id.clone(), found.clone());
+            followed.insert(id.clone(), found.clone());
             tokio::spawn(follow(self.0.clone(), found.0.clone()));
         }
-        Ok(found)
+        found
     }
 
     /// For whoever has ended a lease, and need not wait for the news.
@@ -46,6 +48,11 @@ impl Proxy {
         let known = self.0.followed.lock().get(id).cloned();
         known.inspect(|leased| leased.0.change(|it| it.ended = true));
     }
+}
+
+fn is_current(known: &Leased, namespace: &str) -> bool {
+    [&known.lease().namespace, ANY_NAMESPACE].contains(&namespace)
+        && known.0.standing().is_usable(Instant::now())
 }
 
 async fn follow(shared: Arc<Shared>, tenancy: Arc<Tenancy>) {
@@ -104,8 +111,8 @@ async fn renew_and_pause(client: &Client, tenancy: &Tenancy) {
 mod tests {
     use tokio::net::TcpListener;
     use tokio::time::sleep;
+    use warmpod_client::Config;
     use warmpod_client::v1::lease::State;
-    use warmpod_client::{Config, Lease};
 
     use super::*;
     use crate::Settings;
@@ -117,9 +124,7 @@ mod tests {
         let client = Client::new(Config::new(silent_api.local_addr().unwrap().to_string(), "team")).unwrap();
         let (proxy, ttl) = (Proxy::new(client, Settings::default()), Some((FOLLOW_FOR * 100).into()));
         let lease = Lease { id: "a".into(), state: State::Active.into(), ttl, ..Lease::default() };
-        let tenancy = Arc::new(Tenancy::new(lease, false, Settings::default()));
-        proxy.0.followed.lock().insert("a".into(), Leased(tenancy.clone()));
-        tokio::spawn(follow(proxy.0.clone(), tenancy));
+        proxy.remember(lease);
 
         for _ in 0..10 {
             let leased = proxy.lease(ANY_NAMESPACE, "a").await.unwrap();
