@@ -58,3 +58,17 @@ pub fn policy_manifest(pool: &Pool, agent: &Agent, own_namespace: &str) -> Optio
         },
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_compose_stack_bars_the_same_addresses_as_the_policy() {
+        let script = include_str!("../../../deploy/compose/kubernetes/bin/guard-sandbox");
+        let rules =
+            script.lines().filter_map(|line| line.strip_prefix("-A OUTPUT -d ")?.strip_suffix(" -j REJECT"));
+        let ranges = Vec::from_iter(rules.flat_map(|rule| rule.split(',')));
+        assert_eq!(ranges, [&["$NODE_IP/24"][..], &NOT_PUBLIC_V4, &ALSO_BARRED_V4].concat());
+    }
+}
