@@ -16,7 +16,6 @@ mod state;
 mod watches;
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,7 +24,7 @@ use futures::{FutureExt, StreamExt};
 use tokio_util::sync::CancellationToken;
 use warmpod_auth::{Auth, AuthMode};
 use warmpod_bus::{Bus, BusArgs};
-use warmpod_listen::tls;
+use warmpod_listen::tls::TlsFiles;
 use warmpod_model::{between, history};
 use warmpod_runtime::Service;
 use warmpod_runtime::workers::every;
@@ -48,12 +47,8 @@ pub struct Args {
     /// How callers are checked
     #[arg(long, env = "WARMPOD_AUTH", default_value = "kubernetes", ignore_case = true)]
     auth: AuthMode,
-    /// Serve TLS with this PEM certificate chain, which is read again when it changes
-    #[arg(long, env = "WARMPOD_TLS_CERT_FILE", requires = "tls_key_file", value_name = "FILE")]
-    tls_cert_file: Option<PathBuf>,
-    /// The certificate's PEM key
-    #[arg(long, env = "WARMPOD_TLS_KEY_FILE", requires = "tls_cert_file", value_name = "FILE")]
-    tls_key_file: Option<PathBuf>,
+    #[command(flatten)]
+    tls: TlsFiles,
     /// Stop granting when the view of Kubernetes is older than this; at least 15s
     #[arg(long, env = "WARMPOD_MAX_STALENESS", default_value = "2m", value_parser = between(SECOND * 15, DAY), value_name = "DURATION")]
     max_staleness: Duration,
@@ -76,8 +71,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
-    let tls =
-        args.tls_cert_file.zip(args.tls_key_file).map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
+    let tls = args.tls.acceptor()?;
     let store = Store::open(&args.store, 7)?;
     let auth = Auth::new(args.auth, args.max_staleness, &service).await?;
     let bus = Bus::connect(&args.bus, &service).await?;

@@ -1,14 +1,10 @@
 //! E2B's API, as calls of the lease API.
 
-use std::time::Duration;
-
-use bytes::Bytes;
 use http::{Request, Response, StatusCode};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde_json::Value;
 use tracing::Span;
 use warmpod_client::{Client, Lease, LeaseFilter};
-use warmpod_listen::Drained;
+use warmpod_listen::{Drained, Unread};
 use warmpod_proxy::Peer;
 
 use crate::adapter::Adapter;
@@ -22,7 +18,6 @@ use crate::timeouts::{self, now};
 use crate::{options, secrets, usage};
 
 const BODY_LIMIT: usize = 256 * 1024;
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl Adapter {
     pub async fn control(
@@ -39,7 +34,7 @@ impl Adapter {
             account.ok_or_else(|| Error::unauthenticated("the API key is not in the adapter's keys file"))?;
         let (client, query) =
             (self.client.in_namespace(&account.namespace), head.uri.query().unwrap_or_default());
-        let body = read(body).await?;
+        let body = body.read(BODY_LIMIT).await.map_err(unread)?;
         match call {
             Call::Create => {
                 let once = head.headers.get("idempotency-key").map(|key| key.as_bytes());
@@ -124,13 +119,11 @@ async fn find(client: &Client, id: &str) -> Result<Lease, Error> {
     client.get(&lease).await.map_err(|error| Error::of_sandbox(id, error))
 }
 
-async fn read(body: Drained) -> Result<Bytes, Error> {
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, BODY_LIMIT).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Error::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body has more than {BODY_LIMIT} bytes"),
-        )),
-        _ => Err(Error::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive whole and in time")),
+fn unread(why: Unread) -> Error {
+    match why {
+        Unread::TooLarge => {
+            Error::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body has more than {BODY_LIMIT} bytes"))
+        }
+        _ => Error::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive whole and in time"),
     }
 }

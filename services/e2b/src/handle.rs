@@ -11,8 +11,7 @@ use tracing::field::Empty;
 use tracing::{Instrument, Span};
 use warmpod_listen::{Client, drained};
 use warmpod_proxy::Peer;
-use warmpod_runtime::span;
-use warmpod_runtime::telemetry::{self, TRACEPARENT};
+use warmpod_runtime::{span, telemetry};
 
 use crate::adapter::Adapter;
 use crate::metrics::{CALLS, ERRORS};
@@ -35,15 +34,8 @@ impl Adapter {
         let is_page = matches!(&route, Ok(Route::Sandbox(address)) if address.is_page());
         // It has no host, path or ID, since each of those may open a sandbox.
         let span = if self.traces {
-            let parent = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok());
-            span!(
-                parent.unwrap_or_default(),
-                "e2b",
-                otel.kind = "server",
-                route = name,
-                pool = Empty,
-                lease = Empty
-            )
+            let parent = telemetry::incoming(request.headers());
+            span!(parent, "e2b", otel.kind = "server", route = name, pool = Empty, lease = Empty)
         } else {
             Span::none()
         };

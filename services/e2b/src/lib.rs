@@ -30,14 +30,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use hyper::service::service_fn;
 use moka::sync::Cache;
 use tokio_rustls::TlsAcceptor;
-use tokio_util::sync::CancellationToken;
 use warmpod_client::{Client, Config};
-use warmpod_listen::tls;
-use warmpod_model::between;
-use warmpod_proxy::{Peer, Proxy, Settings};
+use warmpod_listen::tls::TlsFiles;
+use warmpod_proxy::{Listeners, Proxy, Settings, Shutdown};
 use warmpod_runtime::{Service, telemetry};
 
 use crate::adapter::Adapter;
@@ -57,18 +54,10 @@ pub struct Args {
     /// A sandbox's port is at PORT-ID.DOMAIN, so every name under this must lead here
     #[arg(long, env = "WARMPOD_E2B_DOMAIN", default_value = "localhost:7090", value_parser = route::domain, value_name = "HOST[:PORT]")]
     domain: String,
-    /// Serve TLS with this PEM certificate chain, which is read again when it changes
-    #[arg(long, env = "WARMPOD_TLS_CERT_FILE", requires = "tls_key_file", value_name = "FILE")]
-    tls_cert_file: Option<PathBuf>,
-    /// The certificate's PEM key
-    #[arg(long, env = "WARMPOD_TLS_KEY_FILE", requires = "tls_cert_file", value_name = "FILE")]
-    tls_key_file: Option<PathBuf>,
-    /// Keep serving for this long after SIGTERM, while load balancers take the replica out
-    #[arg(long, env = "WARMPOD_SHUTDOWN_DELAY", default_value = "0s", value_parser = between(Duration::ZERO, HOUR), value_name = "DURATION")]
-    shutdown_delay: Duration,
-    /// How long the calls in flight may take after that
-    #[arg(long, env = "WARMPOD_DRAIN_TIMEOUT", default_value = "20s", value_parser = between(Duration::ZERO, HOUR), value_name = "DURATION")]
-    drain_timeout: Duration,
+    #[command(flatten)]
+    tls: TlsFiles,
+    #[command(flatten)]
+    shutdown: Shutdown,
 }
 
 /// The SDK 2.31.0 does not read an HTTP/2 connection between its calls. It would answer no ping and miss the close that
@@ -80,9 +69,7 @@ fn without_http2(acceptor: TlsAcceptor) -> TlsAcceptor {
 }
 
 pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyhow::Result<()> {
-    let tls =
-        args.tls_cert_file.zip(args.tls_key_file).map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
-    let tls = tls.map(without_http2);
+    let tls = args.tls.acceptor()?.map(without_http2);
     let mut config = Config::from_env();
     config.traceparent = telemetry::current;
     let client = Client::new(config)?;
@@ -97,36 +84,12 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
         traces: telemetry::exports(),
     });
     metrics::register();
-    let socket = warmpod_listen::bind(args.listen)
-        .with_context(|| format!("cannot listen on {} (--listen)", args.listen))?;
-    tracing::info!(address = %socket.local_addr()?, domain = adapter.domain, "taking calls");
-    service.set_ready();
-
-    let (closing, shared) = (CancellationToken::new(), adapter.clone());
-    let service_for = move |client: warmpod_listen::Client| {
-        let (adapter, peer) = (shared.clone(), Peer::new(client.address, shared.is_tls));
-        service_fn(move |request| Box::pin(adapter.clone().handle(client.clone(), peer.clone(), request)))
-    };
-    let serve = tokio::spawn(warmpod_listen::serve_each(
-        socket,
-        tls,
-        service_for,
-        closing.clone(),
-        args.drain_timeout,
-        warmpod_listen::MOST_CONNECTIONS,
-    ));
-    let stop = async {
-        service.stopping().await;
-        tokio::time::sleep(args.shutdown_delay).await;
-        closing.cancel();
-        let drained_by = tokio::time::Instant::now() + args.drain_timeout;
-        let served = serve.await;
-        // Only now, since a call in flight may still have become a socket.
-        let _ = tokio::time::timeout_at(drained_by, adapter.proxy.sockets_closed()).await;
-        served
-    };
+    let mut listeners = Listeners::new(adapter.clone(), args.shutdown);
+    let address = listeners.start(args.listen, tls, Adapter::handle);
+    let address = address.with_context(|| format!("cannot listen on {} (--listen)", args.listen))?;
+    tracing::info!(%address, domain = adapter.domain, "taking calls");
     tokio::select! {
-        served = service.finish(stop) => Ok(served?),
+        served = listeners.serve(&adapter.proxy, &service) => served,
         never = adapter.keys.follow() => never,
     }
 }

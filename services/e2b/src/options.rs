@@ -93,7 +93,7 @@ fn seconds(count: u32) -> Duration {
 }
 
 fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Error> {
-    let mut reader = serde_json::Deserializer::from_slice(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body));
+    let mut reader = serde_json::Deserializer::from_slice(agent::bare(body));
     let invalid = |problem: String| Error::invalid(format!("the body is not valid: {}", clip(&problem, 300)));
     let value = serde_path_to_error::deserialize(&mut reader).map_err(|error| invalid(error.to_string()))?;
     reader.end().map_err(|error| invalid(error.to_string()))?;

@@ -2,9 +2,9 @@
 
 use std::net::Ipv4Addr;
 
-use http::header::HOST;
 use http::{Method, Request};
 use warmpod_model::{agent, clip};
+use warmpod_proxy::headers::host;
 
 use crate::access::RUN_CODE_PORT;
 use crate::error::Error;
@@ -117,10 +117,6 @@ pub fn origin<B>(request: &Request<B>, is_tls: bool) -> Option<String> {
     let outer = request.headers().get("x-forwarded-proto");
     let is_https = is_tls || outer.is_some_and(|schemes| schemes.as_bytes().starts_with(b"https"));
     Some(format!("{}://{}", if is_https { "https" } else { "http" }, host(request)?))
-}
-
-fn host<B>(request: &Request<B>) -> Option<&str> {
-    request.uri().authority().map(|it| it.as_str()).or_else(|| request.headers().get(HOST)?.to_str().ok())
 }
 
 fn port(text: &str) -> Option<u16> {

@@ -44,15 +44,8 @@ impl Gateway {
     ) -> Result<Response<Outgoing>, Infallible> {
         let (began, form, version) = (Instant::now(), Form::of(&request), request.version());
         let span = if self.traces {
-            let parent = request.headers().get(TRACEPARENT).and_then(|value| value.to_str().ok());
-            span!(
-                parent.unwrap_or_default(),
-                "proxy",
-                otel.kind = "server",
-                namespace = Empty,
-                pool = Empty,
-                pod = Empty
-            )
+            let parent = telemetry::incoming(request.headers());
+            span!(parent, "proxy", otel.kind = "server", namespace = Empty, pool = Empty, pod = Empty)
         } else {
             Span::none()
         };

@@ -2,7 +2,6 @@
 
 mod access;
 mod forward;
-mod listeners;
 mod metrics;
 mod previews;
 mod respond;
@@ -15,21 +14,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use tokio_rustls::TlsAcceptor;
 use warmpod_auth::{Auth, AuthMode};
 use warmpod_client::{Client, Config};
-use warmpod_listen::tls;
+use warmpod_listen::tls::{self, TlsFiles};
 use warmpod_model::between;
-use warmpod_proxy::{Limits, Proxy, Settings};
+use warmpod_proxy::{Limits, Listeners, Proxy, Settings, Shutdown};
 use warmpod_runtime::{Service, telemetry};
 
 use crate::access::Access;
 use crate::forward::Gateway;
-use crate::listeners::Listeners;
 use crate::previews::Base;
 use crate::target::Defaults;
 
-const ZERO: Duration = Duration::ZERO;
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -50,12 +46,8 @@ pub struct Args {
     /// How long a call that states no timeout may go without progress
     #[arg(long, env = "WARMPOD_CALL_TIMEOUT", default_value = "60s", value_parser = between(SECOND / 1000, HOUR * 24), value_name = "DURATION")]
     timeout: Duration,
-    /// Serve TLS with this PEM certificate chain, which is read again when it changes
-    #[arg(long, env = "WARMPOD_TLS_CERT_FILE", requires = "tls_key_file", value_name = "FILE")]
-    tls_cert_file: Option<PathBuf>,
-    /// The certificate's PEM key
-    #[arg(long, env = "WARMPOD_TLS_KEY_FILE", requires = "tls_cert_file", value_name = "FILE")]
-    tls_key_file: Option<PathBuf>,
+    #[command(flatten)]
+    tls: TlsFiles,
     /// Serve previews as subdomains of this URL, such as https://previews.example.com
     #[arg(long, env = "WARMPOD_PREVIEW_URL", value_parser = Base::parse, value_name = "URL")]
     preview_url: Option<Base>,
@@ -76,12 +68,8 @@ pub struct Args {
     /// How long a caller's checked right outlasts an outage of the API server; at least 15s
     #[arg(long, env = "WARMPOD_MAX_STALENESS", default_value = "2m", value_parser = between(SECOND * 15, HOUR * 24), value_name = "DURATION")]
     max_staleness: Duration,
-    /// Keep serving for this long after SIGTERM, while load balancers take the replica out
-    #[arg(long, env = "WARMPOD_SHUTDOWN_DELAY", default_value = "0s", value_parser = between(ZERO, HOUR), value_name = "DURATION")]
-    shutdown_delay: Duration,
-    /// How long the calls in flight may take after that
-    #[arg(long, env = "WARMPOD_DRAIN_TIMEOUT", default_value = "20s", value_parser = between(ZERO, HOUR), value_name = "DURATION")]
-    drain_timeout: Duration,
+    #[command(flatten)]
+    shutdown: Shutdown,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
@@ -97,13 +85,10 @@ fn is_set(variable: &str) -> bool {
     std::env::var(variable).is_ok_and(|value| !value.trim().is_empty())
 }
 
-fn acceptor(cert: Option<PathBuf>, key: Option<PathBuf>) -> anyhow::Result<Option<TlsAcceptor>> {
-    cert.zip(key).map(|(cert, key)| tls::acceptor(cert, key)).transpose()
-}
-
 pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyhow::Result<()> {
-    let tls = acceptor(args.tls_cert_file, args.tls_key_file)?;
-    let preview_tls = acceptor(args.preview_tls_cert_file, args.preview_tls_key_file)?;
+    let tls = args.tls.acceptor()?;
+    let preview_files = args.preview_tls_cert_file.zip(args.preview_tls_key_file);
+    let preview_tls = preview_files.map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
     let mut config = Config::from_env();
     config.traceparent = telemetry::current;
     let namespace = namespaces.first().filter(|_| !is_set("WARMPOD_NAMESPACE")).unwrap_or(&config.namespace);
@@ -126,25 +111,16 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
         previews: args.preview_url,
     });
     metrics::register();
-    let has_previews = gateway.previews.is_some();
-    let mut listeners = Listeners::new(gateway, args.drain_timeout);
+    let mut listeners = Listeners::new(gateway.clone(), args.shutdown);
     let address = listeners.start(args.listen, tls, Gateway::handle);
     let address = address.with_context(|| format!("cannot listen on {} (--listen)", args.listen))?;
     tracing::info!(%address, "taking calls");
     // A port of their own keeps the sandboxes' pages off the origin that takes tokens.
-    if has_previews {
+    if gateway.previews.is_some() {
         let address = listeners.start(args.preview_listen, preview_tls, Gateway::handle_visit);
         let address = address
             .with_context(|| format!("cannot listen on {} (--preview-listen)", args.preview_listen))?;
         tracing::info!(%address, "serving previews");
     }
-    service.set_ready();
-
-    let stop = async {
-        service.stopping().await;
-        tokio::time::sleep(args.shutdown_delay).await;
-        listeners.stop().await;
-        anyhow::Ok(())
-    };
-    service.finish(stop).await
+    listeners.serve(&gateway.proxy, &service).await
 }

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use http::header::HOST;
 use http::uri::Authority;
 use http::{Request, Response};
 use http_body_util::Either;
@@ -13,7 +12,7 @@ use tokio::time::Instant;
 use tracing::Span;
 use warmpod_client::{ANY_NAMESPACE, Reason};
 use warmpod_listen::{Client, Drained, drained};
-use warmpod_proxy::{Door, Error, Leased, Peer, Visit, grpc};
+use warmpod_proxy::{Door, Error, Leased, Peer, Visit, grpc, headers};
 
 use crate::forward::Gateway;
 use crate::metrics::{ERRORS, VISITS, outcome};
@@ -28,11 +27,6 @@ fn unknown() -> Error {
     Reason::LeaseNotFound
         .because("there is no such preview: its sandbox has ended, or the URL is wrong")
         .into()
-}
-
-fn host<B>(request: &Request<B>) -> Option<Authority> {
-    let header = || request.headers().get(HOST)?.as_bytes().try_into().ok();
-    request.uri().authority().cloned().or_else(header)
 }
 
 /// A visitor is not told the names and addresses of what is inside the cluster.
@@ -70,7 +64,8 @@ impl Gateway {
     }
 
     async fn show(&self, peer: Peer, request: Request<Drained>) -> Result<Response<Outgoing>, Error> {
-        let read = self.previews.as_ref().zip(host(&request)).and_then(|(base, host)| base.read(&host));
+        let host = headers::host(&request).and_then(|host| Authority::try_from(host).ok());
+        let read = self.previews.as_ref().zip(host).and_then(|(base, host)| base.read(&host));
         let (label, origin) = read.ok_or_else(unknown)?;
         let left = label.expires_at().duration_since(SystemTime::now()).map_err(|_| {
             let when = humantime::format_rfc3339_seconds(label.expires_at());

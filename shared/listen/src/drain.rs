@@ -7,7 +7,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Bytes, Frame, Incoming, SizeHint};
 use hyper::header::{CONTENT_TYPE, EXPECT};
 use hyper::{Request, Version};
@@ -37,6 +37,25 @@ pub fn drained(request: Request<Incoming>, most: usize) -> Request<Drained> {
     let is_grpc =
         request.version() == Version::HTTP_2 && header(CONTENT_TYPE).starts_with(b"application/grpc");
     request.map(|body| Drained { body: Some(body), most, is_finished: false, awaits_continue, is_grpc })
+}
+
+/// Why a body was not read whole.
+pub enum Unread {
+    TooLarge,
+    TooSlow,
+    Broken(axum::BoxError),
+}
+
+impl Drained {
+    /// All of a small body.
+    pub async fn read(self, limit: usize) -> Result<Bytes, Unread> {
+        match timeout(LONGEST, Limited::new(self, limit).collect()).await {
+            Ok(Ok(body)) => Ok(body.to_bytes()),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Unread::TooLarge),
+            Ok(Err(error)) => Err(Unread::Broken(error)),
+            Err(_) => Err(Unread::TooSlow),
+        }
+    }
 }
 
 impl Body for Drained {

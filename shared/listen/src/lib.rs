@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 pub use warmpod_runtime::bind;
 
-pub use crate::drain::{Drained, drained};
+pub use crate::drain::{Drained, Unread, drained};
 use crate::room::{Place, Room};
 pub use crate::socket::Client;
 use crate::socket::Socket;

@@ -16,6 +16,23 @@ use tokio_rustls::TlsAcceptor;
 
 const RELOAD_EVERY: Duration = Duration::from_secs(5);
 
+#[derive(clap::Args)]
+pub struct TlsFiles {
+    /// Serve TLS with this PEM certificate chain, which is read again when it changes
+    #[arg(long, env = "WARMPOD_TLS_CERT_FILE", requires = "tls_key_file", value_name = "FILE")]
+    tls_cert_file: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, env = "WARMPOD_TLS_KEY_FILE", requires = "tls_cert_file", value_name = "FILE")]
+    tls_key_file: Option<PathBuf>,
+}
+
+impl TlsFiles {
+    /// `None` is for plain text.
+    pub fn acceptor(self) -> anyhow::Result<Option<TlsAcceptor>> {
+        self.tls_cert_file.zip(self.tls_key_file).map(|(cert, key)| acceptor(cert, key)).transpose()
+    }
+}
+
 #[derive(Debug)]
 struct Current(RwLock<Arc<CertifiedKey>>);
 

@@ -17,6 +17,11 @@ const POD_AUTHORIZATION: HeaderName = HeaderName::from_static("warmpod-pod-autho
 const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
+/// The host that a request is for, with its port. The target's goes before the header's.
+pub fn host<B>(request: &Request<B>) -> Option<&str> {
+    request.uri().authority().map(|it| it.as_str()).or_else(|| request.headers().get(HOST)?.to_str().ok())
+}
+
 #[derive(Clone)]
 pub struct Peer {
     ip: HeaderValue,

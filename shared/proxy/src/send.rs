@@ -68,7 +68,7 @@ impl Proxy {
 
     /// Waits for the upgraded connections, which a listener does not. Call it once the listener has ended, since a call in
     /// flight may still become one.
-    pub async fn sockets_closed(&self) {
+    pub(crate) async fn sockets_closed(&self) {
         self.0.sockets.close();
         self.0.sockets.wait().await;
     }

@@ -131,6 +131,11 @@ pub fn traceparent(span: &Span) -> String {
     carrier.remove(TRACEPARENT).unwrap_or_default()
 }
 
+/// The traceparent that a request brings.
+pub fn incoming(headers: &http::HeaderMap) -> &str {
+    headers.get(TRACEPARENT).and_then(|value| value.to_str().ok()).unwrap_or_default()
+}
+
 /// The traceparent of the current span.
 pub fn current() -> String {
     traceparent(&Span::current())

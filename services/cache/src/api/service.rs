@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span};
 use warmpod_api::Error;
 use warmpod_auth::{Auth, Caller};
-use warmpod_runtime::telemetry::{self, TRACEPARENT};
+use warmpod_runtime::telemetry;
 
 use super::check;
 use crate::grant::Granter;
@@ -25,7 +25,7 @@ pub struct Call(pub HeaderMap);
 
 impl Call {
     pub fn traceparent(&self) -> &str {
-        self.0.get(TRACEPARENT).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        telemetry::incoming(&self.0)
     }
 }
 

@@ -1,13 +1,13 @@
 //! The call that makes a preview's URL.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderValue, Method, Request, Response};
-use http_body_util::{BodyExt, Either, Limited};
+use http_body_util::Either;
 use serde_json::json;
 use warmpod_client::Reason;
-use warmpod_listen::Drained;
+use warmpod_listen::{Drained, Unread};
 use warmpod_proxy::{Error, Leased};
 
 use super::base::Base;
@@ -17,7 +17,6 @@ use crate::respond::Outgoing;
 
 pub const PATH: &str = "/.warmpod/previews";
 const BODY_LIMIT: usize = 4096;
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// For a caller who has been admitted to the lease.
 pub async fn make(
@@ -37,12 +36,7 @@ pub async fn make(
     let leased = leased.ok_or_else(no_lease)?;
     leased.check_agent("a preview")?;
 
-    let body = tokio::time::timeout(BODY_TIMEOUT, Limited::new(request.into_body(), BODY_LIMIT).collect());
-    let body = body.await.map_err(|_| Error::Deadline("the request's body did not end in time".into()))?;
-    let unread = |error| {
-        Reason::InvalidArgument.because(format!("cannot read a body of up to {BODY_LIMIT} bytes: {error}"))
-    };
-    let Order { port, ttl } = Order::parse(&body.map_err(unread)?.to_bytes())?;
+    let Order { port, ttl } = Order::parse(&request.into_body().read(BODY_LIMIT).await.map_err(unread)?)?;
     let label = Label::sign(leased.lease(), port, SystemTime::now() + ttl);
     let label =
         label.ok_or_else(|| Reason::Internal.because("the lease's ID or the clock does not fit a URL"))?;
@@ -53,4 +47,15 @@ pub async fn make(
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(response)
+}
+
+fn unread(why: Unread) -> Error {
+    let problem = match why {
+        Unread::TooSlow => return Error::Deadline("the request's body did not end in time".into()),
+        Unread::TooLarge => "it has more".into(),
+        Unread::Broken(error) => error.to_string(),
+    };
+    Reason::InvalidArgument
+        .because(format!("cannot read a body of up to {BODY_LIMIT} bytes: {problem}"))
+        .into()
 }
