@@ -100,7 +100,9 @@ def test_a_hold_keeps_its_lease_alive_when_somebody_else_shortens_the_ttl(client
         assert client.get(shortened.id).ttl == shortened.ttl
 
 
-def test_a_late_reply_to_a_renewal_does_not_undo_a_later_one(client, relay, relayed):
+# The longer one is cut to the pool's maxDuration, so its expiry does not tell when it was renewed.
+@pytest.mark.parametrize("ttl", ["1h", "8000h"])
+def test_a_late_reply_to_a_renewal_does_not_undo_a_later_one(ttl, client, relay, relayed):
     replies, heard = [], threading.Event()
 
     def hold_up(call, line):
@@ -112,7 +114,7 @@ def test_a_late_reply_to_a_renewal_does_not_undo_a_later_one(client, relay, rela
     relay.on_reply = hold_up
     with ExitStack() as blocks:
         blocks.callback(heard.set)
-        pod = blocks.enter_context(relayed.lease("shared", ttl="1h", wait=PATIENCE))
+        pod = blocks.enter_context(relayed.lease("shared", ttl=ttl, wait=PATIENCE))
         until("a renewal's reply is on its way", lambda: replies)
         # No second try may bring a newer reply.
         relay.on_request = lambda call: 502 if call.renewed_ids and not heard.is_set() else None

@@ -114,7 +114,8 @@ async fn renew(
             due = due.min(Instant::now() + *watched_ttl.borrow_and_update() / 3);
         }
         let sent = Instant::now();
-        let update = match client.renew_with(Timing::of_renewal(ttl(&lease)), &lease.id, None).await {
+        let timing = Timing::of_renewal(ttl(&lease).min(*watched_ttl.borrow()));
+        let update = match client.renew_with(timing, &lease.id, None).await {
             Err(error) if error.reason == Reason::LeaseEnded => client.get(&lease.id).await,
             other => other,
         };

@@ -26,11 +26,6 @@ def _renewed_at(lease: Lease) -> datetime:
     return max(lease.expires_at - lease.ttl, lease.created_at)
 
 
-def is_overtaken(reading: Lease, known: Lease) -> bool:
-    """Whether `reading` dates from before a renewal that `known` shows."""
-    return reading.expires_at < reading.max_expires_at and _renewed_at(reading) < _renewed_at(known)
-
-
 class Expiry:
     """Each `now` is from time.monotonic."""
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 import anyio
 
 from ._api import Api, lease_path, read_lease
-from ._expiry import Expiry, is_overtaken
+from ._expiry import Expiry
 from ._schedule import UNWATCHED_PERIOD
 from .errors import LeaseEnded, PodLost, WarmpodError
 from .models import Lease
@@ -24,6 +24,8 @@ class HeldLease:
     def __init__(self, api: Api, lease: Lease, now: float) -> None:
         self.api = api
         self.lease = lease
+        # What its watch last brought, while that works.
+        self.watched: Lease | None = None
         self.expiry = Expiry(lease, now)
         self.renewal_error: WarmpodError | None = None
         self.loss_raised = False
@@ -74,10 +76,11 @@ class HeldLease:
             self.check()
 
     def learn(self, lease: Lease) -> Lease:
-        """Replies may overtake each other, but an ended lease stays ended, and the latest renewal stands."""
+        """Replies may overtake each other, but an ended lease stays ended."""
         if self.lease.active:
-            if lease.active and is_overtaken(lease, self.lease):
-                lease = replace(lease, ttl=self.lease.ttl, expires_at=self.lease.expires_at)
+            # The reply may be older than the watch's news, and only the shorter ttl is safe to renew by.
+            if lease.active and self.watched and self.watched.ttl < lease.ttl:
+                lease = replace(lease, ttl=self.watched.ttl, expires_at=self.watched.expires_at)
             # Neither a renewal nor a watch repeats the agent token.
             agent_token = self.lease.agent_token if lease.active else ""
             self.lease = replace(lease, created=self.lease.created, agent_token=agent_token)

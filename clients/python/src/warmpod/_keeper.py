@@ -77,7 +77,7 @@ class Keeper:
 
     def _renew_sooner(self, held: HeldLease) -> None:
         """Somebody else may have shortened the ttl, and while a watch is broken the renewals must bring the news."""
-        turn = turn_after_success(held.lease, self._watches.is_working(held), time.monotonic())
+        turn = turn_after_success(held.lease, held.watched is not None, time.monotonic())
         if held in self._turns and turn.latest < self._turns[held].latest:
             self._give_turn(held, turn)
 
@@ -116,7 +116,7 @@ class Keeper:
             if held.renewal_error:
                 self._give_turn(held, turn_after_failure(held.lease, now))
             else:
-                self._give_turn(held, turn_after_success(held.lease, self._watches.is_working(held), now))
+                self._give_turn(held, turn_after_success(held.lease, held.watched is not None, now))
 
         try:
             await renew(self.api, batch, settled)

@@ -78,7 +78,8 @@ def _record(held: HeldLease, result: Result, sent: float, now: float) -> None:
     if isinstance(result, LeaseNotFound):
         result = replace(held.lease, state=LeaseState.LOST, reason="LeaseNotFound", message=result.message)
     if isinstance(result, Lease):
-        held.expiry.renewed(held.learn(result), now)
+        held.learn(result)
+        held.expiry.renewed(result, now)
         held.renewal_error = None
     else:
         held.expiry.failed(held.lease, result, sent, now)

@@ -41,12 +41,8 @@ class Watches:
         self._on_news = on_news
         self._limit = watch_limit()
         self._jobs: dict[HeldLease, Job] = {}
-        self._working: set[HeldLease] = set()
         # A set that keeps its order.
         self._waiting: dict[HeldLease, None] = {}
-
-    def is_working(self, held: HeldLease) -> bool:
-        return held in self._working
 
     def add(self, leases: Iterable[HeldLease]) -> None:
         self._waiting.update(dict.fromkeys(leases))
@@ -68,18 +64,18 @@ class Watches:
         try:
             while held.is_held:
                 if not await self._follow_one_connection(held):
-                    self._working.discard(held)
+                    held.watched = None
                     self._on_news(held)
                     await anyio.sleep(max(AFTER_FAILURE, random.uniform(0, 2 * len(self._jobs) / TRIES_A_SECOND)))
         finally:
-            self._working.discard(held)
+            held.watched = None
 
     async def _follow_one_connection(self, held: HeldLease) -> bool:
         """False if it failed."""
         try:
             async with aclosing(held.api.watch_once(held.lease.id)) as leases:
                 async for lease in leases:
-                    self._working.add(held)
+                    held.watched = lease
                     held.learn(lease)
                     self._on_news(held)
             return True
