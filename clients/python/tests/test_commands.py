@@ -284,6 +284,14 @@ with warmpod.Client() as client, client.lease("agents", key={both_ways["direct"]
     assert output_of(script) == ["child"]
 
 
+def test_a_burst_of_calls_is_not_taken_for_a_flood_of_strangers(both_ways):
+    async def main():
+        async with warmpod.AsyncClient() as client, client.lease("agents", key=both_ways["direct"].lease.key) as pod:
+            return await asyncio.gather(*(pod.files.exists("/tmp") for _ in range(400)), return_exceptions=True)
+
+    assert set(asyncio.run(main())) == {True}
+
+
 def test_a_pool_without_an_agent_is_named(pools):
     with warmpod.Client() as client, client.lease("shared", wait=PATIENCE) as pod:
         for call in (lambda: pod.run("true"), lambda: pod.files.read("a"), lambda: pod.url(80)):

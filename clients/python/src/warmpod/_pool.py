@@ -21,6 +21,8 @@ from ._network import Backend
 
 # How long a connection is kept for the next call.
 IDLE_LIMIT = 5.0
+# An agent closes the oldest of more than 256 connections that have not shown it a token yet.
+GREETINGS_AT_ONCE = 32
 ERRORS = (httpcore.TimeoutException, httpcore.NetworkError, httpcore.ProtocolError)
 
 Greet = Callable[[httpcore.AsyncHTTPConnection, httpcore.Origin], Awaitable[None]]
@@ -54,6 +56,7 @@ class ConnectionPool(httpx.AsyncBaseTransport):
         self._kept = kept
         self._options = options
         self._greet = greet
+        self._greetings = anyio.Semaphore(GREETINGS_AT_ONCE)
         self._greeted: WeakSet[httpcore.AsyncHTTPConnection] = WeakSet()
         self._places = anyio.Semaphore(most)
         self._idle: list[httpcore.AsyncHTTPConnection] = []
@@ -71,7 +74,8 @@ class ConnectionPool(httpx.AsyncBaseTransport):
         try:
             with _as_httpx_errors():
                 if self._greet and connection not in self._greeted:
-                    await self._greet(connection, target.origin)
+                    async with self._greetings:
+                        await self._greet(connection, target.origin)
                     self._greeted.add(connection)
                 response = await connection.handle_async_request(sent)
         except BaseException:
