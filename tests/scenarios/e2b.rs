@@ -32,7 +32,7 @@ fn passes_the_suite(version: &str) {
         stack.apply("code-interpreter-v1", interpreter).await;
         stack.apply("no-agent", json!({"warm": 0, "max": 1})).await;
         let (plain, secure) = (stack.e2b().await, behind_a_domain(stack).await);
-        stack.free_pods("base", 1).await;
+        stack.free_pods("base", 3).await;
 
         let mut pytest = Command::new(python);
         pytest.args(["-B", "-m", "pytest", "-p", "no:cacheprovider"]).kill_on_drop(true);

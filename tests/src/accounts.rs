@@ -18,6 +18,7 @@ fn rights(service: &str) -> (Vec<Value>, Vec<Value>) {
 }
 
 impl Kubernetes {
+    /// Returns once its roles are in force, which takes the API server a moment.
     async fn account(&self, name: &str, (local, global): (Vec<Value>, Vec<Value>)) {
         self.create("serviceaccounts", json!({"metadata": {"name": name}})).await;
         let subjects = json!([{"kind": "ServiceAccount", "name": name, "namespace": self.namespace}]);
@@ -32,8 +33,24 @@ impl Kubernetes {
                     json!({"metadata": metadata, "roleRef": role, "subjects": subjects}),
                 )
                 .await;
+                eventually("the role is in force", async || self.allows(name, &rules[0]).await).await;
             }
         }
+    }
+
+    /// Asks about the first of each of a rule's lists.
+    async fn allows(&self, account: &str, rule: &Value) -> bool {
+        let path = rule["resources"][0].as_str().expect("a rule has resources");
+        let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
+        let review = json!({"spec": {
+            "user": format!("system:serviceaccount:{}:{account}", self.namespace),
+            "resourceAttributes": {
+                "namespace": self.namespace, "group": rule["apiGroups"][0], "resource": resource,
+                "subresource": subresource, "name": rule["resourceNames"][0], "verb": rule["verbs"][0],
+            },
+        }});
+        self.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review).await["status"]["allowed"]
+            == true
     }
 
     pub async fn token(&self, account: &str, audiences: &[&str]) -> String {
@@ -75,13 +92,8 @@ impl Kubernetes {
     /// The same, and waits until the API server refuses that verb on a resource of the core group.
     pub async fn revoke_surely(&self, service: &str, verb: &str, resource: &str) {
         self.revoke(service, verb).await;
-        let review = json!({"spec": {
-            "user": format!("system:serviceaccount:{}:{service}", self.namespace),
-            "resourceAttributes": {"namespace": self.namespace, "resource": resource, "verb": verb},
-        }});
-        let ask =
-            async || self.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", review.clone()).await;
-        eventually("the right is gone", async || ask().await["status"]["allowed"] == false).await;
+        let revoked = rule("", resource, &[verb]);
+        eventually("the right is gone", async || !self.allows(service, &revoked).await).await;
     }
 
     pub async fn restore(&self, service: &str) {

@@ -39,13 +39,10 @@ impl Gateway {
         self.call(Method::POST, token, lease, "/.warmpod/previews").json(&order)
     }
 
-    /// Waits, since the gateway's role takes a moment to come into force.
     async fn preview(&self, stack: &Stack, lease: &Lease, order: Value) -> String {
-        until("a preview is made", async || {
-            let response = self.order(&stack.token, lease, order.clone()).send().await.unwrap();
-            Some(response.json::<Value>().await.unwrap()["url"].as_str()?.to_owned())
-        })
-        .await
+        let response = self.order(&stack.token, lease, order).send().await.unwrap();
+        let made: Value = response.json().await.unwrap();
+        made["url"].as_str().unwrap_or_else(|| panic!("no preview: {made}")).to_owned()
     }
 }
 
