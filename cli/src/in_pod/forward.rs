@@ -1,13 +1,16 @@
 //! `warmpod port-forward`: each connection to a local port becomes a tunnel to a port in the pod.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::io::copy_bidirectional_with_sizes;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use warmpod_agent_client::Agent;
+use warmpod_model::agent::DIALS_AT_ONCE;
 
 use super::ports::Forward;
 use crate::output;
@@ -40,9 +43,10 @@ pub async fn forward(agent: Agent, addresses: &[IpAddr], forwards: &[Forward]) -
 }
 
 async fn serve(listener: TcpListener, agent: &Agent, port: u16) {
+    let dials = Arc::new(Semaphore::new(DIALS_AT_ONCE));
     loop {
         match listener.accept().await {
-            Ok((connection, _)) => drop(tokio::spawn(relay(connection, agent.clone(), port))),
+            Ok((connection, _)) => drop(tokio::spawn(relay(connection, agent.clone(), port, dials.clone()))),
             Err(error) => {
                 say(&format!("cannot accept a connection for port {port}: {error}"));
                 tokio::time::sleep(AFTER_FAILURE).await;
@@ -51,9 +55,13 @@ async fn serve(listener: TcpListener, agent: &Agent, port: u16) {
     }
 }
 
-async fn relay(mut connection: TcpStream, agent: Agent, port: u16) {
+async fn relay(mut connection: TcpStream, agent: Agent, port: u16, dials: Arc<Semaphore>) {
     let _ = connection.set_nodelay(true);
-    let is_whole = match agent.connect_port(port).await {
+    let tunnel = async {
+        let _turn = dials.acquire().await;
+        agent.connect_port(port).await
+    };
+    let is_whole = match tunnel.await {
         // A client that hangs up abruptly is too common to tell of.
         Ok(mut tunnel) => {
             copy_bidirectional_with_sizes(&mut connection, &mut tunnel, BUFFER, BUFFER).await.is_ok()

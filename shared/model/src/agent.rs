@@ -19,6 +19,8 @@ pub const TOKEN_HEADER: &str = "x-access-token";
 pub const E2B_PREFIX: &str = "e2b.warmpod.dev/";
 /// Where the agent answers a probe.
 pub const PROBE_PATH: &str = "/health";
+/// How many connections a caller opens at a time. The agent closes the oldest of over 256 that have shown no token yet.
+pub const DIALS_AT_ONCE: usize = 32;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 

@@ -67,13 +67,15 @@ impl Journey<'_> {
         }
         let mut connection = match spare {
             Some(spare) => spare,
-            None => match Box::pin(Connection::open(way, agent_token, kind, patience)).await {
-                Ok(connection) => connection?,
-                Err(error) => {
-                    let what_happened = format!("cannot connect to {address}: {}", describe(&error));
-                    return Ok(Err(Failure { what_happened, reached: false, is_silence: true }));
+            None => {
+                match Box::pin(Connection::open(way, agent_token, kind, &tenancy.dials, patience)).await {
+                    Ok(connection) => connection?,
+                    Err(error) => {
+                        let what_happened = format!("cannot connect to {address}: {}", describe(&error));
+                        return Ok(Err(Failure { what_happened, reached: false, is_silence: true }));
+                    }
                 }
-            },
+            }
         };
         let (Hold::Briefly(limit) | Hold::Whole(limit)) = self.hold;
         // A little is always kept, for a server that declines a call as it closes its connection.

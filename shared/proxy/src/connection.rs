@@ -11,6 +11,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -97,10 +98,12 @@ impl Connection {
         way: Way<'_>,
         agent_token: &str,
         kind: Kind,
+        turns: &Semaphore,
         limit: Duration,
     ) -> io::Result<Result<Connection, Error>> {
-        let opened = Instant::now();
+        let (turn, opened) = (turns.acquire().await, Instant::now());
         let stream = dial(way.address, limit).await?;
+        drop(turn);
         let second = Duration::from_secs(1);
         let keepalive = TcpKeepalive::new().with_time(2 * second).with_interval(second).with_retries(3);
         SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;

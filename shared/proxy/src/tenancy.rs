@@ -9,6 +9,7 @@ use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use warmpod_client::v1::lease::{Notice, State};
 use warmpod_client::{Client, Ending, Lease, Reason};
+use warmpod_model::agent::DIALS_AT_ONCE;
 
 use crate::connection::{Connection, Kind};
 use crate::rules::Standing;
@@ -32,6 +33,7 @@ pub struct Tenancy {
     pub given_back: Notify,
     /// Only of a lease that is not the proxy's own.
     pub usage: Usage,
+    pub dials: Semaphore,
     spares: Mutex<Vec<Connection>>,
 }
 
@@ -53,6 +55,7 @@ impl Tenancy {
             complaint: watch::Sender::new(None),
             given_back: Notify::new(),
             usage: Usage::default(),
+            dials: Semaphore::new(DIALS_AT_ONCE),
             spares: Mutex::default(),
         };
         tenancy.hear(&tenancy.lease);

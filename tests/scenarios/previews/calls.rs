@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use super::*;
 
@@ -36,6 +37,30 @@ async fn a_large_file_passes_in_constant_memory(gateway: &Gateway, agent: &Agent
     let growth = peak_memory(&gateway.process) - before;
     println!("in: {uploaded:?}; out: {:?}; the gateway grew by {growth} bytes", began.elapsed() - uploaded);
     assert!(growth < 32 * MEBIBYTE);
+}
+
+/// The agent has room for only 256 connections that have shown no token.
+async fn a_burst_is_not_taken_for_a_flood_of_strangers(gateway: &Gateway, token: &str, lease: &Lease) {
+    let request = format!(
+        "GET /envs HTTP/1.0\r\nauthorization: Bearer {token}\r\nwarmpod-lease: {}\r\n\
+         warmpod-port: warmpod-agent\r\nx-access-token: {}\r\n\r\n",
+        lease.id, lease.agent_token
+    );
+    let mut connections = Vec::new();
+    for _ in 0..600 {
+        connections.push(TcpStream::connect(gateway.url.trim_start_matches("http://")).await.unwrap());
+    }
+    // So that it finds all the calls at once.
+    gateway.process.signal(Signal::SIGSTOP);
+    for connection in &mut connections {
+        connection.write_all(request.as_bytes()).await.unwrap();
+    }
+    gateway.process.signal(Signal::SIGCONT);
+    for mut connection in connections {
+        let mut reply = String::new();
+        connection.read_to_string(&mut reply).await.unwrap();
+        assert!(reply.starts_with("HTTP/1.0 200"), "{reply}");
+    }
 }
 
 async fn the_agents_own_upgrade_passes(agent: &Agent) {
@@ -92,13 +117,10 @@ fn a_holder_reaches_the_agent_and_any_port() {
         stack.fill("p", merge(agent_pool(sandbox_image(), json!({})), json!({"max": 1}))).await;
         let lease = serving(stack, "one").await;
         let gateway = Gateway::start(stack, None, &[]).await;
-        eventually("the gateway's role is in force", async || {
-            to_port(&gateway, &stack.token, &lease, "3000").send().await.unwrap().status() == 200
-        })
-        .await;
         let agent = Agent::through(&gateway.url, &stack.client, &lease).unwrap();
 
         a_large_file_passes_in_constant_memory(&gateway, &agent).await;
+        a_burst_is_not_taken_for_a_flood_of_strangers(&gateway, &stack.token, &lease).await;
         the_agents_own_upgrade_passes(&agent).await;
         a_number_reaches_a_server_on_loopback(&gateway, &stack.token, &lease).await;
         only_those_who_may_have_the_token_get_in(stack, &gateway, &lease).await;
