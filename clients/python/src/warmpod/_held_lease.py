@@ -79,8 +79,9 @@ class HeldLease:
         """Replies may overtake each other, but an ended lease stays ended."""
         if self.lease.active:
             # The reply may be older than the watch's news, and only the shorter ttl is safe to renew by.
-            if lease.active and self.watched and self.watched.ttl < lease.ttl:
-                lease = replace(lease, ttl=self.watched.ttl, expires_at=self.watched.expires_at)
+            watched = None if self.is_inherited else self.watched
+            if lease.active and watched and watched.ttl < lease.ttl:
+                lease = replace(lease, ttl=watched.ttl, expires_at=watched.expires_at)
             # Neither a renewal nor a watch repeats the agent token.
             agent_token = self.lease.agent_token if lease.active else ""
             self.lease = replace(lease, created=self.lease.created, agent_token=agent_token)

@@ -36,6 +36,13 @@ def _as_httpx_errors() -> Iterator[None]:
         raise getattr(httpx, type(error).__name__, httpx.TransportError)(str(error)) from error
 
 
+async def _acquire(semaphore: anyio.Semaphore, wait: float | None) -> None:
+    with anyio.move_on_after(wait) as scope:
+        await semaphore.acquire()
+    if scope.cancelled_caught:
+        raise httpx.PoolTimeout(f"no connection came free within {wait:g} s")
+
+
 class ConnectionPool(httpx.AsyncBaseTransport):
     """No proxy variable applies to it."""
 
@@ -70,13 +77,11 @@ class ConnectionPool(httpx.AsyncBaseTransport):
         sent = httpcore.Request(
             request.method, target, headers=request.headers.raw, content=request.stream, extensions=request.extensions
         )
-        connection = await self._take(target.origin, request.extensions.get("timeout", {}).get("pool"))
+        wait = request.extensions.get("timeout", {}).get("pool")
+        connection = await self._take(target.origin, wait)
         try:
             with _as_httpx_errors():
-                if self._greet and connection not in self._greeted:
-                    async with self._greetings:
-                        await self._greet(connection, target.origin)
-                    self._greeted.add(connection)
+                await self._greet_once(connection, target.origin, wait)
                 response = await connection.handle_async_request(sent)
         except BaseException:
             await self.give_back(connection)
@@ -100,11 +105,20 @@ class ConnectionPool(httpx.AsyncBaseTransport):
             for connection in connections:
                 await connection.aclose()
 
+    async def _greet_once(
+        self, connection: httpcore.AsyncHTTPConnection, origin: httpcore.Origin, wait: float | None
+    ) -> None:
+        if not self._greet or connection in self._greeted:
+            return
+        await _acquire(self._greetings, wait)
+        try:
+            await self._greet(connection, origin)
+        finally:
+            self._greetings.release()
+        self._greeted.add(connection)
+
     async def _take(self, origin: httpcore.Origin, wait: float | None) -> httpcore.AsyncHTTPConnection:
-        with anyio.move_on_after(wait) as scope:
-            await self._places.acquire()
-        if scope.cancelled_caught:
-            raise httpx.PoolTimeout(f"no connection came free within {wait:g} s")
+        await _acquire(self._places, wait)
         try:
             while expired := next((idle for idle in self._idle if idle.has_expired()), None):
                 self._idle.remove(expired)
