@@ -65,7 +65,8 @@ mod tests {
 
     #[test]
     fn the_compose_stack_bars_the_same_addresses_as_the_policy() {
-        let script = include_str!("../../../deploy/compose/kubernetes/bin/guard-sandbox");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/compose/kubernetes/bin/guard-sandbox");
+        let script = std::fs::read_to_string(path).unwrap();
         let rules =
             script.lines().filter_map(|line| line.strip_prefix("-A OUTPUT -d ")?.strip_suffix(" -j REJECT"));
         let ranges = Vec::from_iter(rules.flat_map(|rule| rule.split(',')));
