@@ -63,7 +63,7 @@ fn a_command_that_succeeds_or_fails_after_the_lease_does_not() {
 fn the_runtimes_signal_is_passed_on_and_streams_are_cut_with_no_end() {
     // It ignores the signal, so the agent does not wait for its end.
     let script =
-        "cd; trap 'touch TERM' TERM; trap 'touch QUIT' QUIT; touch ready; while :; do sleep 0.02; done";
+        "cd; trap ': >TERM' TERM; trap ': >QUIT' QUIT; touch ready; while :; do sleep 600 & wait; done";
     let mut stopped = [(Signal::TERM, "TERM"), (Signal::QUIT, "QUIT")].map(|(signal, name)| {
         let agent = Pod { command: &["sh", "-c", script], ..Pod::default() }.leased();
         agent.until_exists("ready");
@@ -81,7 +81,7 @@ fn the_runtimes_signal_is_passed_on_and_streams_are_cut_with_no_end() {
 
 #[test]
 fn the_stop_signal_of_an_image_made_for_systemd_or_sysvinit_is_heeded() {
-    let script = "cd; trap 'touch stopped; exit' TERM; touch ready; while :; do sleep 0.02; done";
+    let script = "cd; trap ': >stopped; exit 0' TERM; touch ready; sleep 600 & wait";
     // SIGRTMIN+3 and SIGPWR.
     for number in [37, 30] {
         let mut agent = Pod { command: &["sh", "-c", script], ..Pod::default() }.leased();

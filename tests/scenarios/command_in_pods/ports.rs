@@ -37,8 +37,9 @@ pub async fn connections_are_forwarded(user: &User<'_>) {
     assert_says(address, "127.0.0.1:");
     read_until(&mut output, &format!("Forwarding from 127.0.0.1:{chosen} -> 7001")).await;
 
-    let mut refused = TcpStream::connect(("127.0.0.1", chosen)).await.unwrap();
-    assert!(refused.read(&mut [0]).await.is_err());
+    // The reset may come before `connect` has returned.
+    let refused = async { TcpStream::connect(("127.0.0.1", chosen)).await?.read(&mut [0]).await };
+    assert_eq!(refused.await.unwrap_err().kind(), std::io::ErrorKind::ConnectionReset);
     read_until(&mut errors, "cannot forward a connection to port 7001").await;
 
     let connections = join_all((0..40).map(async |_| TcpStream::connect(address).await.unwrap())).await;
