@@ -1,7 +1,16 @@
 //! The guard against mass eviction. When most of a pool is silent to us while Kubernetes calls it Ready,
 //! the fault may be our own network.
 
+use std::time::Duration;
+
+use crate::transition::VERDICT_SHELF_LIFE;
 use crate::{Pod, PodState, PoolSpec, PoolState, Time};
+
+/// For how long a pod that answers again still counts as silent when another is to be retired. When the network comes
+/// back, the probes that it swallowed fail after the first pods have answered, and would find the guard off.
+pub fn recovery_period(spec: &PoolSpec) -> Duration {
+    spec.probe.timeout + VERDICT_SHELF_LIFE
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Silence {

@@ -47,6 +47,9 @@ pub struct Pod {
     pub unanswered: Option<String>,
     pub suspicion: Option<Suspicion>,
     pub suspicions: u32,
+    /// When it last answered after a silence or a suspicion.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovered_at: Option<Time>,
     /// The leases that hold it. Their own rows say so, which lets a grant leave the pod's row alone.
     #[serde(skip)]
     pub holders: Vec<String>,
@@ -163,6 +166,7 @@ impl Pod {
             unanswered: None,
             suspicion: None,
             suspicions: 0,
+            recovered_at: None,
             holders: Vec::new(),
             used_at: None,
             last_lease: None,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use sqlx::PgConnection;
-use warmpod_model::guard::Silence;
+use warmpod_model::guard::{Silence, recovery_period};
 use warmpod_model::{Event, EventKind, Fact, Finding, Pod, PodKey, Time, transition};
 
 use crate::events::{self, NewEvent};
@@ -95,10 +95,12 @@ impl Store {
             let mut tx = begin_trusted(db).await?;
             pools::lock_pool(&mut tx, pool_uid).await?;
             let query = sqlx::query!(
-                r#"SELECT count(*) FILTER (WHERE disputed) AS "disputed!", count(*) AS "running!",
+                r#"SELECT count(*) FILTER (WHERE disputed OR (doc->>'recovered_at')::bigint >= unix_ms(now()) - $2) AS "disputed!",
+                          count(*) AS "running!",
                           unix_ms(clock_timestamp()) AS "now!", (SELECT unix_ms(condemned_at) FROM pools WHERE uid = $1) AS previous
                    FROM pods WHERE pool_uid = $1 AND gone_at IS NULL AND state IN ('Ready', 'Suspect')"#,
                 pool_uid,
+                recovery_period(&spec).as_millis() as i64,
             );
             let row = query.fetch_one(&mut *tx).await?;
             let silence = Silence { disputed: row.disputed as usize, running: row.running as usize };

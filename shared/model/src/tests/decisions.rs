@@ -87,6 +87,19 @@ fn the_guard_limits_evictions_when_most_pods_are_or_may_be_silent() {
 }
 
 #[test]
+fn a_pod_has_recovered_only_if_it_answers_after_a_silence() {
+    let sound = ready("a", "a", START);
+    assert_eq!(sound.recovered_at, None);
+    let cleared = heard(&suspect(sound), Some(running(2)), Some(Ok(())), 7);
+    assert_eq!(cleared.recovered_at, Some(START + seconds(7)));
+
+    let starting = after(&requested("a", START), &[observed(running(2))], START);
+    let stalled = after(&starting, &[silent(&starting)], START);
+    let answer = Fact::Answered { incarnation: stalled.incarnation(), named: false };
+    assert_eq!(after(&stalled, &[answer], START + seconds(9)).recovered_at, Some(START + seconds(9)));
+}
+
+#[test]
 fn probers_share_the_pods_evenly_and_one_that_leaves_moves_only_its_own() {
     let probers = ["a", "b", "c"].map(String::from);
     let pods: Vec<String> = (0..3000).map(|number| pod_name("p", number)).collect();

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Older evidence of silence or health is void: the pod may have changed while the verdict was queued.
-const VERDICT_SHELF_LIFE: Duration = Duration::from_secs(10);
+pub(crate) const VERDICT_SHELF_LIFE: Duration = Duration::from_secs(10);
 
 /// Folds one fact into a pod. A stale or repeated fact returns the pod as it was, with no events.
 pub fn transition(pod: &Pod, fact: &Fact, now: Time) -> (Pod, Vec<Event>) {
@@ -49,7 +49,7 @@ impl Step {
             Fact::Answered { incarnation, named } if *incarnation == pod.incarnation() => {
                 self.pod.names_itself |= named;
                 if self.pod.state == PodState::Starting {
-                    (self.pod.answered, self.pod.unanswered) = (true, None);
+                    self.note_answer();
                 }
             }
             Fact::Silent { incarnation, cause } if *incarnation == pod.incarnation() => {
@@ -152,10 +152,16 @@ impl Step {
         }
     }
 
-    fn make_ready(&mut self, kind: EventKind, evidence: &str) {
-        self.pod.state = PodState::Ready;
+    fn note_answer(&mut self) {
+        if self.pod.unanswered.take().is_some() || self.pod.state == PodState::Suspect {
+            self.pod.recovered_at = Some(self.now);
+        }
         self.pod.answered = true;
-        self.pod.unanswered = None;
+    }
+
+    fn make_ready(&mut self, kind: EventKind, evidence: &str) {
+        self.note_answer();
+        self.pod.state = PodState::Ready;
         self.pod.suspicion = None;
         self.pod.ready_at.get_or_insert(self.now);
         let cause = match self.pod.probe.dials() {

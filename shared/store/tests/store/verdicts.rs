@@ -37,6 +37,33 @@ async fn a_pool_that_is_mostly_silent_loses_one_pod_in_a_grace_and_another_pool_
 }
 
 #[tokio::test]
+async fn the_guard_outlasts_the_verdicts_that_were_under_way_when_the_network_came_back() {
+    let bed = Bed::new().await;
+    // So long a probe keeps them under way however slow the machine is.
+    let mut spec = PoolSpec { suspect_grace: seconds(3600), ..spec(10, 10) };
+    spec.probe.timeout = seconds(600);
+    let pool = bed.apply("p", spec).await;
+    let pods = bed.fill(&pool, &["a"]).await;
+    let verdicts = silence(&bed, &pool, &pods).await;
+    let at = Time(bed.number("SELECT unix_ms(now())").await) + seconds(3600);
+    let answers = Vec::from_iter(pods[4..].iter().map(|pod| {
+        let finding = Finding::Healthy { incarnation: running(&pool, pod, "a").incarnation() };
+        about(pod, Fact::Verdict { suspicion: 1, at, finding })
+    }));
+    assert_eq!(bed.store().apply(&answers).await.unwrap().len(), 6);
+
+    let retired = async || bed.store().apply(&verdicts[..4]).await.unwrap().len();
+    assert_eq!([retired().await, retired().await], [1, 0]);
+    // Those that are still silent long after the others came back have a fault of their own.
+    bed.sql(
+        "UPDATE pods SET doc = doc || jsonb_build_object('recovered_at', unix_ms(now() - interval '11 minutes'))
+         WHERE state = 'Ready'",
+    )
+    .await;
+    assert_eq!(retired().await, 3);
+}
+
+#[tokio::test]
 async fn a_flood_of_disputed_verdicts_costs_one_count_of_its_pool() {
     let bed = Bed::new().await;
     let pool = bed.apply("p", spec(300, 300)).await;
