@@ -3,17 +3,18 @@
 use std::time::{Duration, SystemTime};
 
 use tracing::Instrument;
+use warmpod_client::LeaseFilter;
 use warmpod_model::Time;
 
 use crate::api::{Api, Fault};
 use crate::mirror::Mirror;
 use crate::object::{Kind, Object};
 use crate::rules::pool::{self, Stock, Supply};
-use crate::rules::{keys, managed, spare};
+use crate::rules::{keys, life, managed, spare};
 use crate::settings::Settings;
 
 /// If a release takes longer, the pod's deletion ends its lease.
-const RELEASE_DEADLINE: Duration = Duration::from_secs(2);
+const RELEASE_DEADLINE: Duration = Duration::from_secs(5);
 
 /// The mirror is free and may lag. Whatever refuses, deletes or overwrites is decided from a live read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,13 +99,31 @@ impl World {
 
     /// Releases its lease first, if it has one, so that the history does not call that lease lost.
     pub async fn delete_pod(&self, pod: &Object) -> Result<(), Fault> {
-        let (lease, client) =
-            (pod.label(warmpod_crd::LEASE_LABEL), self.leases.in_namespace(pod.namespace()));
-        if !lease.is_empty() && pod.owner(Kind::WarmPool).is_some() {
+        let is_claimed = [keys::LEASE, keys::CLAIM_UID].iter().any(|key| !pod.label(key).is_empty());
+        if is_claimed && pod.owner(Kind::WarmPool).is_some() {
             let span = warmpod_runtime::span!("", "end claim", namespace = pod.namespace(), pod = pod.name());
-            drop(tokio::time::timeout(RELEASE_DEADLINE, client.release(lease).instrument(span)).await);
+            drop(tokio::time::timeout(RELEASE_DEADLINE, self.release(pod).instrument(span)).await);
         }
         self.api.delete(Kind::Pod, pod).await
+    }
+
+    async fn release(&self, pod: &Object) -> Result<(), Fault> {
+        let lease = match pod.label(keys::LEASE) {
+            // The provisioner writes that label some time after the grant.
+            "" => self.find_lease(pod.label(keys::CLAIM_UID), pod).await?,
+            lease => Some(lease.into()),
+        };
+        if let Some(lease) = lease {
+            self.leases.in_namespace(pod.namespace()).release(&lease).await?;
+        }
+        Ok(())
+    }
+
+    /// The ID of the claim's live lease on this pod, or on the pod of this Sandbox.
+    pub async fn find_lease(&self, claim_uid: &str, pod: &Object) -> Result<Option<String>, Fault> {
+        let filter = LeaseFilter::default().key(life::lease_key(claim_uid));
+        let leases = self.leases.in_namespace(pod.namespace()).find_leases(filter).await?;
+        Ok(leases.into_iter().find(|lease| life::pod_of(lease) == pod.name()).map(|lease| lease.id))
     }
 
     pub fn has(&self, kind: Kind, wanted: &Object) -> bool {

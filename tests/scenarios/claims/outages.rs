@@ -63,6 +63,27 @@ fn claims_keep_their_pods_through_a_crash_and_an_outage() {
 }
 
 #[test]
+fn a_claim_that_is_deleted_before_its_pod_has_the_leases_label_is_released_and_not_lost() {
+    Scenario::PLAIN.run(async |stack| {
+        let _adapter = stack.claims_adapter().await;
+        stack.sandbox_template("p", json!({})).await;
+        stack.sandbox_pool("p", 1).await;
+        spares(stack, 1).await;
+        stack.service("provisioner").stop().await;
+        let [claim] = &ready_claims(stack, ["brief"], json!({})).await;
+        eventually("the adapter has marked the pod", async || {
+            claimed_pod(stack, claim).await["metadata"]["labels"]["agents.x-k8s.io/claim-uid"].is_string()
+        })
+        .await;
+        let lease = stack.client.leases(None, false).await.unwrap().remove(0);
+
+        stack.kubernetes.delete(&stack.agents("sandboxclaims/brief")).await;
+        assert_eq!(stack.ended(&lease).await.state(), State::Released);
+        stack.service("provisioner").start().await;
+    });
+}
+
+#[test]
 fn two_replicas_give_each_claim_one_pod_even_if_one_of_them_lags() {
     Scenario::PLAIN.run(async |stack| {
         let replicas = [stack.claims_adapter().await, stack.claims_adapter().await];

@@ -29,7 +29,7 @@ enum Attempt {
 
 pub(super) fn request(claim: &Object, wait: Duration) -> Acquire {
     Acquire::default()
-        .key(life::lease_key(claim))
+        .key(life::lease_key(claim.uid()))
         .ttl(pool::LEASE_SPAN)
         .wait(wait)
         .label(CLAIM_UID, claim.uid())

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use serde_json::Value;
-use warmpod_client::LeaseFilter;
 use warmpod_model::{Cause, Metadata};
 
 use super::memory::Memory;
@@ -83,12 +82,8 @@ impl Claims {
 
     /// The claim was shown as Ready, and the write that was to go with that has not come through.
     async fn finish_adoption(&self, claim: &Object, spare: &Object) -> Result<Option<Object>, Fault> {
-        let filter = LeaseFilter::default().key(life::lease_key(claim));
-        let leases = self.world.leases.in_namespace(claim.namespace()).find_leases(filter).await?;
-        let lease =
-            leases.iter().find(|lease| life::pod_of(lease) == spare.name()).map(|lease| lease.id.as_str());
-        let Some(lease) = lease else { return Ok(None) };
-        let patch = adoption(claim, &Metadata::default(), Some(lease));
+        let Some(lease) = self.world.find_lease(claim.uid(), spare).await? else { return Ok(None) };
+        let patch = adoption(claim, &Metadata::default(), Some(&lease));
         self.world.api.patch(Kind::Sandbox, spare, patch).await.map(Some)
     }
 

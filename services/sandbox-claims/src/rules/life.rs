@@ -75,8 +75,8 @@ pub fn traceparent(claim: &Object) -> String {
     text(&headers["traceparent"]).into()
 }
 
-pub fn lease_key(claim: &Object) -> String {
-    format!("{KEY_PREFIX}{}", claim.uid())
+pub fn lease_key(claim_uid: &str) -> String {
+    format!("{KEY_PREFIX}{claim_uid}")
 }
 
 /// The UID of the claim that a lease is for.
