@@ -162,7 +162,9 @@ impl<'a> Continuity<'a> {
             doubt.labels = self.read_labels().await?;
         }
         let Doubt { since, labels, .. } = *self.doubt.insert(doubt);
-        Ok(Evidence { attestations: self.store.attestations().await?, labels, waited: since.elapsed() })
+        // Taken first, so that a slow reply does not count against a cache that has attested meanwhile.
+        let waited = since.elapsed();
+        Ok(Evidence { attestations: self.store.attestations().await?, labels, waited })
     }
 
     async fn read_labels(&self) -> Result<Labels> {

@@ -77,8 +77,10 @@ impl Store {
             }
         }
         self.while_recovering([
+            // The time moves on, so that a cache that saw this recovery under way does not begin another.
             query!(
-                "UPDATE continuity SET run = server_run(), lineage = server_lineage(), recovering = false"
+                "UPDATE continuity SET run = server_run(), lineage = server_lineage(), recovering = false,
+                     forgiven_before = forgiven_before + interval '1 millisecond'"
             ),
             query!("DELETE FROM caches WHERE run <> server_run()"),
         ])

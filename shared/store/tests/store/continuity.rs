@@ -69,6 +69,22 @@ async fn one_loss_sets_the_pods_aside_once() {
 }
 
 #[tokio::test]
+async fn a_cache_that_saw_a_recovery_under_way_begins_no_other_after_it() {
+    let bed = Bed::new().await;
+    let (store, mut obstacle) = (bed.store(), bed.connect().await);
+    sqlx::raw_sql("BEGIN; LOCK TABLE services").execute(&mut obstacle).await.unwrap();
+    let onlooker = async {
+        while bed.count("continuity WHERE recovering").await == 0 {}
+        let found = store.attest("b", &[]).await.unwrap().unwrap();
+        sqlx::raw_sql("COMMIT").execute(&mut obstacle).await.unwrap();
+        found
+    };
+    let (recovered, found) = tokio::join!(store.recover(), onlooker);
+    assert_eq!((recovered.unwrap(), found.must_recover), (0, true));
+    assert_eq!(store.recover_once(found.forgiven_before).await.unwrap(), Recovery::Outdated);
+}
+
+#[tokio::test]
 async fn an_event_stays_in_the_outbox_until_it_is_marked() {
     let bed = Bed::new().await;
     let store = bed.store();
