@@ -69,6 +69,9 @@ async fn supervise(
     let mut ended = pin!(until_ended(hold, lease));
     let why = loop {
         tokio::select! {
+            // First, so that the grant's notices are told even if the command has ended already.
+            biased;
+            why = &mut ended => break why,
             status = child.wait() => {
                 let status = status?;
                 return Ok(status.signal().map_or_else(|| status.code().unwrap_or(1) as u8, killed_by).into());
@@ -77,7 +80,6 @@ async fn supervise(
             Some(signal) = signals.next() => if signal != Signal::SIGINT || !io::stdin().is_terminal() {
                 send(&child, signal);
             },
-            why = &mut ended => break why,
         }
     };
     // The address may pass to another pod, so the command must not go on using it.
