@@ -86,6 +86,8 @@ def check_e2b(bed, release, namespace, key, ca):
 
         def status(tried):
             flags = ("-sS", "-m", "60", "--cacert", ca, "-o", "/dev/null", "-w", "%{http_code}", "-H", "@-")
+            # A port-forward ends when one of its connections is reset, as the SDK's may be at its exit.
+            flags += ("--connect-to", f"::{release.address('e2b')}:7090")
             return output("curl", *flags, f"{url}/v2/sandboxes", stdin=f"X-API-KEY: {tried}")
 
         expect((status(key), status(new_key())), ("200", "401"))

@@ -43,9 +43,8 @@ fn a_payload_reaches_the_pod_before_the_reply_and_is_kept_nowhere() {
         assert_says(&unwanted.message, "has no spec.onLease");
         let dump = cluster::run("pg_dump", &["--data-only", &stack.database_url()]);
         assert!(dump.contains(&lease.id));
-        // pg_dump's own commands carry a random key, which can look like a token's beginning.
-        let mut data = dump.lines().filter(|line| !line.starts_with('\\'));
-        assert_eq!(data.find_map(invariants::secret_in), None);
+        assert_eq!(invariants::secret_in(&dump), None);
+        assert!(invariants::secret_in(&stack.token).is_some(), "a token would have been found");
     });
 }
 

@@ -303,7 +303,7 @@ fn what_was_deleted_while_the_watcher_was_down_is_noticed_even_if_its_relist_fai
         stack.kubernetes.patch("warmpools/doomed", json!({"metadata": {"finalizers": null}})).await;
         stack.kubernetes.delete("warmpools/doomed").await;
 
-        stack.kubernetes.revoke("watcher", "list").await;
+        stack.kubernetes.revoke_surely("watcher", "list", "pods").await;
         watcher.spawn();
         eventually("its list fails", async || {
             watcher.metric(r#"warmpod_watch_failures_total{kind="pods"}"#).await > 0.0
@@ -321,7 +321,7 @@ fn what_was_deleted_while_the_watcher_was_down_is_noticed_even_if_its_relist_fai
 #[test]
 fn a_delete_that_fails_is_retried_and_its_pod_is_not_available() {
     Scenario::PLAIN.run(async |stack| {
-        stack.kubernetes.revoke("evictor", "delete").await;
+        stack.kubernetes.revoke_surely("evictor", "delete", "pods").await;
         stack.fill("p", json!({"max": 1})).await;
         let lease = stack.acquire("p").await;
         stack.client.release(&lease.id).await.unwrap();

@@ -23,9 +23,17 @@ fn fifty_callers_through_two_replicas_meet_no_contention_and_no_false_empty() {
         let probe = merge(patient_probe(), json!({"periodSeconds": 60}));
         stack.fill("p", json!({"warm": 52, "max": 52, "probe": probe})).await;
         let clients = [0, 1].map(|replica| stack.client_of(replica, &stack.token));
-        let leases =
-            join_all((0..50).map(async |caller| clients[caller % 2].acquire("p", at_once()).await.unwrap()))
-                .await;
+        let leases = join_all((0..50).map(async |caller| {
+            let (client, began) = (&clients[caller % 2], std::time::Instant::now());
+            match client.acquire("p", at_once()).await {
+                // A call stops trying free pods when its overtime is over, which a stalled machine can reach.
+                Err(_) if began.elapsed() >= warmpod_model::acquire::OVERTIME => {
+                    client.acquire("p", at_once()).await.unwrap()
+                }
+                reply => reply.unwrap(),
+            }
+        }))
+        .await;
         assert_eq!(BTreeSet::from_iter(leases.iter().map(pod_of)).len(), 50);
         join_all(leases.iter().map(assert_answers)).await;
     });

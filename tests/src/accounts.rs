@@ -81,7 +81,7 @@ impl Kubernetes {
     }
 
     /// Takes one verb away from a service, so that the API server really refuses it.
-    pub async fn revoke(&self, service: &str, verb: &str) {
+    async fn revoke(&self, service: &str, verb: &str) {
         let mut rules = rights(service).0;
         for rule in &mut rules {
             rule["verbs"].as_array_mut().expect("a rule has verbs").retain(|other| other != verb);

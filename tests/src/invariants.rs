@@ -71,10 +71,11 @@ const BREACHES: [(&str, &str); 10] = [
     ),
 ];
 
-/// Every JWT starts with the first, and every agent token with the second. The scenarios' passwords and payloads have the
-/// word "secret", and the others are that word as bytes are written: in hex, in a list, and in base64 at three offsets.
+/// Every token of Kubernetes starts with the first, and every agent token with the second. The scenarios' passwords and
+/// payloads have the word "secret", and the others are that word as bytes are written: in hex, in a list, and in base64 at
+/// three offsets. None is so short that a random key would have it by chance.
 const SECRETS: [&str; 9] = [
-    "eyJ",
+    "eyJhbGciOi",
     "wpa_",
     "secret",
     "736563726574",

@@ -89,15 +89,19 @@ async fn ready_claims<const N: usize>(stack: &Stack, names: [&str; N], spec: Val
     join_all(names.map(|name| stack.claim(name, "p", spec.clone()))).await;
     let claims = join_all(names.map(|name| stack.ready_claim(name))).await;
     for claim in &claims {
-        // A claim can be Ready a moment before it owns its Sandbox.
-        let path = stack.agents(&format!("sandboxes/{}", sandbox_of(claim)));
-        eventually("the claim owns its Sandbox", async || {
-            let sandbox = stack.kubernetes.get(&path).await.unwrap();
-            sandbox["metadata"]["ownerReferences"][0]["uid"] == claim["metadata"]["uid"]
-        })
-        .await;
+        owns_its_sandbox(stack, claim).await;
     }
     claims.try_into().unwrap()
+}
+
+/// A claim can be Ready a moment before it owns its Sandbox.
+async fn owns_its_sandbox(stack: &Stack, claim: &Value) {
+    let path = stack.agents(&format!("sandboxes/{}", sandbox_of(claim)));
+    eventually("the claim owns its Sandbox", async || {
+        let sandbox = stack.kubernetes.get(&path).await.unwrap();
+        sandbox["metadata"]["ownerReferences"][0]["uid"] == claim["metadata"]["uid"]
+    })
+    .await;
 }
 
 /// Waits for a Sandbox, or a claim, to be Ready with a pod that took the place of a lost one.

@@ -124,6 +124,7 @@ fn a_pool_scales_updates_and_goes_without_touching_claimed_pods() {
         edit(stack, "sandboxtemplates/p", blueprint(json!({"workingDir": "/tmp"}), json!({}))).await;
         let new = stack.ready_claim("new").await;
         assert_eq!(claimed_pod(stack, &new).await["spec"]["containers"][0]["workingDir"], "/tmp");
+        join_all([&old, &new].map(|claim| owns_its_sandbox(stack, claim))).await;
 
         kubernetes.delete(&stack.agents("sandboxwarmpools/p?propagationPolicy=Foreground")).await;
         eventually("the pool is gone", async || !exists(stack, "sandboxwarmpools/p").await).await;
