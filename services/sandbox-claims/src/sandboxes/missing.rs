@@ -18,7 +18,11 @@ impl Sandboxes {
         if !pod.label(NAME_HASH).is_empty() {
             // Kubernetes collects no pod that has another owner left.
             if world.api.get(Kind::Sandbox, namespace, name).await?.is_none() {
-                world.delete_pod(&pod).await?;
+                // The mirror's copy may lack the labels by which its lease is found.
+                let live = world.read(Source::Live, Kind::Pod, namespace, name).await?;
+                if let Some(live) = live.filter(|live| live.uid() == pod.uid()) {
+                    world.delete_pod(&live).await?;
+                }
             }
             return Ok(None);
         }
