@@ -14,7 +14,7 @@ pub fn recovery_period(spec: &PoolSpec) -> Duration {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Silence {
-    /// Suspects that Kubernetes calls Ready.
+    /// Suspects that Kubernetes calls Ready. Before an eviction, also the pods within their [`recovery_period`].
     pub disputed: usize,
     /// Ready and suspect pods.
     pub running: usize,
