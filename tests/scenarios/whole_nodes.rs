@@ -21,19 +21,18 @@ async fn leases_on_both_nodes(stack: &Stack) -> [Lease; 2] {
 fn fifty_callers_through_two_replicas_meet_no_contention_and_no_false_empty() {
     Scenario { exclusive: true, ..Scenario::REPLICATED }.run(async |stack| {
         let probe = merge(patient_probe(), json!({"periodSeconds": 60}));
-        stack.fill("p", json!({"warm": 52, "max": 52, "probe": probe})).await;
         let clients = [0, 1].map(|replica| stack.client_of(replica, &stack.token));
-        let leases = join_all((0..50).map(async |caller| {
-            let (client, began) = (&clients[caller % 2], std::time::Instant::now());
-            match client.acquire("p", at_once()).await {
-                // A call stops trying free pods when its overtime is over, which a stalled machine can reach.
-                Err(_) if began.elapsed() >= warmpod_model::acquire::OVERTIME => {
-                    client.acquire("p", at_once()).await.unwrap()
-                }
-                reply => reply.unwrap(),
-            }
-        }))
-        .await;
+        let burst = async |pool| {
+            stack.fill(pool, json!({"warm": 52, "max": 52, "probe": probe})).await;
+            let began = std::time::Instant::now();
+            let replies = join_all((0..50).map(|caller| clients[caller % 2].acquire(pool, at_once()))).await;
+            (Result::<Vec<_>, _>::from_iter(replies), began.elapsed())
+        };
+        let leases = match burst("p").await {
+            // A call stops trying free pods when its overtime is over. A stalled machine gets there, but not twice.
+            (Err(_), took) if took >= warmpod_model::acquire::OVERTIME => burst("again").await.0.unwrap(),
+            (leases, _) => leases.unwrap(),
+        };
         assert_eq!(BTreeSet::from_iter(leases.iter().map(pod_of)).len(), 50);
         join_all(leases.iter().map(assert_answers)).await;
     });
