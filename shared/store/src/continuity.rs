@@ -123,7 +123,8 @@ impl Store {
         call!(self, |db| query.fetch_one(db).await)
     }
 
-    /// Lets grants go on in this run.
+    /// Lets grants go on in this run. Every lease gets a whole ttl, because a lost renewal leaves no evidence, and a quick
+    /// failover leaves no gap in the heartbeat.
     pub async fn trust(&self, run: &str) -> Result<Trust> {
         let query = query!(
             r#"WITH trusted AS (
@@ -131,6 +132,8 @@ impl Store {
                    WHERE singleton AND NOT recovering AND server_run() = $1 RETURNING run
                ), stopped AS (
                    DELETE FROM caches WHERE run <> (SELECT run FROM trusted)
+               ), resumed AS (
+                   UPDATE heartbeat SET resumed_at = clock_timestamp() WHERE EXISTS (SELECT FROM trusted)
                )
                SELECT EXISTS (SELECT FROM trusted) AS "given!", server_run() = $1 AS "same_run!""#,
             run

@@ -83,6 +83,8 @@ impl Store {
                      forgiven_before = forgiven_before + interval '1 millisecond'"
             ),
             query!("DELETE FROM caches WHERE run <> server_run()"),
+            // As when the database is trusted, every lease gets a whole ttl.
+            query!("UPDATE heartbeat SET resumed_at = clock_timestamp()"),
         ])
         .await?;
         Ok(kept)

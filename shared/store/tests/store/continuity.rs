@@ -69,6 +69,22 @@ async fn one_loss_sets_the_pods_aside_once() {
 }
 
 #[tokio::test]
+async fn a_failover_that_leaves_no_gap_in_the_heartbeat_still_gives_every_lease_a_whole_ttl() {
+    for recovers in [false, true] {
+        let bed = Bed::new().await;
+        let store = bed.store();
+        bed.sql(&format!("{RESTART}; UPDATE heartbeat SET beat_at = now()")).await;
+        if recovers {
+            store.recover().await.unwrap();
+        } else {
+            let run = store.attest("a", &[]).await.unwrap().unwrap().run;
+            assert_eq!(store.trust(&run).await.unwrap(), Trust::Given);
+        }
+        assert_eq!(bed.count("heartbeat WHERE resumed_at >= beat_at").await, 1, "{recovers}");
+    }
+}
+
+#[tokio::test]
 async fn a_cache_that_saw_a_recovery_under_way_begins_no_other_after_it() {
     let bed = Bed::new().await;
     let (store, mut obstacle) = (bed.store(), bed.connect().await);
