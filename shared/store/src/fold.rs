@@ -7,7 +7,7 @@ use warmpod_model::guard::{Silence, recovery_period};
 use warmpod_model::{Event, EventKind, Fact, Finding, Pod, PodKey, Time, transition};
 
 use crate::events::{self, NewEvent};
-use crate::{Result, Store, begin_trusted, lease_ends, pods, pools};
+use crate::{Result, Store, begin_trusted, lease_ends, millis, pods, pools};
 
 /// A fact, the pod that it is about, and the traceparent that its events will carry.
 #[derive(Clone, Debug)]
@@ -100,7 +100,7 @@ impl Store {
                           unix_ms(clock_timestamp()) AS "now!", (SELECT unix_ms(condemned_at) FROM pools WHERE uid = $1) AS previous
                    FROM pods WHERE pool_uid = $1 AND gone_at IS NULL AND state IN ('Ready', 'Suspect')"#,
                 pool_uid,
-                recovery_period(&spec).as_millis() as i64,
+                millis(recovery_period(&spec)),
             );
             let row = query.fetch_one(&mut *tx).await?;
             let silence = Silence { disputed: row.disputed as usize, running: row.running as usize };
