@@ -36,6 +36,7 @@ pub mod schedule;
 pub mod selector;
 mod service;
 pub mod shard;
+pub mod sizing;
 pub mod status;
 pub mod stock;
 pub mod tally;

@@ -1,0 +1,69 @@
+//! The price of a miss: the lowest that would have reached the hit rate, corrected by the misses that really came.
+
+use serde::{Deserialize, Serialize};
+
+/// How many prices are tried in hindsight. Their logarithms go up from `LOWEST` by `STEP`.
+pub(super) const PRICES: usize = 32;
+const LOWEST: f64 = -4.0;
+const STEP: f64 = 0.65;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Price {
+    /// The misses that each price would have had. They do not depend on what the pool could do, so they cannot wind up.
+    hindsight: [f64; PRICES],
+    calls: f64,
+    misses: f64,
+    /// Misses beyond those that the hit rate allows.
+    debt: f64,
+}
+
+pub(super) fn all() -> impl Iterator<Item = f64> {
+    (0..PRICES).map(|index| price_at(index as f64))
+}
+
+fn price_at(index: f64) -> f64 {
+    (LOWEST + STEP * index).exp()
+}
+
+impl Price {
+    /// A call is forgotten only when both much time and many calls have passed, since misses are rare and come together.
+    pub fn forget(&mut self, seconds: f64, hit_rate: f64, unit: f64) {
+        if self.calls * (1.0 - hit_rate) > 100.0 {
+            let kept = (-(seconds / unit / 1800.0).min(0.5)).exp();
+            let sums = [&mut self.calls, &mut self.misses, &mut self.debt];
+            self.hindsight.iter_mut().chain(sums).for_each(|sum| *sum *= kept);
+        }
+    }
+
+    /// These `calls` came when `ahead` others had taken their pods from the level that each price had chosen.
+    pub fn note_choices(&mut self, choices: &[u32], ahead: f64, calls: f64) {
+        for (misses, level) in self.hindsight.iter_mut().zip(choices) {
+            *misses += (ahead + calls - f64::from(*level)).clamp(0.0, calls);
+        }
+    }
+
+    pub fn note_outcome(&mut self, calls: f64, misses: f64, hit_rate: f64, is_excused: bool) {
+        self.calls += calls;
+        self.misses += misses;
+        if !is_excused {
+            self.debt += misses - calls * (1.0 - hit_rate);
+        }
+    }
+
+    pub fn hit_rate(&self) -> Option<f64> {
+        (self.calls > 0.0).then(|| 1.0 - self.misses / self.calls)
+    }
+
+    pub fn current(&self, hit_rate: f64) -> f64 {
+        let allowed = (1.0 - hit_rate) * (self.calls + 10.0);
+        // Misses that even the highest price would have had are left to the debt.
+        let certain = self.hindsight[PRICES - 1];
+        // With few calls, a price that has had no miss may just have been lucky.
+        let misses = |index: usize| self.hindsight[index] - certain + 20.0 / price_at(index as f64);
+        let enough = (1..PRICES).find(|index| misses(*index) <= allowed).unwrap_or(PRICES - 1);
+        let (over, under) = (misses(enough - 1), misses(enough));
+        let index = enough as f64 - ((allowed - under) / (over - under)).clamp(0.0, 1.0);
+        let correction = 4.0 * self.debt / (allowed + 20.0);
+        price_at(index) * correction.clamp(-3.0, 2.0).exp()
+    }
+}
