@@ -637,8 +637,8 @@ components:
         uid: {type: string}
         state:
           type: string
-          x-extensible-enum: [REQUESTED, STARTING, READY, SUSPECT, RETIRED, GONE]
-          description: REQUESTED, STARTING, READY, SUSPECT, RETIRED or GONE.
+          x-extensible-enum: [REQUESTED, STARTING, READY, RESETTING, SUSPECT, RETIRED, GONE]
+          description: REQUESTED, STARTING, READY, RESETTING, SUSPECT, RETIRED or GONE.
         ip: {type: string}
         node: {type: string}
         lease: {type: string, description: "The ID of the lease that holds a single-use pod, if one does."}

@@ -63,6 +63,10 @@ spec:
                   message: an agent serves one lease, so it cannot go with sharing
                 - rule: '!(has(self.agent) && has(self.onLease))'
                   message: an agent takes the hook itself, so it cannot go with onLease
+                - rule: '!has(self.recycle) || has(self.agent)'
+                  message: 'recycle needs agent: {}, which resets the pod'
+                - rule: '!(has(self.recycle) && has(self.service))'
+                  message: recycle cannot go with service, by which an earlier holder would reach the pod
               properties:
                 warm:
                   description: Free pods kept ready; a shared pod is free while it has a free slot. 0 starts pods on demand.
@@ -223,8 +227,31 @@ spec:
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                recycle:
+                  description: >-
+                    A released pod is reset by its agent, and granted again if nothing of its lease is left. It needs an
+                    agent, and a template in which a lease can write to emptyDirs alone.
+                  type: object
+                  properties:
+                    maxUses:
+                      description: How many leases a pod serves, one after another.
+                      type: integer
+                      format: int32
+                      minimum: 1
+                      maximum: 1000000
+                      default: 100
+                autoWarm:
+                  description: Keeps the fewest free pods, from warm up to max, that reach a hit rate.
+                  type: object
+                  properties:
+                    hitRate:
+                      description: The share of acquires that should find a free pod, such as 0.99.
+                      type: number
+                      minimum: 0.5
+                      maximum: 0.9999
+                      default: 0.99
                 startTimeout:
-                  description: How long a scheduled pod may take to become ready and answer.
+                  description: How long a scheduled pod may take to become ready and answer, or a reset one to answer again.
                   type: string
                   maxLength: 32
                   pattern: '(?i)^\s*(?:\+?[0-9.]+(?:e[-+]?[0-9]+)?|(?:[0-9][0-9. ]*(?:ns|nsec|nanos|us|usec|µs|ms|msec|millis|s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|wks?|weeks?|months?|y|yrs?|years?)\s*)+)\s*$'
@@ -261,6 +288,7 @@ spec:
                 observedGeneration: {type: integer, format: int64}
                 ready: {type: integer, format: int32, description: Free pods that can be granted now.}
                 starting: {type: integer, format: int32, description: Pods that have not answered yet.}
+                resetting: {type: integer, format: int32, description: Recycled pods between two leases.}
                 suspect: {type: integer, format: int32, description: Pods that are out of use until they are cleared.}
                 leased: {type: integer, format: int32, description: Pods under a lease.}
                 terminating: {type: integer, format: int32, description: Retired pods that still count toward max.}

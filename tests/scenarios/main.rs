@@ -30,6 +30,7 @@ mod portless;
 mod previews;
 mod python;
 mod recovery;
+mod recycling;
 mod restored_etcd;
 mod rollouts;
 mod services;

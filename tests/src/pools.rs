@@ -30,6 +30,25 @@ pub fn agent_pool(image: &str, container: Value) -> Value {
     json!({"warm": 1, "agent": {}, "probe": probe, "template": {"spec": {"containers": [container]}}})
 }
 
+/// A pool whose pods meet the `restricted` Pod Security Standard, and can write to /tmp alone.
+pub fn restricted_pool(image: &str, user: u32, container: Value) -> Value {
+    let security = json!({
+        "runAsNonRoot": true, "runAsUser": user, "seccompProfile": {"type": "RuntimeDefault"},
+        "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": true,
+    });
+    let mounts = json!([{"name": "scratch", "mountPath": "/tmp"}]);
+    let limits = json!({"limits": {"memory": "256Mi"}, "requests": {"memory": "1Mi"}});
+    let defaults = json!({"securityContext": security, "volumeMounts": mounts, "resources": limits});
+    let mut pool = agent_pool(image, merge(defaults, container));
+    pool["template"]["spec"]["volumes"] = json!([{"name": "scratch", "emptyDir": {"sizeLimit": "64Mi"}}]);
+    pool
+}
+
+/// Such a pool of one pod, which is recycled without end.
+pub fn recycling_pool(image: &str, container: Value) -> Value {
+    merge(restricted_pool(image, 1000, container), json!({"max": 1, "recycle": {"maxUses": 1_000_000}}))
+}
+
 /// A template that spreads the pods of the pool `p` over the nodes.
 pub fn spread_template() -> Value {
     let selector = json!({"matchLabels": {"warmpod.dev/pool": "p"}});

@@ -11,6 +11,7 @@ mod grant;
 mod indexes;
 mod lookup;
 mod outbox;
+mod resets;
 mod signals;
 mod state;
 mod watches;
@@ -78,7 +79,8 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     service.wait_for("Postgres", || store.migrate()).await;
 
     let closing = CancellationToken::new();
-    let state = Arc::new(State::new(store.clone(), Lookup::new().await));
+    let (to_reset, released) = tokio::sync::mpsc::unbounded_channel();
+    let state = Arc::new(State::new(store.clone(), Lookup::new().await, to_reset));
     let mut continuity = Continuity::new(&store, &state.witnesses, &state.lookup);
     continuity.step().await;
     let granter = Granter::new(state.clone(), args.max_staleness, args.max_waiters, closing.clone());
@@ -110,6 +112,7 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
         state.outbox.relay(&store, &bus).map(drop).boxed(),
         every(SECOND, "record the heartbeat", || state.excuses.beat(&state.renewals)).map(drop).boxed(),
         state.watches.serve(&store).map(drop).boxed(),
+        resets::serve(&state, released).boxed(),
         continuity.guard().map(drop).boxed(),
         every(SECOND, "keep waiting callers in the queue", || api.granter.keep_waiting()).map(drop).boxed(),
         every(SECOND / 2, "expire leases", || state.expire()).map(drop).boxed(),

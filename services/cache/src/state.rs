@@ -2,8 +2,9 @@
 
 use std::sync::{Arc, LazyLock};
 
+use tokio::sync::mpsc::UnboundedSender;
 use warmpod_bus::News;
-use warmpod_model::{Ending, EventKind, Fact, Lease, LeaseState, PodKey};
+use warmpod_model::{Ending, EventKind, Fact, Lease, LeaseState, Pod, PodKey};
 use warmpod_runtime::metrics::Counters;
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::{Applied, PodFact, Result, Store};
@@ -63,10 +64,15 @@ pub struct State {
     /// By pool UID: it may have a slot to give.
     pub restocked: Signals,
     pub watches: Arc<Watches>,
+    /// A pod is here once at most, as its next lease waits for its reset.
+    to_reset: UnboundedSender<Released>,
 }
 
+/// A recycled pod, and the traceparent of its release.
+pub type Released = (Pod, String);
+
 impl State {
-    pub fn new(store: Store, lookup: Lookup) -> State {
+    pub fn new(store: Store, lookup: Lookup, to_reset: UnboundedSender<Released>) -> State {
         LazyLock::force(&METRICS);
         State {
             grants: store.beside(6),
@@ -79,6 +85,7 @@ impl State {
             outbox: Outbox::default(),
             restocked: Signals::default(),
             watches: Arc::default(),
+            to_reset,
         }
     }
 
@@ -95,7 +102,7 @@ impl State {
         Ok(())
     }
 
-    /// Ends leases with a change of their pods. `discard`: a shared pod is to be replaced.
+    /// Ends leases with a change of their pods. `discard`: a shared or recycled pod is to be replaced.
     pub fn release<'a>(
         &self,
         leases: impl Iterator<Item = &'a Lease>,
@@ -136,15 +143,21 @@ impl State {
     }
 
     fn wake(&self, pod: &str, pool_uid: &str, kind: Option<EventKind>) {
-        use EventKind::{Cleared, Expired, Ready, Released};
+        use EventKind::{Cleared, Expired, Ready, Recycled, Released};
         self.watches.note_pod(pod);
-        if matches!(kind, Some(Ready | Cleared | Released | Expired)) {
+        if matches!(kind, Some(Ready | Recycled | Cleared | Released | Expired)) {
             self.restocked.raise(pool_uid);
         }
     }
 
     fn announce(&self, applied: &[Applied]) {
         for Applied { pod, events, trace, .. } in applied {
+            if pod.awaits_agent_after().is_some()
+                && events.iter().any(|event| event.kind == EventKind::Released)
+            {
+                // This fails only as the replica stops, and another takes the reset up.
+                let _ = self.to_reset.send((pod.clone(), trace.clone()));
+            }
             for event in events {
                 let (kind, reason) = (event.kind.as_str(), event.cause.reason.as_str());
                 match (event.kind, pod.end.as_ref().map(|end| end.how)) {

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use warmpod_bus::{Bus, BusArgs, News};
-use warmpod_model::EventKind::{self, Leased, Requested};
+use warmpod_model::EventKind::{self, Leased, Recycled, Released, Requested};
 use warmpod_model::{PodKey, PodState};
 use warmpod_runtime::Service;
 use warmpod_runtime::workers::Workers;
@@ -40,9 +40,12 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     let follow = async {
         while let Some(news) = news.next().await {
             match news {
-                // Neither changes how a pod is probed, and they come by the thousand.
+                // These come by the thousand. The sweep is soon enough for a recycled pod, which each grant probes.
                 News::Change(change)
-                    if matches!(EventKind::parse(&change.kind), Some(Requested | Leased)) => {}
+                    if matches!(
+                        EventKind::parse(&change.kind),
+                        Some(Requested | Leased | Released | Recycled)
+                    ) => {}
                 News::Change(change) if workers.job.owns(&change.pod) => workers.wake(change.pod),
                 _ => {}
             }

@@ -25,25 +25,32 @@ pub enum Standing {
     Refused(Cause),
 }
 
+/// What the policy follows from.
+#[derive(Clone, PartialEq)]
+pub struct Terms {
+    pub agent: Agent,
+    pub recycles: bool,
+}
+
 /// What one replica knows of one pool's policy.
 #[derive(Default)]
 pub struct Isolation {
     pub standing: Standing,
     /// What was last sent, and when it is due again.
-    sent: Option<(Agent, Instant)>,
+    sent: Option<(Terms, Instant)>,
 }
 
 impl Isolation {
     /// Returns whether it tried a write.
-    pub async fn keep(&mut self, client: &Client, pool: &Pool, agent: &Agent, own_namespace: &str) -> bool {
+    pub async fn keep(&mut self, client: &Client, pool: &Pool, terms: &Terms, own_namespace: &str) -> bool {
         match &self.sent {
-            Some((sent, due)) if sent == agent && Instant::now() < *due => return false,
-            Some((sent, _)) if sent == agent => {}
+            Some((sent, due)) if sent == terms && Instant::now() < *due => return false,
+            Some((sent, _)) if sent == terms => {}
             _ => self.standing = Standing::Unknown,
         }
-        let outcome = write(client, pool, agent, own_namespace).await;
+        let outcome = write(client, pool, terms, own_namespace).await;
         let pause = if outcome.is_ok() { REWRITE_EVERY } else { RETRY_EVERY };
-        self.sent = Some((agent.clone(), Instant::now() + pause));
+        self.sent = Some((terms.clone(), Instant::now() + pause));
         match outcome {
             Ok(()) => self.standing = Standing::InPlace,
             Err(Error::Status { code, reason, message }) if REFUSALS.contains(&code) => {
@@ -59,10 +66,10 @@ impl Isolation {
     }
 }
 
-async fn write(client: &Client, pool: &Pool, agent: &Agent, own_namespace: &str) -> Result<(), Error> {
+async fn write(client: &Client, pool: &Pool, terms: &Terms, own_namespace: &str) -> Result<(), Error> {
     let api: Api<NetworkPolicy> = Api::namespaced(client.clone(), &pool.namespace);
     let name = warmpod_crd::policy_name(pool);
-    match warmpod_crd::policy_manifest(pool, agent, own_namespace) {
+    match warmpod_crd::policy_manifest(pool, &terms.agent, terms.recycles, own_namespace) {
         Some(manifest) => {
             call(api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(manifest)))
                 .await

@@ -1,11 +1,13 @@
 //! The provisioner's writes that keep drains off held pods: their labels, and the pool's disruption budget.
 
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::Pod as KubePod;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::Api;
 use kube::api::{DeleteParams, Patch, PatchParams};
 use serde_json::Value;
-use warmpod_crd::{free_patch, lease_patch};
+use warmpod_crd::{free_patch, lease_patch, release_patch};
 use warmpod_model::mark::Mark;
 use warmpod_model::{Cause, Fact, Metadata, Pod, Pool};
 use warmpod_runtime::kubernetes::{Error, call};
@@ -13,8 +15,12 @@ use warmpod_runtime::kubernetes::{Error, call};
 use crate::pods::{MANAGER, PodWriter, REFUSALS};
 use crate::resource::ignore_absence;
 
+/// The watcher's report of a changed pod has about this long to reach the row, before a write is tried again.
+const AFTER_CONFLICT: Duration = Duration::from_millis(100);
+
 impl PodWriter {
-    /// `guarded`: drains wait for the pool's leases. Returns false if it is too early, as the lease is only reserved.
+    /// `guarded`: drains wait for the pool's leases. Returns false if it is too early, as the lease is only reserved
+    /// or the row is behind.
     pub async fn mark(self, pod: Pod, mark: Mark, guarded: bool) -> bool {
         // A pod on a node that is going waits for no other: its eviction may be on its way.
         let _permit = if pod.cordoned_at.is_none() { Some(self.patches.acquire().await) } else { None };
@@ -22,6 +28,7 @@ impl PodWriter {
         let marked = Box::pin(async {
             match &mark {
                 Mark::Leased(lease) => return self.label(&pod, lease, guarded).await,
+                Mark::Released(lease) => self.unlabel(&pod, lease, guarded).await?,
                 Mark::InUse(lease) => {
                     self.patch(&pod, lease_patch(uid, lease, &Metadata::default(), guarded)).await?
                 }
@@ -33,10 +40,18 @@ impl PodWriter {
             }
             Ok(true)
         });
-        marked.await.unwrap_or_else(|error: anyhow::Error| {
-            tracing::warn!(pod = pod.name, %error, "cannot label a pod; will try again");
-            true
-        })
+        let outcome: anyhow::Result<bool> = marked.await;
+        match outcome {
+            Ok(is_attempted) => is_attempted,
+            Err(error) if pod.is_recycled() && error.downcast_ref().and_then(Error::code) == Some(409) => {
+                tokio::time::sleep(AFTER_CONFLICT).await;
+                false
+            }
+            Err(error) => {
+                tracing::warn!(pod = pod.name, %error, "cannot label a pod; will try again");
+                true
+            }
+        }
     }
 
     async fn label(&self, pod: &Pod, lease: &str, guarded: bool) -> anyhow::Result<bool> {
@@ -50,18 +65,38 @@ impl PodWriter {
                 if !metadata.is_empty() && REFUSALS.contains(&code) =>
             {
                 let cause = Some(Cause::new(if reason.is_empty() { "Refused" } else { &reason }, message));
-                self.try_record(pod, Fact::MetadataRefused { cause }).await?;
+                self.try_record(pod, Fact::MetadataRefused { lease: lease.into(), cause }).await?;
                 self.patch(pod, patch(&none)).await?;
             }
             Ok(()) if pod.metadata_refusal.is_some() => {
-                self.try_record(pod, Fact::MetadataRefused { cause: None }).await?
+                self.try_record(pod, Fact::MetadataRefused { lease: lease.into(), cause: None }).await?
             }
             outcome => outcome?,
         }
         Ok(true)
     }
 
-    async fn patch(&self, pod: &Pod, patch: Value) -> Result<(), Error> {
+    async fn unlabel(&self, pod: &Pod, lease: &str, guarded: bool) -> anyhow::Result<()> {
+        let fact = match self.store.past_metadata(lease).await? {
+            Some(metadata) => {
+                let uses = pod.recycling.as_ref().map_or(0, |recycling| recycling.uses);
+                self.patch(pod, release_patch(pod.uid().unwrap_or_default(), &metadata, uses, guarded))
+                    .await?;
+                Fact::MetadataRemoved { lease: lease.into() }
+            }
+            None => {
+                let cause = Cause::new("ResetFailed", "its last lease's labels are no longer on record");
+                Fact::ResetFailed { lease: lease.into(), cause }
+            }
+        };
+        Ok(self.try_record(pod, fact).await?)
+    }
+
+    async fn patch(&self, pod: &Pod, mut patch: Value) -> Result<(), Error> {
+        // A late write must not land under a later lease. Kubernetes takes 0, as after a rewind, for any version.
+        if let Some(seen) = pod.seen.as_ref().filter(|_| pod.is_recycled()) {
+            patch["metadata"]["resourceVersion"] = seen.version.max(1).to_string().into();
+        }
         let api: Api<KubePod> = Api::namespaced(self.client.clone(), &pod.namespace);
         let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
         ignore_absence(call(api.patch_metadata(&pod.name, &params, &Patch::Merge(patch))).await)

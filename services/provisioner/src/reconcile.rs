@@ -12,7 +12,7 @@ use warmpod_runtime::workers::Job;
 use warmpod_runtime::{kubernetes, span, telemetry};
 use warmpod_store::{Planned, Store};
 
-use crate::isolation::{Isolation, Standing};
+use crate::isolation::{Isolation, Standing, Terms};
 use crate::pods::{PodWriter, new_pod};
 use crate::pool_events::PoolEvents;
 use crate::resource;
@@ -175,10 +175,15 @@ impl Provisioner {
         let pool = &state.pool;
         let newest = pool.spec.as_ref().and_then(|spec| spec.agent.clone());
         let Some(agent) = newest.or_else(|| state.fallback.as_ref()?.spec.agent.clone()) else { return };
+        let recycles =
+            pool.spec.iter().any(|spec| spec.recycle.is_some()) || state.count(Pod::is_recycled) > 0;
         if state.confirmed
             && !pool.deleting
             && !pool.gone
-            && memory.isolation.keep(&self.client, pool, &agent, &self.own_namespace).await
+            && memory
+                .isolation
+                .keep(&self.client, pool, &Terms { agent, recycles }, &self.own_namespace)
+                .await
             && let Standing::Refused(cause) = &memory.isolation.standing
         {
             self.events.warn(pool, &cause.reason, cause.message.clone());
@@ -219,10 +224,15 @@ impl Provisioner {
         let guarded = state.pool.spec.as_ref().is_none_or(|spec| !spec.drain_timeout.is_zero());
         for pod in &state.pods {
             let Some(mark) = mark::due(pod, state.now) else { continue };
+            // By the lease, since a recycled pod's next one may come at once.
+            let subject = match &mark {
+                Mark::Leased(lease) | Mark::Released(lease) => lease.clone(),
+                Mark::InUse(_) | Mark::Free => pod.name.clone(),
+            };
             let write = match mark {
-                Mark::Free => Write::Unlabel(pod.name.clone()),
-                _ if pod.cordoned_at.is_some() => Write::LabelAtOnce(pod.name.clone()),
-                _ => Write::Label(pod.name.clone()),
+                Mark::Free | Mark::Released(_) => Write::Unlabel(subject),
+                _ if pod.cordoned_at.is_some() => Write::LabelAtOnce(subject),
+                _ => Write::Label(subject),
             };
             memory.writes.start(write, || self.writer.clone().mark(pod.clone(), mark, guarded));
         }

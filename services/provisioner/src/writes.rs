@@ -11,7 +11,7 @@ pub const WRITE_PATIENCE: Duration = Duration::from_secs(3);
 /// Writes that end together share a plan, and one that came too early is not tried again in a tight loop.
 const BEFORE_PLAN: Duration = Duration::from_millis(50);
 
-/// With the name of the pod, or of the Service to collect.
+/// With the name of the pod, of its lease, or of the Service to collect.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Write {
     Create(String),

@@ -29,6 +29,7 @@ fn facts() -> Report {
         deadline: Some(Time(6)),
         finished: Some(Cause::new("Finished", "")),
         closed_ports: vec![80],
+        has_sidecar: true,
     };
     let findings = [
         Finding::Gone,

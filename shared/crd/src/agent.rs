@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use warmpod_model::agent::{PORT, PORT_NAME};
 
 use crate::AGENT_LABEL;
-use crate::json::{default, push};
+use crate::json::{default, items, push};
 
 /// The name of the init container and of the volume.
 const NAME: &str = "warmpod-agent";
@@ -113,10 +113,6 @@ fn drop_raw_sockets(container: &mut Value) {
     if !named.any(is_raw) {
         push(container, &["securityContext", "capabilities", "drop"], json!("NET_RAW"));
     }
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn pick(object: &Value, keys: &[&str]) -> Value {

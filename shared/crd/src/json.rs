@@ -19,3 +19,8 @@ pub fn push(root: &mut Value, path: &[&str], item: Value) {
         list.push(item);
     }
 }
+
+/// None if it is no list.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}

@@ -7,6 +7,7 @@ mod marks;
 mod network;
 mod observe;
 mod probe_spec;
+mod recycle;
 mod spec;
 mod status;
 
@@ -17,7 +18,7 @@ use kube::api::{ApiResource, DynamicObject};
 
 pub use agent::add_agent;
 pub use manifest::{pod_manifest, service_manifest};
-pub use marks::{budget_manifest, budget_name, finalizer_patch, free_patch, lease_patch};
+pub use marks::{budget_manifest, budget_name, finalizer_patch, free_patch, lease_patch, release_patch};
 pub use network::{policy_manifest, policy_name, public_addresses};
 pub use observe::{node_health, observe, version};
 pub use spec::report;
@@ -36,6 +37,8 @@ pub const POD_LABEL: &str = "warmpod.dev/pod";
 pub const AGENT_LABEL: &str = "warmpod.dev/agent";
 pub const REVISION_LABEL: &str = "warmpod.dev/revision";
 pub const TRACE_ANNOTATION: &str = "warmpod.dev/traceparent";
+/// On a recycled pod: how many leases it had served when it last lost one's labels and annotations.
+pub const USES_ANNOTATION: &str = "warmpod.dev/uses";
 pub const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub const DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// In the `claimName` of a template's volume, this stands for the name of each pod.

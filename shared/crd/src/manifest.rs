@@ -45,6 +45,9 @@ pub fn pod_manifest(pod: &Pod, template: &Value, avoid: &[String], traceparent: 
     if let Some(key) = &pod.hook_key {
         give_hook_key(&mut manifest["spec"], key);
     }
+    if pod.is_recycled() {
+        crate::recycle::add_recycling(&mut manifest["spec"]);
+    }
     if !avoid.is_empty() {
         // A preference, not a requirement: a cluster of one node must go on trying it.
         let fields =

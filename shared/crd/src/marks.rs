@@ -3,10 +3,11 @@
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
-use warmpod_model::{Metadata, Pool};
+use warmpod_model::{Metadata, Pool, mark};
 
+use crate::json::default;
 use crate::manifest::pool_reference;
-use crate::{DO_NOT_DISRUPT, FINALIZER, LEASE_LABEL, POOL_LABEL, SAFE_TO_EVICT};
+use crate::{DO_NOT_DISRUPT, FINALIZER, LEASE_LABEL, POOL_LABEL, SAFE_TO_EVICT, USES_ANNOTATION};
 
 /// More than any pool has. With `maxUnavailable: 0`, Kubernetes would go by the pool's scale, which is `warm`.
 const ALL_PODS: u32 = 1_000_000;
@@ -23,7 +24,20 @@ pub fn lease_patch(uid: &str, lease: &str, metadata: &Metadata, guarded: bool) -
     json!({"metadata": {"uid": uid, "labels": labels, "annotations": annotations}})
 }
 
-/// A merge patch that makes a shared pod as it was before its leases.
+/// A merge patch that takes a lease's labels and annotations off a recycled pod. With `uses` it always changes the pod's
+/// resourceVersion, even if they were never written, so that a late write of them fails.
+pub fn release_patch(uid: &str, metadata: &Metadata, uses: u32, guarded: bool) -> Value {
+    let mut patch = lease_patch(uid, mark::IN_USE, &Metadata::default(), guarded);
+    for (kind, entries) in [("labels", &metadata.labels), ("annotations", &metadata.annotations)] {
+        for key in entries.keys() {
+            default(&mut patch, &["metadata", kind, key], Value::Null);
+        }
+    }
+    patch["metadata"]["annotations"][USES_ANNOTATION] = uses.to_string().into();
+    patch
+}
+
+/// A merge patch that makes a reused pod as it was before its leases.
 pub fn free_patch(uid: &str, template: &Value) -> Value {
     let own = &template["metadata"]["annotations"];
     let annotations = json!({SAFE_TO_EVICT: own[SAFE_TO_EVICT].as_str().unwrap_or("true"), DO_NOT_DISRUPT: own[DO_NOT_DISRUPT]});

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use warmpod_model::Pool;
-use warmpod_model::agent::{Agent, Network};
+use warmpod_model::agent::{Agent, Network, PORT};
 
 use crate::manifest::pool_reference;
 use crate::{AGENT_LABEL, POOL_LABEL};
@@ -31,7 +31,7 @@ pub fn policy_name(pool: &Pool) -> String {
 }
 
 /// `None` if the pool is to have none. `own_namespace` is where warmpod's services run.
-pub fn policy_manifest(pool: &Pool, agent: &Agent, own_namespace: &str) -> Option<Value> {
+pub fn policy_manifest(pool: &Pool, agent: &Agent, recycles: bool, own_namespace: &str) -> Option<Value> {
     // To any address, because a cluster's resolver may be a pod, a cache on the node or the cloud's own.
     let dns = json!({"ports": [{"protocol": "UDP", "port": 53}, {"protocol": "TCP", "port": 53}]});
     let egress = match agent.network {
@@ -45,6 +45,12 @@ pub fn policy_manifest(pool: &Pool, agent: &Agent, own_namespace: &str) -> Optio
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": own_namespace}},
         "podSelector": {"matchLabels": {"app.kubernetes.io/name": "warmpod"}},
     });
+    let ingress = if recycles && !agent.callers.is_empty() {
+        // An earlier holder knows the pod's address, and only the agent asks for a token.
+        json!([{"from": [warmpod]}, {"from": agent.callers, "ports": [{"protocol": "TCP", "port": PORT}]}])
+    } else {
+        json!([{"from": Vec::from_iter([&warmpod].into_iter().chain(&agent.callers))}])
+    };
     let owners = [pool_reference(&pool.name, &pool.uid)];
     Some(json!({
         "apiVersion": "networking.k8s.io/v1",
@@ -53,7 +59,7 @@ pub fn policy_manifest(pool: &Pool, agent: &Agent, own_namespace: &str) -> Optio
         "spec": {
             "podSelector": {"matchLabels": {POOL_LABEL: pool.name, AGENT_LABEL: "true"}},
             "policyTypes": ["Ingress", "Egress"],
-            "ingress": [{"from": Vec::from_iter([&warmpod].into_iter().chain(&agent.callers))}],
+            "ingress": ingress,
             "egress": egress,
         },
     }))

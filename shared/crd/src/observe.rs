@@ -84,7 +84,14 @@ pub fn observe(pod: &Pod) -> Observation {
             .filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"))
             .filter_map(|port| port.container_port.try_into().ok())
             .collect(),
+        has_sidecar: pod.spec.as_ref().is_some_and(has_sidecar),
     }
+}
+
+fn has_sidecar(spec: &PodSpec) -> bool {
+    spec.containers.len() > 1
+        || spec.ephemeral_containers.iter().flatten().next().is_some()
+        || spec.init_containers.iter().flatten().any(|init| init.restart_policy.as_deref() == Some("Always"))
 }
 
 /// The containers that have ended and will not be restarted, with how.

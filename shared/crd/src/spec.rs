@@ -10,8 +10,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use warmpod_model::agent::{self, Agent};
 use warmpod_model::{
-    DeclaredPort, MetadataPolicy, PoolReport, PoolSpec, Ports, ServiceKind, Sharing, clip, parse_duration,
-    show_duration,
+    AutoWarm, DeclaredPort, MetadataPolicy, PoolReport, PoolSpec, Ports, Recycle, ServiceKind, Sharing, clip,
+    parse_duration, show_duration,
 };
 
 use crate::probe_spec::{HookSpec, ProbeSpec, read_hook, read_probe};
@@ -41,6 +41,8 @@ struct Spec {
     service: Option<ServiceSpec>,
     on_lease: Option<HookSpec>,
     agent: Option<Agent>,
+    recycle: Option<Recycle>,
+    auto_warm: Option<AutoWarm>,
 }
 
 #[derive(Deserialize)]
@@ -144,6 +146,9 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
         declared.push(DeclaredPort { name, number: agent::PORT, protocol: "TCP".into() });
         spec.lease.metadata_prefixes.push(agent::E2B_PREFIX.into());
     }
+    if spec.recycle.is_some() {
+        check_recycle(&spec, raw)?;
+    }
     let named = declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.number))).collect();
     let probe = read_probe(&spec.probe, &named, spec.agent.is_some())?;
     let main = first.or(probe.port).or(spec.agent.as_ref().map(|_| agent::PORT));
@@ -186,6 +191,8 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
         hook,
         metadata: MetadataPolicy::new(&spec.lease.metadata_prefixes, spec.template.keys().cloned()),
         agent: spec.agent,
+        recycle: spec.recycle,
+        auto_warm: spec.auto_warm,
     };
     Ok((spec, template))
 }
@@ -193,7 +200,7 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
 /// It hashes the user's own JSON, whose keys are sorted, so a new release rolls no pool.
 fn revision(template: &str, spec: &Value) -> String {
     let mut hash = Sha256::new().chain_update(template).chain_update(spec["probe"].to_string());
-    for part in ["/sharing/slots", "/service", "/onLease"] {
+    for part in ["/sharing/slots", "/service", "/onLease", "/recycle/maxUses"] {
         if let Some(value) = spec.pointer(part) {
             hash.update(format!("{part}{value}"));
         }
@@ -232,6 +239,18 @@ fn check_agent(spec: &Spec, raw: &Value) -> Result<(), String> {
         return Err("spec.agent takes the hook itself, so it cannot go with spec.onLease".into());
     }
     crate::agent::check(&raw["template"]["spec"])
+}
+
+fn check_recycle(spec: &Spec, raw: &Value) -> Result<(), String> {
+    if spec.agent.is_none() {
+        return Err("spec.recycle needs spec.agent, which resets the pod".into());
+    }
+    if spec.service.is_some() {
+        return Err(
+            "spec.recycle cannot go with spec.service, by which an earlier holder would reach the pod".into(),
+        );
+    }
+    crate::recycle::check(&raw["template"]["spec"])
 }
 
 fn declared_ports(pod: &PodSpec) -> Vec<DeclaredPort> {

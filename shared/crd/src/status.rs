@@ -21,6 +21,7 @@ pub fn status_json(pool: &str, status: &PoolStatus) -> Value {
         "observedGeneration": status.generation,
         "ready": status.ready,
         "starting": status.starting,
+        "resetting": status.resetting,
         "suspect": status.suspect,
         "leased": status.leased,
         "terminating": status.terminating,

@@ -65,7 +65,7 @@ pub fn nodes_to_avoid(state: &PoolState) -> Vec<String> {
                 && pod.seen.as_ref().is_some_and(|seen| !seen.is_terminal());
         let vote = match pod.state {
             PodState::Suspect => 1,
-            PodState::Ready => -1,
+            PodState::Ready | PodState::Resetting => -1,
             _ => isize::from(lingers),
         };
         *silence.entry(pod.node().unwrap_or_default()).or_default() += vote;

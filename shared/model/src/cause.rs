@@ -44,6 +44,14 @@ impl Cause {
         Cause::new(kind.as_str(), message)
     }
 
+    pub(crate) fn discarded() -> Cause {
+        Cause::new("Discarded", "a holder asked for it to be replaced")
+    }
+
+    pub(crate) fn restarted_agent() -> Cause {
+        Cause::new("Restarted", "its new agent cannot tell what the pod was like when new")
+    }
+
     pub fn is(&self, kind: CauseKind) -> bool {
         self.reason == kind.as_str()
     }

@@ -42,6 +42,8 @@ pub fn shortage(state: &PoolState) -> Shortage {
             &format!("; {} does not answer yet: {}", pod.name, pod.unanswered.as_deref().unwrap_or_default());
     } else if let Some(pod) = state.pods.iter().find(|pod| pod.awaits_kubelet()) {
         message += &format!("; {} runs, but the kubelet does not call it Ready yet", pod.name);
+    } else if let resetting @ 1.. = state.count(|pod| pod.state == PodState::Resetting) {
+        message += &format!(", and {resetting} being reset");
     } else if starting == 0 && occupied >= max {
         message = "it is waiting for retired pods to stop before it starts new ones".into();
     } else if starting == 0 {

@@ -57,6 +57,18 @@ pub enum Fact {
         state: LeaseState,
         discard: bool,
     },
+    /// Its agent has found nothing left of this lease, and its probe passes again.
+    Reset {
+        lease: String,
+    },
+    ResetFailed {
+        lease: String,
+        cause: Cause,
+    },
+    /// This lease's labels and annotations are off the pod, and no write that is under way can put them back.
+    MetadataRemoved {
+        lease: String,
+    },
     /// The pod may have the payload of this lease, which will never be active.
     HookFailed {
         lease: String,
@@ -74,6 +86,7 @@ pub enum Fact {
     },
     /// The API server refused its lease's labels and annotations, or, with no cause, has taken them after all.
     MetadataRefused {
+        lease: String,
         cause: Option<Cause>,
     },
     /// Kubernetes has gone back to before this resourceVersion of the pod, so any observation is news.
@@ -161,6 +174,7 @@ event_kinds!(
     Released,
     Expired,
     Lost,
+    Recycled,
     Restarted,
     Suspected,
     Confirmed,
@@ -176,7 +190,7 @@ impl Event {
         Event { kind, cause, lease: None }
     }
 
-    /// The grant of a single-use pod. A shared pod's many leases are their own history.
+    /// The grant of a pod that is not shared. A shared pod's many leases are their own history.
     pub fn leased() -> Event {
         Event::new(EventKind::Leased, Cause::new("Granted", "it answered its probe at the grant"))
     }
@@ -215,6 +229,9 @@ impl Fact {
             Fact::Rewound { .. } => "rewound",
             Fact::NamespaceDeleted => "namespace-deleted",
             Fact::LeaseEnded { .. } => "ended",
+            Fact::Reset { .. } => "reset",
+            Fact::ResetFailed { .. } => "reset-failed",
+            Fact::MetadataRemoved { .. } => "metadata-removed",
             Fact::Vanished { .. } => "vanished",
         }
     }

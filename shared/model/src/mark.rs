@@ -4,23 +4,31 @@ use std::time::Duration;
 
 use crate::{Cause, CauseKind, Pod, Time, time_of_lease};
 
-/// A shared pod's leases come and go too fast to follow, so it keeps its label for this long after the last.
+/// A reused pod's leases come and go too fast to follow, so it keeps its label for this long after the last.
 const LINGER: Duration = Duration::from_secs(30);
 /// The label also witnesses that the database had this lease, so a busy pod's moves on to a later one.
 const RELABEL_AFTER: Duration = Duration::from_secs(60);
+/// A recycled pod's label, which outlasts its lease. With that lease's ID there, whatever selects the lease would find
+/// the next holder's pod.
+pub const IN_USE: &str = "in-use";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mark {
-    /// A single-use pod's lease, with its caller's labels and annotations.
+    /// The pod's only lease, with its caller's labels and annotations.
     Leased(String),
-    /// A recent lease of a shared pod.
+    /// A recent lease of a shared pod, or [`IN_USE`].
     InUse(String),
+    /// [`IN_USE`] in place of this lease, which has ended, and of its labels and annotations.
+    Released(String),
     Free,
 }
 
 /// What is to be written to the pod, if anything is.
 pub fn due(pod: &Pod, now: Time) -> Option<Mark> {
     let label = pod.seen.as_ref().filter(|_| pod.is_live())?.lease_label.as_ref();
+    if pod.is_recycled() && !pod.lease_has_metadata {
+        return due_on_recycled(pod, label.is_some(), now);
+    }
     if !pod.is_shared() {
         let lease = pod.holders.first()?;
         let again = pod.metadata_refusal.as_ref().is_some_and(may_pass);
@@ -36,6 +44,24 @@ pub fn due(pod: &Pod, now: Time) -> Option<Mark> {
         (None, Some(_)) if !pod.is_set_aside(now) => Some(Mark::Free),
         (None, _) => None,
     }
+}
+
+/// While it has no lease with labels or annotations. A lease that is over before a plan has seen it costs no write.
+fn due_on_recycled(pod: &Pod, is_labelled: bool, now: Time) -> Option<Mark> {
+    let awaits_unlabelling = pod.recycling.as_ref().is_some_and(|recycling| recycling.awaits_unlabelling);
+    if let Some(lease) = pod.resetting_after().filter(|_| awaits_unlabelling) {
+        return Some(Mark::Released(lease.into()));
+    }
+    if is_labelled {
+        let is_idle = !pod.is_held(now) && pod.freed_at().is_none_or(|at| now.since(at) >= LINGER);
+        return is_idle.then_some(Mark::Free);
+    }
+    (!pod.holders.is_empty()).then(|| Mark::InUse(IN_USE.into()))
+}
+
+/// Whether the pod has the label that its holder's lease gives it, and with it that lease's own.
+pub fn is_shown(pod: &Pod, lease: &str) -> bool {
+    pod.lease_label().is_some_and(|label| label == lease || (pod.is_recycled() && !pod.lease_has_metadata))
 }
 
 /// Whether the same labels and annotations may be taken on another try.

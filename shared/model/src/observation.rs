@@ -38,6 +38,9 @@ pub struct Observation {
     pub finished: Option<Cause>,
     /// The TCP ports of the containers that have ended for good.
     pub closed_ports: Vec<u16>,
+    /// More than one container runs in it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_sidecar: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

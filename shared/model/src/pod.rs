@@ -4,7 +4,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Cause, Hook, HookKey, NodeHealth, Observation, Phase, PodService, Pool, PoolSpec, Ports, Probe, Time,
+    Cause, Hook, HookKey, NodeHealth, Observation, Phase, PodService, Pool, PoolSpec, Ports, Probe,
+    Recycling, Time,
 };
 
 /// A pod that dies this soon after it first answered counts as one that failed to start.
@@ -27,6 +28,8 @@ pub struct Pod {
     /// It runs the agent, which takes its hook.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub agent: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recycling: Option<Recycling>,
     #[serde(rename = "front")]
     pub service: Option<PodService>,
     pub state: PodState,
@@ -53,13 +56,16 @@ pub struct Pod {
     /// The leases that hold it. Their own rows say so, which lets a grant leave the pod's row alone.
     #[serde(skip)]
     pub holders: Vec<String>,
+    /// A recycled pod's holder has labels or annotations for it.
+    #[serde(skip)]
+    pub lease_has_metadata: bool,
     /// When a lease on a shared pod last ended. Only a plan reads it.
     #[serde(skip)]
     pub used_at: Option<Time>,
     /// That lease.
     #[serde(skip)]
     pub last_lease: Option<String>,
-    /// It has been granted, so unless it is shared it never will be again.
+    /// It has been granted, so unless it is shared, or until it has been reset, it is not granted again.
     pub used: bool,
     /// The latest restart under a holder.
     pub restart: Option<String>,
@@ -93,6 +99,8 @@ pub enum PodState {
     Requested,
     Starting,
     Ready,
+    /// Between two leases of a recycled pod.
+    Resetting,
     Suspect,
     Retired,
     Gone,
@@ -132,6 +140,7 @@ impl PodState {
             PodState::Requested => "Requested",
             PodState::Starting => "Starting",
             PodState::Ready => "Ready",
+            PodState::Resetting => "Resetting",
             PodState::Suspect => "Suspect",
             PodState::Retired => "Retired",
             PodState::Gone => "Gone",
@@ -154,6 +163,9 @@ impl Pod {
             hook: spec.hook.clone(),
             hook_key: None,
             agent: spec.agent.is_some(),
+            recycling: spec
+                .recycle
+                .map(|recycle| Recycling { max_uses: recycle.max_uses, ..Recycling::default() }),
             state: PodState::Requested,
             created_at: now,
             scheduled_at: None,
@@ -168,6 +180,7 @@ impl Pod {
             suspicions: 0,
             recovered_at: None,
             holders: Vec::new(),
+            lease_has_metadata: false,
             used_at: None,
             last_lease: None,
             used: false,
@@ -250,7 +263,22 @@ impl Pod {
         self.slots.is_some()
     }
 
-    /// The lease of a single-use pod.
+    /// It serves more than one lease, so its lease label does not show that it is held.
+    pub fn is_reused(&self) -> bool {
+        self.is_shared() || self.is_recycled()
+    }
+
+    /// When a lease last left it to others.
+    pub fn freed_at(&self) -> Option<Time> {
+        self.used_at.or(self.recycling.as_ref().and_then(|recycling| recycling.released_at))
+    }
+
+    /// It is ready, or will be again without a start.
+    pub fn is_up(&self) -> bool {
+        matches!(self.state, PodState::Ready | PodState::Resetting)
+    }
+
+    /// The lease of a pod that is not shared.
     pub fn sole_holder(&self) -> Option<&str> {
         self.holders.first().filter(|_| !self.is_shared()).map(String::as_str)
     }
@@ -261,8 +289,9 @@ impl Pod {
 
     /// It takes leases, whenever it has a free slot.
     pub fn is_in_service(&self) -> bool {
-        // The label is the pod's own word that it has served, should the database have lost that.
-        let unused = !self.used && self.lease_label().is_none();
+        // The label is the pod's own word that it has served, should the database have lost that. A recycled pod's
+        // agent gives that word, by refusing the hook.
+        let unused = !self.used && (self.is_recycled() || self.lease_label().is_none());
         self.state == PodState::Ready && (self.is_shared() || unused) && self.draining.is_none()
     }
 
@@ -300,7 +329,8 @@ impl Pod {
 
     /// When it ended, if it never was of use.
     pub fn failed_at(&self) -> Option<Time> {
-        let end = self.end.as_ref().filter(|end| end.how != Ending::Routine && !self.used)?;
+        let has_served = self.used || self.previous_lease().is_some();
+        let end = self.end.as_ref().filter(|end| end.how != Ending::Routine && !has_served)?;
         let died = self.seen.as_ref().is_some_and(|seen| seen.is_terminal() && seen.deleting.is_none());
         self.ready_at.is_none_or(|ready| died && end.at.since(ready) < INFANCY).then_some(end.at)
     }
@@ -348,8 +378,10 @@ impl Pod {
         Some(SocketAddr::new(self.host(own)?, self.probe.port?))
     }
 
+    /// A reset replaces the processes too, so a probe that it cut short says nothing of the pod afterwards.
     pub fn incarnation(&self) -> String {
-        self.seen.as_ref().map(Observation::incarnation).unwrap_or_default()
+        let containers = self.seen.as_ref().map(Observation::incarnation).unwrap_or_default();
+        self.previous_lease().into_iter().fold(containers, |containers, lease| containers + "/" + lease)
     }
 
     /// Whether `seen` is this pod, and not another one that bears its name.

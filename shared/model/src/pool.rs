@@ -40,7 +40,28 @@ pub struct PoolSpec {
     pub metadata: MetadataPolicy,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<Agent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recycle: Option<Recycle>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auto_warm: Option<AutoWarm>,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Recycle {
+    /// How many leases a pod serves, one after another.
+    pub max_uses: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AutoWarm {
+    /// The share of acquires that should find a free pod.
+    pub hit_rate: f64,
+}
+
+/// JSON has no NaN.
+impl Eq for AutoWarm {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Sharing {

@@ -58,10 +58,11 @@ impl PoolState {
     pub fn serving(&self) -> Option<PoolSpec> {
         let newest = self.pool.spec.clone()?;
         let Some(fallback) = self.fallback.as_ref().filter(|_| !newest.strict) else { return Some(newest) };
-        let PoolSpec { revision, probe, ports, sharing, service, hook, agent, .. } = fallback.spec.clone();
+        let PoolSpec { revision, probe, ports, sharing, service, hook, agent, recycle, .. } =
+            fallback.spec.clone();
         // The network is the pool's, and no part of a revision.
         let agent = agent.map(|old| newest.agent.clone().unwrap_or(old));
-        Some(PoolSpec { revision, probe, ports, sharing, service, hook, agent, ..newest })
+        Some(PoolSpec { revision, probe, ports, sharing, service, hook, agent, recycle, ..newest })
     }
 
     /// When a pod of this spec's revision last proved to work.

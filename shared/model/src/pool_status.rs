@@ -10,6 +10,8 @@ pub struct PoolStatus {
     pub generation: i64,
     pub ready: u32,
     pub starting: u32,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub resetting: u32,
     pub suspect: u32,
     pub leased: u32,
     pub terminating: u32,
@@ -35,6 +37,10 @@ pub enum ConditionKind {
     Degraded,
     UpToDate,
     EvictionLimited,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl ConditionKind {

@@ -15,11 +15,15 @@ pub fn status(state: &PoolState) -> PoolStatus {
         generation: state.pool.generation,
         ready: spec.map_or(0, |spec| state.offered(spec)) as u32,
         starting: count(&Pod::is_starting),
+        resetting: count(&|pod| pod.state == PodState::Resetting),
         suspect: count(&|pod| pod.state == PodState::Suspect),
         leased: count(&|pod| pod.is_held(now)) + state.counted.held as u32,
         terminating: count(&|pod| !pod.is_live() && pod.holds_capacity(now)),
-        outdated: count(&|pod| pod.is_live() && (pod.is_shared() || !pod.used) && is_old(&pod.revision))
-            + state.counted.count_free(|group| is_old(&group.revision)) as u32,
+        outdated: count(&|pod| {
+            pod.is_live()
+                && (pod.is_shared() || !pod.used || pod.state == PodState::Resetting)
+                && is_old(&pod.revision)
+        }) + state.counted.count_free(|group| is_old(&group.revision)) as u32,
         waiting: state.waiting as u32,
         resources: state.counted.requests.clone(),
         conditions: Vec::new(),

@@ -1,6 +1,6 @@
 //! The count of a large pool's quiet pods, which spares its plan from reading them.
 //!
-//! A pod is quiet if it is single-use and ready, and nothing is to be done about it: it is free, or it is held and has
+//! A pod is quiet if it is ready and not shared, and nothing is to be done about it: it is free, or it is held and has
 //! its label. Each counted pod's row keeps its [`Entry`], so that the entry can be taken out again when the pod changes.
 //! [`Entry`] and [`Tally`] are stored as JSON.
 
@@ -62,7 +62,7 @@ impl Entry {
         if pod.is_held(now) {
             return Some(held);
         }
-        let ready_at = pod.ready_at.filter(|_| pod.is_grantable())?;
+        let ready_at = pod.ready_at.filter(|_| pod.is_grantable() && pod.lease_label().is_none())?;
         let aging = spec.aging_from(pod).is_some_and(|from| from <= now);
         let (turn, until) = match spec.offered_until(pod) {
             Some(end) if end <= now => return None,

@@ -7,6 +7,7 @@ mod grpc;
 mod hook;
 mod http1;
 mod identity;
+mod reset;
 mod signing;
 mod tls;
 mod urgency;
@@ -23,6 +24,7 @@ use warmpod_runtime::metrics::{self, Counters, Histogram};
 
 pub use hook::{HookFailure, deliver};
 pub use identity::{Answer, UID_HEADER};
+pub use reset::reset;
 pub use signing::{agent_token, new_hook_key};
 pub use urgency::Urgency;
 

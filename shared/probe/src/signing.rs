@@ -1,4 +1,4 @@
-//! What a pod's key signs: its hook, and its agent's token.
+//! What a pod's key signs: its hook, its reset, and its agent's token.
 
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair, Signature};
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
@@ -14,8 +14,18 @@ pub fn new_hook_key() -> HookKey {
     HookKey { seed: BASE64_STANDARD.encode(seed), public: BASE64_STANDARD.encode(pair.public_key()) }
 }
 
-pub(crate) fn hook_signature(key: &HookKey, lease: &str, payload: &[u8]) -> Result<String, Failure> {
-    Ok(BASE64_STANDARD.encode(sign(key, lease, payload)?))
+pub(crate) fn hook_signature(
+    key: &HookKey,
+    lease: &str,
+    after: Option<&str>,
+    payload: &[u8],
+) -> Result<String, Failure> {
+    let first_line = after.map_or(lease.into(), |after| format!("{lease} after {after}"));
+    Ok(BASE64_STANDARD.encode(sign(key, &first_line, payload)?))
+}
+
+pub(crate) fn reset_signature(key: &HookKey, lease: &str) -> Result<String, Failure> {
+    Ok(BASE64_STANDARD.encode(sign(key, "reset", lease.as_bytes())?))
 }
 
 /// A signature is the same each time, so the token is stored nowhere, and an agent that has restarted still knows it.

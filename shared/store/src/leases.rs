@@ -80,6 +80,15 @@ impl Store {
         Ok(call!(self, |db| query.fetch_optional(db).await)?.map(|metadata| metadata.unwrap_or_default().0))
     }
 
+    /// Of a lease in any state. `None` if it has been purged.
+    pub async fn past_metadata(&self, id: &str) -> Result<Option<Metadata>> {
+        let query = sqlx::query_scalar!(
+            r#"SELECT metadata AS "metadata: Json<Metadata>" FROM leases WHERE id = $1"#,
+            id
+        );
+        Ok(call!(self, |db| query.fetch_optional(db).await)?.map(|metadata| metadata.unwrap_or_default().0))
+    }
+
     /// The leases' pods, by name.
     pub async fn pods_of_leases(&self, leases: &[&Lease]) -> Result<HashMap<String, Pod>> {
         let keys = Vec::from_iter(leases.iter().map(|lease| lease.pod_key()));

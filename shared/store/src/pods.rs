@@ -1,10 +1,12 @@
 //! Reading and writing pods' rows.
 
+use std::time::Duration;
+
 use sqlx::PgConnection;
 use sqlx::types::Json;
 use warmpod_model::{Pod, PodKey, PodState, Time};
 
-use crate::{Result, Store};
+use crate::{Result, Store, millis};
 
 /// A pod and the columns that are derived from it, as `$1` carries them to `jsonb_to_recordset`.
 #[derive(serde::Serialize)]
@@ -91,13 +93,19 @@ pub(crate) async fn read(db: &mut PgConnection, keys: &[&PodKey]) -> sqlx::Resul
     let (namespaces, names) = columns(keys);
     let query = sqlx::query!(
         r#"SELECT doc AS "doc: Json<Pod>", unix_ms(clock_timestamp()) AS "now!",
-                  ARRAY(SELECT id FROM leases WHERE namespace = d.namespace AND pod = d.name AND slot IS NOT NULL) AS "holders!"
+                  ARRAY(SELECT id FROM leases WHERE namespace = d.namespace AND pod = d.name AND slot IS NOT NULL) AS "holders!",
+                  doc ? 'recycling' AND EXISTS (SELECT FROM leases WHERE namespace = d.namespace AND pod = d.name
+                                                AND slot IS NOT NULL AND metadata IS NOT NULL) AS "lease_has_metadata!"
            FROM pods d WHERE (namespace, name) IN (SELECT * FROM unnest($1::text[], $2::text[]))"#,
         namespaces as _,
         names as _,
     );
     let rows = query.fetch_all(db).await?;
-    Ok(rows.into_iter().map(|row| (row.doc.0.held_by(row.holders, None), Time(row.now))).collect())
+    let pods = rows.into_iter().map(|row| {
+        let pod = Pod { lease_has_metadata: row.lease_has_metadata, ..row.doc.0 };
+        (pod.held_by(row.holders, None), Time(row.now))
+    });
+    Ok(pods.collect())
 }
 
 impl Store {
@@ -119,11 +127,23 @@ impl Store {
             .collect())
     }
 
+    /// The pods that have been waiting for their agent's reset for this long.
+    pub async fn slow_resets(&self, age: Duration) -> Result<Vec<PodKey>> {
+        let query = sqlx::query_as!(
+            PodKey,
+            "SELECT namespace, name FROM pods WHERE pool_uid = ANY(ARRAY(SELECT uid FROM pools WHERE gone_at IS NULL))
+             AND gone_at IS NULL AND state = 'Resetting' AND (doc->'recycling'->>'awaits_agent')::boolean
+             AND (doc->'recycling'->>'released_at')::bigint <= unix_ms(now()) - $1",
+            millis(age),
+        );
+        call!(self, |db| query.fetch_all(db).await)
+    }
+
     /// The pool's pods that are neither retired nor among `names`.
     pub async fn pods_except(&self, pool_uid: &str, names: &[String]) -> Result<Vec<PodKey>> {
         let query = sqlx::query_as!(
             PodKey,
-            "SELECT namespace, name FROM pods WHERE pool_uid = $1 AND gone_at IS NULL AND state IN ('Starting', 'Ready')
+            "SELECT namespace, name FROM pods WHERE pool_uid = $1 AND gone_at IS NULL AND state IN ('Starting', 'Ready', 'Resetting')
              AND name NOT IN (SELECT unnest($2::text[]))",
             pool_uid,
             names,

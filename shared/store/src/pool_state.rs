@@ -33,6 +33,7 @@ struct PodRow {
     counted: Option<Entry>,
     counted_version: Option<i64>,
     holders: Vec<String>,
+    lease_has_metadata: bool,
     /// Of a shared pod.
     last_lease: Option<EndedLease>,
 }
@@ -91,6 +92,8 @@ pub(crate) async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Optio
                (SELECT coalesce(json_agg(pod), '[]') FROM (
                     SELECT doc, version, counted, counted_version,
                            ARRAY(SELECT id FROM leases WHERE namespace = d.namespace AND pod = d.name AND slot IS NOT NULL) AS holders,
+                           doc ? 'recycling' AND EXISTS (SELECT FROM leases WHERE namespace = d.namespace AND pod = d.name
+                                                         AND slot IS NOT NULL AND metadata IS NOT NULL) AS lease_has_metadata,
                            (SELECT json_build_object('id', id, 'at', unix_ms(ended_at)) FROM leases
                             WHERE p.spec->>'sharing' IS NOT NULL AND namespace = d.namespace AND pod = d.name
                               AND shared AND ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT 1) AS last_lease
@@ -134,7 +137,8 @@ pub(crate) async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Optio
     let mut counting = Counting::new(row.tally.map(|tally| tally.0), row.whole, row.basis);
     let read = |row: PodRow| {
         let (last_lease, used_at) = row.last_lease.map(|lease| (lease.id, lease.at)).unzip();
-        let pod = Pod { last_lease, ..row.doc }.held_by(row.holders, used_at);
+        let pod = Pod { last_lease, lease_has_metadata: row.lease_has_metadata, ..row.doc }
+            .held_by(row.holders, used_at);
         let counted =
             Counted { entry: row.counted, entry_version: row.counted_version, version: row.version };
         counting.note(&pod, counted, &pool, now);

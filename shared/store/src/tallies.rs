@@ -130,7 +130,9 @@ async fn write_entries(
                    SELECT id FROM leases WHERE id = ANY(ARRAY(SELECT lease FROM locked WHERE lease IS NOT NULL))
                    AND NOT counted FOR NO KEY UPDATE SKIP LOCKED))
            )
-           UPDATE pods p SET counted = r.entry, counted_version = CASE WHEN r.entry IS NOT NULL THEN r.version END
+           UPDATE pods p SET counted = r.entry, counted_version = CASE WHEN r.entry IS NOT NULL THEN r.version END,
+               -- No label follows the grant of a recycled pod that has one, and readings would go on stepping over it.
+               grantable = p.grantable AND NOT (r.lease IS NOT NULL AND p.version = r.version)
            FROM locked r WHERE p.ctid = r.tid RETURNING p.name AS "name!""#,
         namespace,
         Json(rewrites) as _,

@@ -56,6 +56,7 @@ class PodState(_OpenEnum):
     REQUESTED = "REQUESTED"
     STARTING = "STARTING"
     READY = "READY"
+    RESETTING = "RESETTING"
     SUSPECT = "SUSPECT"
     RETIRED = "RETIRED"
     GONE = "GONE"

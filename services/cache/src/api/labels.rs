@@ -38,7 +38,7 @@ impl Api {
                             "Kubernetes refused the lease's labels or annotations, so it was given back: {refusal}"
                         )));
                     }
-                    Some((pod, None)) if pod.lease_label() == Some(&lease.id) => {
+                    Some((pod, None)) if mark::is_shown(pod, &lease.id) => {
                         _ = labelled.insert(lease.id.clone())
                     }
                     Some(_) => {}

@@ -118,6 +118,7 @@ pub fn pod(pod: Pod) -> v1::Pod {
         PodState::Requested => State::Requested,
         PodState::Starting => State::Starting,
         PodState::Ready => State::Ready,
+        PodState::Resetting => State::Resetting,
         PodState::Suspect => State::Suspect,
         PodState::Retired => State::Retired,
         PodState::Gone => State::Gone,

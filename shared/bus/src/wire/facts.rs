@@ -87,6 +87,7 @@ fn encode_observation(seen: Observation, node: Option<NodeHealth>) -> pb::Observ
         deadline: seen.deadline.map(|end| end.0),
         finished: seen.finished.map(Into::into),
         closed_ports: seen.closed_ports.into_iter().map(u32::from).collect(),
+        has_sidecar: seen.has_sidecar,
         node_health: node.map(|NodeHealth { version, ready, cordoned }| pb::NodeHealth {
             version,
             ready,
@@ -117,6 +118,7 @@ fn decode_observation(wire: pb::Observation) -> Result<Fact, String> {
         deadline: wire.deadline.map(Time),
         finished: wire.finished.map(Into::into),
         closed_ports: wire.closed_ports.into_iter().filter_map(|port| port.try_into().ok()).collect(),
+        has_sidecar: wire.has_sidecar,
     };
     let node = wire.node_health.map(|pb::NodeHealth { version, ready, cordoned }| NodeHealth {
         version,

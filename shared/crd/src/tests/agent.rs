@@ -96,7 +96,8 @@ fn raw_sockets_are_dropped_unless_the_template_names_them() {
 #[test]
 fn a_policy_admits_warmpod_and_the_callers_and_lets_out_what_the_network_says() {
     let callers = vec![json!({"podSelector": {"matchLabels": {"app": "caller"}}})];
-    let policy = |network| policy_manifest(&pool(), &Agent { network, callers: callers.clone() }, "system");
+    let policy =
+        |network| policy_manifest(&pool(), &Agent { network, callers: callers.clone() }, false, "system");
     let public = policy(Network::Public).unwrap()["spec"].take();
     let from = &public["ingress"][0]["from"];
     assert_eq!(from[0]["namespaceSelector"]["matchLabels"]["kubernetes.io/metadata.name"], "system");

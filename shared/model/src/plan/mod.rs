@@ -119,12 +119,10 @@ impl<'a> Planner<'a> {
         let Supply { current, old, trial, unwanted } = &mut supply;
 
         // The last in each list go first: those not ready, then the least used, then the newest.
-        let usage = |pod: &Pod| Reverse((pod.holders.len(), pod.used_at));
-        current
-            .pods
-            .sort_by_key(|pod| (pod.state != PodState::Ready, usage(pod), pod.ready_at, pod.created_at));
+        let usage = |pod: &Pod| Reverse((pod.holders.len(), pod.freed_at()));
+        current.pods.sort_by_key(|pod| (!pod.is_up(), usage(pod), pod.ready_at, pod.created_at));
         old.pods.sort_by_key(|pod| (usage(pod), Reverse(pod.ready_at)));
-        let ready = current.counted + current.pods.iter().filter(|pod| pod.state == PodState::Ready).count();
+        let ready = current.counted + current.pods.iter().filter(|pod| pod.is_up()).count();
         let needed = wanted.saturating_sub(ready);
         *unwanted += old.counted.saturating_sub(needed);
         for pod in old.cut_to(needed) {
@@ -218,11 +216,12 @@ impl<'a> Planner<'a> {
             if !pod.is_live() || is_leaving(pod, state.now) || (pod.is_held(state.now) && !pod.is_shared()) {
                 continue;
             }
+            self.time_reset(pod, spec);
             let old_template = pod.revision != spec.revision;
             let is_trial = old_template && pod.revision == newest.revision;
             if let Some(cause) = &pod.draining {
                 self.dismiss(pod, cause.clone());
-            } else if !pod.is_shared() && pod.lease_label().is_some() {
+            } else if !pod.is_reused() && pod.lease_label().is_some() {
                 self.plan.facts.push((pod.name.clone(), Fact::Restored { max_duration: spec.max_duration }));
             } else if is_trial && pod.state == PodState::Suspect {
                 // The evictor's verdict records why it failed.
@@ -256,13 +255,24 @@ impl<'a> Planner<'a> {
         }
     }
 
+    fn time_reset(&mut self, pod: &Pod, spec: &PoolSpec) {
+        if let Some((lease, began)) = pod.resetting_after().zip(pod.freed_at())
+            && self.reached(began + spec.start_timeout)
+        {
+            let limit = show_duration(spec.start_timeout);
+            let cause =
+                Cause::new("ResetTimeout", format!("not free again within the startTimeout of {limit}"));
+            self.plan.facts.push((pod.name.clone(), Fact::ResetFailed { lease: lease.into(), cause }));
+        }
+    }
+
     fn shed_idle(&mut self, current: &Line, wanted: usize, spec: &PoolSpec) {
         // Suspects are for the evictor to judge, and must not push out a pod that works.
         let sound = current.pods.iter().filter(|pod| pod.state != PodState::Suspect);
         // One that is starting on a node is let finish, or a caller who retries would never find it ready.
         let surplus = sound.skip(wanted.saturating_sub(current.counted));
         for pod in surplus.filter(|pod| pod.ready_at.is_some() || pod.scheduled_at.is_none()) {
-            let idle_since = pod.used_at.max(pod.ready_at).unwrap_or(pod.created_at);
+            let idle_since = pod.freed_at().max(pod.ready_at).unwrap_or(pod.created_at);
             if pod.holders.is_empty() && self.reached(idle_since + spec.idle_timeout) {
                 let message =
                     format!("beyond warm ({}), and idle for {}", spec.warm, show_duration(spec.idle_timeout));
@@ -273,9 +283,9 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// A single-use pod that is granted meanwhile is left to its lease. A shared one would never be found free.
+    /// A single-use pod that is granted meanwhile is left to its lease. A reused one might never be found free.
     fn dismiss(&mut self, pod: &Pod, cause: Cause) {
-        let fact = if pod.is_shared() { Fact::Drained { cause } } else { Fact::Dismissed { cause } };
+        let fact = if pod.is_reused() { Fact::Drained { cause } } else { Fact::Dismissed { cause } };
         self.plan.facts.push((pod.name.clone(), fact));
     }
 
@@ -317,5 +327,5 @@ fn outdated(pod: &Pod, spec: &PoolSpec) -> Cause {
 }
 
 fn superseded() -> Cause {
-    Cause::new("Outdated", "the pool's template, probe, slots, hook, agent or Service has changed")
+    Cause::new("Outdated", "the pool's template, probe, slots, hook, agent, recycling or Service has changed")
 }

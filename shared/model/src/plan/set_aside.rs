@@ -41,7 +41,7 @@ fn kept_for(pod: &Pod, spec: &PoolSpec, place_is_needed: bool) -> Option<Duratio
         _ if pod.state == PodState::Requested => Some(Duration::ZERO),
         None => Some(if place_is_needed { LEAST } else { ttl }),
         Some(_) if !place_is_needed => None,
-        Some(_) if pod.is_shared() => Some(ttl),
+        Some(_) if pod.is_reused() => Some(ttl),
         Some(_) => Some(ttl.max(spec.drain_timeout)),
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Step;
-use crate::{Cause, CauseKind, Ending, Event, EventKind, LeaseState};
+use crate::{Cause, CauseKind, Ending, Event, EventKind, LeaseState, PodState};
 
 impl Step {
     pub(super) fn end_lease(&mut self, lease: &str, state: LeaseState, discard: bool) {
@@ -11,9 +11,12 @@ impl Step {
         let kind = if expired { EventKind::Expired } else { EventKind::Released };
         self.events.push(Event { kind, cause: state.cause(), lease: Some(lease.into()) });
         self.pod.holders.retain(|holder| holder != lease);
+        if let Some(recycling) = self.pod.recycling.clone() {
+            return self.begin_reset(recycling, lease, state, discard);
+        }
         match self.pod.slots {
             None => self.retire(Ending::Routine, Cause::of(CauseKind::Used, "a pod serves one lease only")),
-            Some(_) if discard => self.drain(Cause::new("Discarded", "a holder asked for it to be replaced")),
+            Some(_) if discard => self.drain(Cause::discarded()),
             // Its holder may still be at work, and the next expects the pod to itself.
             Some(1) if expired => self.drain(Cause::new("Abandoned", "the lease on its only slot expired")),
             Some(_) => {}
@@ -24,8 +27,12 @@ impl Step {
         // Its node may have been uncordoned since the backup.
         self.pod.cordoned_at = self.pod.cordoned_at.map(|_| self.now);
         // A single-use pod whose lease is on record can have no other, and nor can one that is set aside.
-        if self.pod.sole_holder().is_some() || self.pod.set_aside_at.is_some() {
+        if (!self.pod.is_reused() && !self.pod.holders.is_empty()) || self.pod.set_aside_at.is_some() {
             return;
+        }
+        // The reset may be long over, so its agent's refusal must not retire it under a later holder.
+        if self.pod.state == PodState::Resetting {
+            self.pod.state = PodState::Ready;
         }
         self.pod.used = true;
         self.pod.maybe_held_until = Some(self.now + max_duration);

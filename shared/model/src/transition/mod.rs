@@ -2,6 +2,7 @@
 
 mod leasing;
 mod observing;
+mod resetting;
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -81,6 +82,11 @@ impl Step {
             Fact::LeaseEnded { lease, state, discard } if pod.holders.contains(lease) => {
                 self.end_lease(lease, *state, *discard)
             }
+            Fact::Reset { lease } | Fact::ResetFailed { lease, .. } | Fact::MetadataRemoved { lease }
+                if pod.resetting_after() == Some(lease) =>
+            {
+                self.follow_reset(fact)
+            }
             Fact::HookFailed { lease, message } if pod.holders.contains(lease) => {
                 self.retire(Ending::Fault, Cause::new("HookFailed", message))
             }
@@ -94,7 +100,9 @@ impl Step {
                     format!("node {node} is going, and has waited for the pool's drainTimeout of {limit}");
                 self.retire(Ending::Routine, Cause::new("DrainTimeout", message));
             }
-            Fact::MetadataRefused { cause } => self.note_refusal(cause.as_ref()),
+            Fact::MetadataRefused { lease, cause } if pod.holders.contains(lease) => {
+                self.note_refusal(cause.as_ref())
+            }
             _ => {}
         }
     }
@@ -134,7 +142,8 @@ impl Step {
             Finding::Gone => self.lose(Cause::new("NotFound", "the API server no longer has the pod")),
             Finding::Ended { cause } => self.retire(Ending::Fault, cause.clone()),
             Finding::Healthy { incarnation } => {
-                if *incarnation == self.pod.incarnation() && self.pod.is_kubernetes_ready() {
+                let is_same = self.pod.seen.as_ref().is_some_and(|seen| seen.incarnation() == *incarnation);
+                if is_same && self.pod.is_kubernetes_ready() {
                     self.make_ready(EventKind::Cleared, "the evictor found it Ready");
                 }
             }
@@ -172,7 +181,10 @@ impl Step {
     }
 
     fn suspect(&mut self, cause: Cause) {
-        if self.pod.state < PodState::Suspect {
+        if self.pod.state == PodState::Resetting {
+            // It is not worth a hearing, and must not be cleared.
+            self.retire(Ending::Fault, cause);
+        } else if self.pod.state < PodState::Suspect {
             self.pod.state = PodState::Suspect;
             self.pod.suspicions += 1;
             let number = self.pod.suspicions;

@@ -100,6 +100,9 @@ impl Step {
             (self.pod.restart, self.pod.restarted_at) = (Some(cause.to_string()), Some(self.now));
         }
         self.emit(EventKind::Restarted, cause.clone());
+        if self.pod.is_recycled() && self.pod.holders.is_empty() {
+            self.drain(Cause::restarted_agent());
+        }
         self.suspect(Cause::new("Restarted", format!("not verified since it restarted ({cause})")));
     }
 
@@ -126,7 +129,7 @@ impl Step {
             self.pod.cordoned_at.get_or_insert(self.now);
             self.drain(cause);
         } else if self.pod.cordoned_at.take().is_some() && self.pod.sole_holder().is_some() {
-            // It takes no other lease anyway, and its holder no longer has to leave.
+            // Its holder no longer has to leave. Whether it takes another lease is decided when this one ends.
             self.pod.draining.take_if(|cause| cause.is(CauseKind::NodeCordoned));
         }
         let blamed_on_node =
@@ -139,7 +142,7 @@ impl Step {
             );
         }
         // A starting pod is expected to be unready, but not to be on a dead node.
-        if (self.pod.state == PodState::Ready || node.is_some_and(|node| !node.ready))
+        if (self.pod.is_up() || node.is_some_and(|node| !node.ready))
             && let Some(cause) = seen.objection(node)
         {
             self.suspect(cause);

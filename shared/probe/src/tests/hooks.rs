@@ -2,13 +2,14 @@ use bytes::Bytes;
 use warmpod_model::Hook;
 
 use super::*;
-use crate::hook::post;
+use crate::hook::{Message, post};
 
 /// What the pod's history is told, and what the caller is told beyond that.
 async fn refusal(address: SocketAddr) -> (String, String) {
     let hook =
         Hook { port: address.port(), path: "/lease?a=secret".into(), timeout: Duration::from_secs(30) };
-    let Err(failure) = post(address, "the-uid", &hook, None, "lease", Bytes::new()).await else {
+    let message = Message { lease: "lease", after: None, signature: None, payload: Bytes::new() };
+    let Err(failure) = post(address, "the-uid", false, &hook, message).await else {
         panic!("the hook passed")
     };
     let why = failure.message.strip_prefix(&format!("POST /lease on {address}: ")).unwrap();

@@ -34,6 +34,8 @@ pub fn spec(warm: u32, max: u32) -> PoolSpec {
         service: None,
         hook: None,
         agent: None,
+        recycle: None,
+        auto_warm: None,
         metadata: MetadataPolicy::default(),
     }
 }

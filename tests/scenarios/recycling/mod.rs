@@ -1,0 +1,6 @@
+//! Pools with `recycle`.
+
+mod lives;
+
+use crate::agent::shell;
+use crate::prelude::*;
