@@ -8,10 +8,30 @@ use sqlx::PgConnection;
 use crate::Stack;
 
 /// Each query finds the pods that break a promise.
-const BREACHES: [(&str, &str); 10] = [
+const BREACHES: [(&str, &str); 13] = [
     (
         "a single-use pod served two leases",
-        "SELECT pod FROM leases WHERE NOT shared GROUP BY pod HAVING count(*) > 1",
+        "SELECT pod FROM leases WHERE NOT shared AND pod NOT IN (SELECT name FROM pods WHERE doc ? 'recycling')
+         GROUP BY pod HAVING count(*) > 1",
+    ),
+    (
+        "a recycled pod served more leases than maxUses",
+        "SELECT p.name FROM pods p JOIN leases l ON l.pod = p.name WHERE p.doc ? 'recycling'
+         GROUP BY p.name HAVING count(*) > min((p.doc->'recycling'->>'max_uses')::bigint)",
+    ),
+    (
+        "a pod was granted again with no reset since its last lease",
+        "SELECT pod FROM (
+             SELECT pod, kind, lag(kind) OVER (PARTITION BY pod ORDER BY id) AS last FROM events
+             WHERE kind IN ('Leased', 'Released', 'Expired', 'Lost', 'Recycled')
+         ) e WHERE kind = 'Leased' AND last <> 'Recycled'",
+    ),
+    (
+        "a pod was recycled other than once after the release of the lease that the reset names",
+        "SELECT pod FROM (
+             SELECT pod, kind, lease, lag(kind) OVER life AS last, lag(lease) OVER life AS last_lease FROM events
+             WHERE kind IN ('Leased', 'Released', 'Expired', 'Lost', 'Recycled') WINDOW life AS (PARTITION BY pod ORDER BY id)
+         ) e WHERE kind = 'Recycled' AND last IS NOT NULL AND (last, last_lease) IS DISTINCT FROM ('Released', lease)",
     ),
     (
         "a live lease has no slot, or no live pod",
@@ -20,9 +40,9 @@ const BREACHES: [(&str, &str); 10] = [
     ),
     // A grant with no event before it is a breach, unless the pod is older than the history that is kept.
     (
-        "a single-use pod was granted while it was not ready",
+        "a recycled or single-use pod was granted while it was not ready",
         "SELECT pod FROM events e WHERE kind = 'Leased' AND coalesce(
-             (SELECT kind NOT IN ('Ready', 'Cleared') FROM events
+             (SELECT kind NOT IN ('Ready', 'Cleared', 'Recycled') FROM events
               WHERE namespace = e.namespace AND pod = e.pod AND id < e.id AND kind <> 'Addressed' ORDER BY id DESC LIMIT 1),
              (SELECT (doc->>'created_at')::bigint >= (SELECT unix_ms(min(at)) FROM events) FROM pods
               WHERE namespace = e.namespace AND name = e.pod))",
