@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::fmt;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group};
 use tokio::sync::{Mutex, Notify, watch};
 
 use crate::error::Result;
 use crate::user::User;
+use crate::work;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -45,7 +46,7 @@ impl Children {
     /// Reaps from now on. Nothing else in the agent may wait for a process.
     pub fn reap() -> &'static Children {
         let children: &Children = Box::leak(Box::default());
-        tokio::spawn(async move {
+        work::spawn_lasting(async move {
             loop {
                 children.ended.notified().await;
                 while children.reap_one().await {}
@@ -85,6 +86,13 @@ impl Children {
     }
 }
 
+/// Kills every other process of the container, if the agent is process 1. Whether it found any, alive or not yet reaped.
+pub fn kill_all() -> bool {
+    // This is kill(-1), which no fork can race.
+    getpid().is_init() && kill_process_group(Pid::INIT, Signal::KILL) != Err(Errno::SRCH)
+}
+
+#[derive(Clone)]
 pub struct Child {
     pid: Pid,
     end: watch::Receiver<Option<End>>,

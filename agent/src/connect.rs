@@ -16,6 +16,7 @@ use tokio::time::{Instant, Interval, MissedTickBehavior};
 use crate::error::{Code, Result};
 use crate::frames::{self, MESSAGE_LIMIT, Parser};
 use crate::http::{self, Request, Response};
+use crate::work;
 
 const STREAM_TYPE: &str = "application/connect+json";
 /// Under the minute after which many proxies drop a silent connection.
@@ -54,7 +55,7 @@ where
     let message = within(timeout, Messages::of(request).only()).await?;
     let (sender, body) = http::channel();
     let work = handle(message, Replies { sender: sender.clone(), keepalive });
-    tokio::spawn(async move {
+    work::spawn(async move {
         let outcome = tokio::select! {
             biased;
             () = sender.closed() => return,

@@ -2,21 +2,20 @@
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::time::Duration;
 
-use rustix::process::{DumpableBehavior, Pid, Resource, Rlimit, Signal, getpid};
+use rustix::process::{DumpableBehavior, Resource, Rlimit};
 
-use crate::children::{Child, Children};
+use crate::children::{self, Children};
 use crate::error::{Code, Error, Result};
-use crate::launch::{Stdio, launch};
-use crate::lease::Lease;
+use crate::lease::{Key, Turn};
 use crate::listen::Listeners;
+use crate::recycle::Recycler;
 use crate::routes::Agent;
 use crate::signals;
+use crate::template::Template;
+use crate::tenancy::Seat;
 use crate::user::User;
 
-/// How long the template's command has to end.
-const GRACE: Duration = Duration::from_secs(2);
 /// More than the agent's limits add up to. Some runtimes give 1,024.
 const DESCRIPTORS: u64 = 16384;
 
@@ -30,24 +29,25 @@ pub fn run(port: u16, command: &[OsString]) -> Result<()> {
     let blocked = signals::block().map_err(unwatched)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     runtime.map_err(|error| Error::io("cannot start", error))?.block_on(async {
-        let lease = Lease::of_pod(&variable("WARMPOD_HOOK_PUBLIC_KEY")?)?;
+        let key = Key::parse(&variable("WARMPOD_HOOK_PUBLIC_KEY")?)?;
         // Before any other code runs, which could take the addresses or change the user's home.
         let (listeners, user) = (Listeners::bind(port)?, User::own());
         let children = Children::reap();
         let stop = signals::watch(blocked, children).map_err(unwatched)?;
-        let agent = Agent::new(&variable("WARMPOD_POD_UID")?, lease, children, listeners.port())?;
+        let template = Template::new(command, children);
+        let recycler = Recycler::if_asked(listeners.port(), template)?;
+        let doubt = recycler.as_ref().and_then(Recycler::doubt);
+        let tenancy = Seat::new(key, children, if recycler.is_some() { Turn::First } else { Turn::Only });
+        let agent = Agent::new(&variable("WARMPOD_POD_UID")?, tenancy, listeners.port(), recycler)?;
         log(format_args!("listening on port {} as {}", listeners.port(), user.name));
-        let command = start(children, command).await?;
-        listeners.serve(agent);
-        tokio::select! {
-            code = early_failure(command.as_ref(), agent.lease) => exit(code),
-            Ok(signal) = stop => {
-                if let Some(command) = &command && command.signal_alone(signal).is_ok() {
-                    let _ = tokio::time::timeout(GRACE, command.ended()).await;
-                }
-                exit(0)
-            }
+        if let Some(doubt) = doubt {
+            log(format_args!("this pod will serve one lease only: {doubt}"));
         }
+        template.start(agent.tenancy.current()?.lease.clone()).await?;
+        listeners.serve(agent);
+        let Ok(signal) = stop.await else { return std::future::pending().await };
+        template.stop(signal).await;
+        exit(0)
     })
 }
 
@@ -68,34 +68,8 @@ fn allow_descriptors() -> rustix::io::Result<()> {
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current, maximum })
 }
 
-async fn start(children: &Children, command: &[OsString]) -> Result<Option<Child>> {
-    let Some((program, arguments)) = command.split_first() else { return Ok(None) };
-    let doing = format!("cannot start the template's command, {}", program.display());
-    let (program, arguments, variables) =
-        (program.clone(), arguments.to_vec(), std::env::vars_os().collect());
-    let spawn = move || match launch(&program, &arguments, &variables, Stdio::Inherited) {
-        Ok(pid) => Ok((pid, ())),
-        Err(error) => Err(Error::io(doing, error)),
-    };
-    Ok(Some(children.spawn(&User::own(), spawn).await?.0))
-}
-
-/// A pod whose command has failed must not be leased. One that is leased holds its holder's work, so it stays.
-async fn early_failure(command: Option<&Child>, lease: &Lease) -> i32 {
-    if let Some(command) = command {
-        let end = command.ended().await;
-        log(format_args!("the template's command ended with {end}"));
-        if end.shell_code() != 0 && !lease.is_granted() {
-            return end.shell_code();
-        }
-    }
-    std::future::pending().await
-}
-
-fn exit(code: i32) -> ! {
-    if getpid().is_init() {
-        // This is kill(-1). The kernel does it too, but only after it has freed the port for the code to take.
-        let _ = rustix::process::kill_process_group(Pid::INIT, Signal::KILL);
-    }
+pub fn exit(code: i32) -> ! {
+    // The kernel does it too, but only after it has freed the port for the code to take.
+    children::kill_all();
     std::process::exit(code)
 }

@@ -14,12 +14,46 @@ pub type Env = BTreeMap<String, String>;
 
 /// What a token's signature covers before the lease's ID, where a hook's has the ID.
 const TOKEN_LINE: &str = "agent token";
+const RESET_LINE: &str = "reset";
 /// The length of a signature in unpadded base64. It may contain `_`, so a token cannot be split there.
 const SIGNATURE_LENGTH: usize = 86;
 
+/// The public key with which warmpod signs what it sends to this pod.
+#[derive(Clone, Copy)]
+pub struct Key(PublicKey);
+
+impl Key {
+    pub fn parse(text: &str) -> Result<Key> {
+        let key = BASE64_STANDARD.decode(text.trim()).ok().and_then(|key| PublicKey::from_slice(&key).ok());
+        key.map(Key).ok_or_else(|| Code::InvalidArgument.because("WARMPOD_HOOK_PUBLIC_KEY is no Ed25519 key"))
+    }
+
+    pub fn check_reset(&self, id: &str, signature: &str) -> Result<()> {
+        if !self.has_signed(RESET_LINE, id.as_bytes(), &BASE64_STANDARD.decode(signature).unwrap_or_default())
+        {
+            return Err(Code::PermissionDenied.because("the reset is not signed with this pod's key"));
+        }
+        Ok(())
+    }
+
+    fn has_signed(&self, first_line: &str, rest: &[u8], signature: &[u8]) -> bool {
+        let message = [first_line.as_bytes(), b"\n", rest].concat();
+        Signature::from_slice(signature).and_then(|signature| self.0.verify(message, &signature)).is_ok()
+    }
+}
+
+/// A lease's place among its pod's.
+pub enum Turn {
+    /// The pod is not recycled.
+    Only,
+    First,
+    After(String),
+}
+
 /// It has no `Debug`, so that it cannot be logged.
 pub struct Lease {
-    key: PublicKey,
+    key: Key,
+    turn: Turn,
     id: OnceLock<String>,
     env: OnceLock<Env>,
     /// A lease has one token, so only its first use needs the signature checked.
@@ -27,12 +61,12 @@ pub struct Lease {
 }
 
 impl Lease {
-    pub fn of_pod(public_key: &str) -> Result<Lease> {
-        let key =
-            BASE64_STANDARD.decode(public_key.trim()).ok().and_then(|key| PublicKey::from_slice(&key).ok());
-        let key =
-            key.ok_or_else(|| Code::InvalidArgument.because("WARMPOD_HOOK_PUBLIC_KEY is no Ed25519 key"))?;
-        Ok(Lease { key, id: OnceLock::new(), env: OnceLock::new(), token: OnceLock::new() })
+    pub fn new(key: Key, turn: Turn) -> Lease {
+        Lease { key, turn, id: OnceLock::new(), env: OnceLock::new(), token: OnceLock::new() }
+    }
+
+    pub fn id(&self) -> Option<&str> {
+        self.id.get().map(String::as_str)
     }
 
     pub fn is_granted(&self) -> bool {
@@ -44,13 +78,21 @@ impl Lease {
         self.env.get().unwrap_or(&NONE)
     }
 
-    pub fn take_hook(&self, id: &str, signature: &str, payload: &[u8]) -> Result<()> {
+    /// `after` is the lease that the hook says it follows.
+    pub fn take_hook(&self, id: &str, after: Option<&str>, signature: &str, payload: &[u8]) -> Result<()> {
         let signature = BASE64_STANDARD.decode(signature).unwrap_or_default();
-        if id == TOKEN_LINE || !self.has_signed(id, payload, &signature) {
+        let line = after.map_or(id.into(), |previous| format!("{id} after {previous}"));
+        // With a space, an ID could pass for a token's first line, or for that of a later lease's hook.
+        if id.contains(' ') || id == RESET_LINE || !self.key.has_signed(&line, payload, &signature) {
             return Err(Code::PermissionDenied.because("the hook is not signed with this pod's key"));
         }
         let env = env_of(payload)?;
-        if !self.adopt(id) {
+        let previous = if let Turn::After(previous) = &self.turn { Some(previous.as_str()) } else { None };
+        if after != previous {
+            return Err(Code::Aborted
+                .because("the hook does not follow the last lease that this pod was reset after"));
+        }
+        if self.id.get_or_init(|| id.into()) != id {
             return Err(Code::AlreadyExists.because("this pod has another lease"));
         }
         self.env.get_or_init(|| env);
@@ -65,7 +107,7 @@ impl Lease {
         let is_valid = match self.token.get() {
             Some(known) => known.as_bytes().ct_eq(token.as_bytes()).into(),
             None => split_token(token).is_some_and(|(id, signature)| {
-                self.has_signed(TOKEN_LINE, id.as_bytes(), &signature) && self.adopt(id)
+                self.key.has_signed(TOKEN_LINE, id.as_bytes(), &signature) && self.adopt(id)
             }),
         };
         if !is_valid {
@@ -77,13 +119,12 @@ impl Lease {
         Ok(())
     }
 
+    /// The tokens of a recycled pod's earlier leases are as well signed, so there only a hook names the lease.
     fn adopt(&self, id: &str) -> bool {
-        self.id.get_or_init(|| id.into()) == id
-    }
-
-    fn has_signed(&self, first_line: &str, rest: &[u8], signature: &[u8]) -> bool {
-        let message = [first_line.as_bytes(), b"\n", rest].concat();
-        Signature::from_slice(signature).and_then(|signature| self.key.verify(message, &signature)).is_ok()
+        if let Turn::Only = self.turn {
+            self.id.get_or_init(|| id.into());
+        }
+        self.id() == Some(id)
     }
 }
 
@@ -125,7 +166,7 @@ mod tests {
     }
 
     fn pod() -> Lease {
-        Lease::of_pod(&BASE64_STANDARD.encode(*keys(1).pk)).unwrap()
+        Lease::new(Key(keys(1).pk), Turn::Only)
     }
 
     fn token(seed: u8, id: &str) -> String {
@@ -135,7 +176,7 @@ mod tests {
 
     fn hook(lease: &Lease, seed: u8, id: &str, payload: &str) -> Result<(), Code> {
         let signature = BASE64_STANDARD.encode(*keys(seed).sk.sign(format!("{id}\n{payload}"), None));
-        lease.take_hook(id, &signature, payload.as_bytes()).map_err(|error| error.code)
+        lease.take_hook(id, None, &signature, payload.as_bytes()).map_err(|error| error.code)
     }
 
     #[test]

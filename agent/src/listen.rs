@@ -16,6 +16,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener};
 use crate::error::{Error, Result};
 use crate::routes::Agent;
 use crate::strangers::{Place, Strangers};
+use crate::work;
 
 pub const PORT: u16 = 49983;
 const ENV_SOCKET: &str = "\0warmpod-agent/env";
@@ -52,8 +53,8 @@ impl Listeners {
     }
 
     pub fn serve(self, agent: &'static Agent) {
-        tokio::spawn(serve_api(self.api, agent));
-        tokio::spawn(serve_env(self.env, agent));
+        work::spawn_lasting(serve_api(self.api, agent));
+        work::spawn_lasting(serve_env(self.env, agent));
     }
 }
 
@@ -85,6 +86,7 @@ async fn serve_api(listener: TcpListener, agent: &'static Agent) {
             pause().await;
             continue;
         };
+        agent.count_connection(&stream, peer.ip());
         let is_near = stream.local_addr().map_or(true, |local| is_from_pod(peer.ip(), local.ip()));
         let strangers = if is_near { &FROM_POD } else { &FROM_OUTSIDE };
         strangers.serve(number, |place| serve_connection(stream, place, agent));
@@ -93,7 +95,7 @@ async fn serve_api(listener: TcpListener, agent: &'static Agent) {
     }
 }
 
-fn is_from_pod(peer: IpAddr, local: IpAddr) -> bool {
+pub fn is_from_pod(peer: IpAddr, local: IpAddr) -> bool {
     peer == local || [peer, local].iter().any(|address| address.to_canonical().is_loopback())
 }
 
@@ -104,8 +106,10 @@ async fn serve_connection(stream: TcpStream, place: Place, agent: &'static Agent
     };
     let mut server = http1::Builder::new();
     server.max_header_size(HEAD_LIMIT).max_buf_size(BUFFER_LIMIT);
+    let cut = work::ResetIfCut::arm(&stream);
     // A failure is the peer's affair, and to log it would let the sandbox's code fill the log in the agent's name.
     let _ = server.serve_connection(TokioIo::new(stream), service_fn(answer)).with_upgrades().await;
+    cut.disarm();
 }
 
 /// One caller at a time, so callers cost nothing. None waits for another, as the socket's buffer holds any payload.
@@ -115,7 +119,8 @@ async fn serve_env(listener: UnixListener, agent: &'static Agent) {
             pause().await;
             continue;
         };
-        let env = serde_json::to_vec(agent.lease.env()).expect("variables are JSON");
+        let Ok(tenancy) = agent.tenancy.current() else { continue };
+        let env = serde_json::to_vec(tenancy.lease.env()).expect("variables are JSON");
         let _ = tokio::time::timeout(Duration::from_secs(1), stream.write_all(&env)).await;
     }
 }

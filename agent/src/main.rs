@@ -14,11 +14,15 @@ mod lease;
 mod listen;
 mod metrics;
 mod process;
+mod recycle;
 mod routes;
 mod signals;
 mod strangers;
+mod template;
+mod tenancy;
 mod tunnel;
 mod user;
+mod work;
 
 use std::ffi::OsString;
 use std::process::ExitCode;

@@ -14,6 +14,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::sync::oneshot;
 
 use crate::children::Children;
+use crate::work;
 
 /// A runtime sends the image's STOPSIGNAL, such as SIGQUIT for nginx or SIGWINCH for httpd.
 const STOP: [Signal; 7] =
@@ -34,7 +35,7 @@ pub fn watch(signals: SignalFd, children: &'static Children) -> io::Result<onesh
     let (sender, stop) = oneshot::channel();
     let mut sender = Some(sender);
     let read = |signals: &SignalFd| signals.read_signal()?.ok_or(io::Error::from(io::ErrorKind::WouldBlock));
-    tokio::spawn(async move {
+    work::spawn_lasting(async move {
         while let Ok(info) = signals.async_io(Interest::READABLE, read).await {
             if info.ssi_signo as c_int == libc::SIGCHLD {
                 children.wake_reaper();

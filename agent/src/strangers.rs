@@ -6,6 +6,8 @@ use std::sync::Mutex;
 
 use tokio::task::AbortHandle;
 
+use crate::work;
+
 pub struct Strangers {
     limit: usize,
     /// By the order of their coming.
@@ -28,9 +30,9 @@ impl Strangers {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let task = tokio::spawn(serve(Place { strangers: self, number }));
+        let task = work::spawn_lasting(serve(Place { strangers: self, number }));
         let mut tasks = self.tasks.lock().unwrap();
-        tasks.insert(number, task.abort_handle());
+        tasks.insert(number, task);
         if tasks.len() > self.limit
             && let Some((_, oldest)) = tasks.pop_first()
         {
@@ -40,8 +42,9 @@ impl Strangers {
 }
 
 impl Place {
-    pub fn leave(&self) {
-        self.strangers.tasks.lock().unwrap().remove(&self.number);
+    /// The connection's task, the first time.
+    pub fn leave(&self) -> Option<AbortHandle> {
+        self.strangers.tasks.lock().unwrap().remove(&self.number)
     }
 }
 

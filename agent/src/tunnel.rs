@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 
 use crate::error::{Code, Result};
 use crate::http::{self, Request, Response};
+use crate::work;
 
 const LIMIT: usize = 1024;
 const BUFFER: usize = 32 << 10;
@@ -34,11 +35,13 @@ pub async fn open(port: &str, own_port: u16, request: Request) -> Result<Respons
             Code::NothingListens.because(format!("the server on port {port} accepts no connection"))
         })?
         .ok_or_else(|| Code::NothingListens.because(format!("nothing listens on port {port} in the pod")))?;
-    tokio::spawn(async move {
+    work::spawn(async move {
         if let Ok(Ok(caller)) =
             hyper::upgrade::on(request).await.map(|io| io.downcast::<TokioIo<TcpStream>>())
         {
+            let cuts = [caller.io.inner(), &server].map(work::ResetIfCut::arm);
             let _ = join(&caller.read_buf, caller.io.into_inner(), server).await;
+            cuts.into_iter().for_each(work::ResetIfCut::disarm);
         }
         drop(permit);
     });

@@ -11,6 +11,7 @@ use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 use crate::accounts::Accounts;
 use crate::error::{Code, Error, Result};
 use crate::http::{self, Request};
+use crate::work;
 
 /// It is settled once, so that a relative path means the same for the pod's whole life.
 static OWN: LazyLock<Arc<User>> = LazyLock::new(|| Arc::new(User::of_container()));
@@ -99,7 +100,7 @@ impl User {
     ) -> Result<T> {
         let panicked = || Code::Internal.because("the agent failed at this call: see the pod's log");
         let Some(ids) = self.other.clone() else {
-            return tokio::task::spawn_blocking(work).await.map_err(|_| panicked())?;
+            return work::spawn_blocking(work).await.map_err(|_| panicked())?;
         };
         let (sender, outcome) = tokio::sync::oneshot::channel();
         let doing = format!("cannot act as {}, which takes the capabilities SETUID and SETGID", self.name);

@@ -16,6 +16,7 @@ use super::query::{Query, resolve};
 use crate::error::Result;
 use crate::http::{self, Request, Response};
 use crate::user::User;
+use crate::work;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -41,7 +42,7 @@ pub async fn download(request: Request) -> Result<Response> {
         // The files of /proc claim to be empty.
         let length = Some(size).filter(|size| *size >= first.len() as u64);
         let (sender, body) = http::channel();
-        tokio::spawn(async move {
+        work::spawn(async move {
             if let Err(error) = send(file, first, length, &sender).await {
                 let _ = sender.send(Err(error)).await;
             }
@@ -70,8 +71,7 @@ async fn send(
         }
         // A caller that stops reading holds no thread, since each read is a task of its own.
         let room = Vec::with_capacity(CHUNK_BYTES);
-        (chunk, file) =
-            tokio::task::spawn_blocking(move || fill(&file, room).map(|chunk| (chunk, file))).await??;
+        (chunk, file) = work::spawn_blocking(move || fill(&file, room).map(|chunk| (chunk, file))).await??;
     }
     length.map_or(Ok(()), |_| Err(io::ErrorKind::UnexpectedEof.into()))
 }

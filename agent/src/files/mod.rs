@@ -55,7 +55,7 @@ struct Events {
 }
 
 impl Files {
-    pub async fn call(&'static self, method: &str, request: Request) -> Result<Response> {
+    pub async fn call(&self, method: &str, request: Request) -> Result<Response> {
         let user = User::of(&request)?;
         let work = match method {
             "Stat" => stat,

@@ -22,6 +22,7 @@ use super::staged::{self, Staged};
 use crate::error::{Code, Error, Result};
 use crate::http::{self, Request, Response};
 use crate::user::User;
+use crate::work;
 
 /// Each has a thread and about a megabyte. More wait their turn.
 static TURNS: Semaphore = Semaphore::const_new(32);
@@ -49,7 +50,7 @@ pub async fn upload(request: Request) -> Result<Response> {
     };
     if outcome.is_err() {
         // Most clients read no reply until they have sent all, and would see a reset in the place of our reason.
-        tokio::spawn(tokio::time::timeout(
+        work::spawn(tokio::time::timeout(
             PATIENCE,
             async move { while let Some(Ok(_)) = body.frame().await {} },
         ));

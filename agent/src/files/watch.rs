@@ -20,6 +20,7 @@ use super::query::resolve;
 use crate::connect::Replies;
 use crate::error::{Code, Error, Result};
 use crate::user::User;
+use crate::work;
 
 /// Each takes an inotify instance, of which a node gives a user ID 128 by default, across all of its pods.
 const MAX_WATCHERS: usize = 32;
@@ -96,7 +97,7 @@ impl Running {
             news: Notify::new(),
             _place: place,
         });
-        let task = tokio::spawn(watcher.clone().keep_gathering(inotify)).abort_handle();
+        let task = work::spawn(watcher.clone().keep_gathering(inotify));
         Ok(Self { watcher, task })
     }
 }

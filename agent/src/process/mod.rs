@@ -20,25 +20,27 @@ use crate::error::{Code, Result};
 use crate::http::{Request, Response};
 use crate::lease::Lease;
 use crate::user::User;
+use crate::work;
 
 const LIMIT: usize = 1024;
 
+static ROOM: Semaphore = Semaphore::const_new(LIMIT);
+
 pub struct Processes {
     children: &'static Children,
-    lease: &'static Lease,
+    lease: Arc<Lease>,
     /// Oldest first. One stays here after its end until its readers have its output.
     started: Mutex<Vec<Arc<Process>>>,
-    room: Semaphore,
 }
 
 type Followed = (Arc<Process>, mpsc::Receiver<Bytes>);
 
 impl Processes {
-    pub fn new(children: &'static Children, lease: &'static Lease) -> Processes {
-        Processes { children, lease, started: Mutex::default(), room: Semaphore::new(LIMIT) }
+    pub fn new(children: &'static Children, lease: Arc<Lease>) -> Processes {
+        Processes { children, lease, started: Mutex::default() }
     }
 
-    pub async fn call(&'static self, method: &str, request: Request) -> Result<Response> {
+    pub async fn call(self: Arc<Self>, method: &str, request: Request) -> Result<Response> {
         match method {
             "Start" => {
                 let user = User::of(&request)?;
@@ -85,12 +87,12 @@ impl Processes {
     }
 
     /// The process lives in a task of its own, so a caller that hangs up at any moment leaves it listed and drained.
-    async fn start(&'static self, start: Start, user: Arc<User>) -> Result<Followed> {
+    async fn start(self: Arc<Self>, start: Start, user: Arc<User>) -> Result<Followed> {
         let full =
             |_| Code::ResourceExhausted.because(format!("the limit of {LIMIT} running commands is reached"));
-        let permit = self.room.try_acquire().map_err(full)?;
+        let permit = ROOM.try_acquire().map_err(full)?;
         let (sender, followed) = oneshot::channel();
-        tokio::spawn(async move {
+        work::spawn(async move {
             let (process, outlets) = match self.spawn(start, user).await {
                 Ok((process, outlets)) => (Arc::new(process), outlets),
                 Err(error) => return drop(sender.send(Err(error))),
@@ -105,8 +107,9 @@ impl Processes {
     }
 
     async fn spawn(&self, start: Start, user: Arc<User>) -> Result<(Process, running::Outlets)> {
-        let (env, acting) = (self.lease.env(), user.clone());
-        let spawn = move || spawn::spawn(&start, &acting, env).map(|(id, streams)| (id, (streams, start)));
+        let (lease, acting) = (self.lease.clone(), user.clone());
+        let spawn =
+            move || spawn::spawn(&start, &acting, lease.env()).map(|(id, streams)| (id, (streams, start)));
         let (child, (streams, start)) = self.children.spawn(&user, spawn).await?;
         Process::new(child, streams, start.process, start.tag)
     }

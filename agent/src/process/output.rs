@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use super::wire;
 use crate::children::Child;
+use crate::work;
 
 const CHUNK: usize = 64 << 10;
 /// After a process's end, how long in all to wait for what its children still write, as `tee` does for `> >(tee)`.
@@ -82,7 +83,7 @@ impl Outlet {
                 Read::Closed => return,
             }
         }
-        tokio::spawn(self.discard());
+        work::spawn(self.discard());
     }
 
     /// To close the stream would kill a server that was started with `&` at its next line of log.

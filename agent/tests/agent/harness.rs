@@ -26,6 +26,8 @@ pub const RESTRICTED: &str =
 /// How to start an agent.
 #[derive(Default)]
 pub struct Pod<'a> {
+    /// More options for `unshare`.
+    pub namespaces: &'a str,
     /// Shell commands that run first, as root in the pod's namespaces and in its home.
     pub setup: &'a str,
     /// A command that runs the agent, such as `RESTRICTED`.
@@ -45,7 +47,9 @@ impl Pod<'_> {
         let script =
             format!("set -e; cd\n{}\ncd /; exec {} \"$0\" run --port 0 -- \"$@\"", self.setup, self.under);
         let unshare = Command::new("setpriv")
-            .args("--pdeathsig KILL unshare --pid --kill-child --mount-proc sh -c".split(' '))
+            .args("--pdeathsig KILL unshare --pid --kill-child --mount-proc".split(' '))
+            .args(self.namespaces.split_whitespace())
+            .args(["sh", "-c"])
             .arg(script)
             .arg(folder.path().join("warmpod-agent"))
             .args(self.command)
@@ -57,7 +61,8 @@ impl Pod<'_> {
             .stdin(Stdio::null())
             .stderr(fs::File::create(folder.path().join("log")).unwrap())
             .spawn();
-        let mut agent = Agent { unshare: unshare.unwrap(), folder, home, port: 0 };
+        let (host, lease) = ("127.0.0.1", LEASE.into());
+        let mut agent = Agent { unshare: unshare.unwrap(), folder, home, host, port: 0, lease };
         until("the agent writes a line", || agent.log().contains('\n'));
         let port = agent
             .log()
@@ -79,7 +84,10 @@ pub struct Agent {
     unshare: Child,
     folder: TempDir,
     home: PathBuf,
+    pub host: &'static str,
     pub port: u16,
+    /// The one whose token is sent.
+    pub lease: String,
 }
 
 impl Agent {
@@ -123,7 +131,7 @@ impl Agent {
     }
 
     pub fn connect(&self) -> TcpStream {
-        let stream = TcpStream::connect(("127.0.0.1", self.port)).unwrap();
+        let stream = TcpStream::connect((self.host, self.port)).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
         stream.set_nodelay(true).unwrap();
@@ -144,11 +152,11 @@ impl Agent {
     }
 
     pub fn request(&self, method: &str, target: &str, headers: &[(&str, &str)], body: &[u8]) -> Reply {
-        self.ask(method, target, &[headers, &[("x-access-token", &token(LEASE))]].concat(), body)
+        self.ask(method, target, &[headers, &[("x-access-token", &token(&self.lease))]].concat(), body)
     }
 
     pub fn hook(&self, lease: &str, payload: &str) -> Reply {
-        let signature = BASE64_STANDARD.encode(*keys().sk.sign(format!("{lease}\n{payload}"), None));
+        let signature = sign(lease, payload);
         let headers = [("warmpod-lease-id", lease), ("warmpod-signature", &signature)];
         self.ask("POST", "/lease", &headers, payload.as_bytes())
     }
@@ -210,6 +218,10 @@ pub fn program() -> PathBuf {
 
 fn keys() -> KeyPair {
     KeyPair::from_seed(Seed::new([7; 32]))
+}
+
+pub fn sign(first_line: &str, rest: &str) -> String {
+    BASE64_STANDARD.encode(*keys().sk.sign(format!("{first_line}\n{rest}"), None))
 }
 
 pub fn token(lease: &str) -> String {

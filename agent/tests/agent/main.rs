@@ -6,6 +6,8 @@ mod harness;
 mod hostile;
 mod init;
 mod lease;
+mod recycled;
+mod recycling;
 mod reply;
 mod terminals;
 mod transfers;
