@@ -6,7 +6,9 @@ use super::forecast::{Forecast, Guess, Mood};
 use super::timing::Timing;
 
 /// In units of [`Timing::unit`].
-pub(super) const MEMORIES: [f64; 6] = [0.5, 2.0, 8.0, 32.0, 256.0, 4096.0];
+const MEMORIES: [f64; 6] = [0.5, 2.0, 8.0, 32.0, 256.0, 4096.0];
+/// The guess that follows those of the memories: the rate within bursts.
+pub(super) const BUSY: usize = MEMORIES.len();
 const BUSY_MEMORY: f64 = 1024.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -55,27 +57,27 @@ impl Demand {
         self.rates[4].calls / self.rates[4].seconds.max(1.0)
     }
 
+    /// How many calls come within `span` in a burst.
+    pub fn burst(&self, span: f64) -> Option<f64> {
+        (self.busy.seconds > 0.0).then(|| span * self.busy.calls / self.busy.seconds)
+    }
+
     /// `quiet` is the time since the latest call.
     pub fn forecast(&mut self, now: f64, quiet: f64, timing: &Timing) -> Forecast {
         let (unit, span) = (timing.unit(), timing.span());
         self.advance(now, unit);
-        // A fraction of a call is added, since having seen none does not mean that none will come.
-        let guess = |rate: &Rate| {
-            let calls = rate.calls + 0.1;
-            Guess { mean: span * calls / rate.seconds.max(unit / 4.0), calls }
+        // Half a call is added, since having seen none does not mean that none will come.
+        let guess = |rate: Rate| Guess {
+            mean: span * (rate.calls + 0.5) / rate.seconds.max(unit / 4.0),
+            calls: rate.calls + 0.5,
         };
-        let mut guesses = Vec::from_iter(self.rates.iter().map(guess));
-        let busy = if self.busy.seconds > 0.0 {
-            span * self.busy.calls / self.busy.seconds
-        } else {
-            guesses[0].mean
-        };
-        guesses.push(Guess { mean: busy, calls: self.busy.calls.max(1.0) });
+        let busy =
+            self.burst(span).map_or(guess(self.rates[0]), |mean| Guess { mean, calls: self.busy.calls });
+        let guesses = std::array::from_fn(|index| self.rates.get(index).copied().map_or(busy, guess));
         let mood = match quiet / unit {
-            units if units > 32.0 => Mood::Asleep,
-            units if units > 1.0 => Mood::Quiet,
-            _ if guesses[0].mean > 1.5 * guesses[3].mean + 1.0 => Mood::Rising,
-            _ => Mood::Active,
+            ..0.5 => Mood::Active,
+            0.5..32.0 => Mood::Quiet,
+            _ => Mood::Asleep,
         };
         Forecast { mood, guesses }
     }

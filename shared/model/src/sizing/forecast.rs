@@ -1,16 +1,39 @@
 //! How many pods will be taken within a start time: a mixture of negative binomial distributions.
 //!
-//! Each guess of the rate is paired with each of a few spreads, and the pairs that foretold the calls best weigh most. So
-//! steady calls come to be forecast from a long memory with no spread, and bursts from a short one with much.
+//! Its parts come from several guesses of the rate, and those that foretold the calls best weigh most. So steady calls
+//! come to be forecast from a long memory, a burst from a short one, and the end of a silence from earlier bursts.
 
 use serde::{Deserialize, Serialize};
 
-use super::demand::MEMORIES;
+use super::demand::BUSY;
 
-/// By what share of itself the rate may differ from a guess.
-const SPREADS: [f64; 3] = [0.0, 0.25, 0.7];
-/// The last guess is the rate within bursts.
-const PARTS: usize = (MEMORIES.len() + 1) * SPREADS.len();
+/// For each part: its guess, a factor on it, by what share the rate may differ from that, and its weight at first.
+const PARTS: [(usize, f64, f64, f32); 17] = [
+    // The rate stays as one of the memories has it,
+    (0, 1.0, 0.0, 0.11),
+    (1, 1.0, 0.0, 0.11),
+    (2, 1.0, 0.0, 0.11),
+    (3, 1.0, 0.0, 0.11),
+    (4, 1.0, 0.0, 0.11),
+    (5, 1.0, 0.0, 0.11),
+    // or near that,
+    (0, 1.0, 0.25, 0.03),
+    (1, 1.0, 0.25, 0.03),
+    (2, 1.0, 0.25, 0.03),
+    (3, 1.0, 0.25, 0.03),
+    (4, 1.0, 0.25, 0.03),
+    // or a burst comes. Narrow parts, since the tail of a wide one would keep pods for bursts that never come.
+    (BUSY, 0.2, 0.3, 0.05),
+    (BUSY, 0.5, 0.3, 0.05),
+    (BUSY, 1.0, 0.1, 0.05),
+    (BUSY, 1.5, 0.1, 0.027),
+    (BUSY, 2.2, 0.1, 0.01),
+    (BUSY, 3.3, 0.1, 0.003),
+];
+/// No part dies out, so that it can come back when the calls change.
+const LEAST_WEIGHT: f64 = 1e-5;
+/// The weights rest on the later half of what they have seen, and on half of this many units of time at most.
+const OLDEST: f64 = 2000.0;
 /// Beyond this mean, pods are counted in lots, which bounds the work of a forecast.
 const LARGEST_MEAN: f64 = 500.0;
 /// A chance that is too small to plan for.
@@ -19,7 +42,7 @@ const NEGLIGIBLE: f64 = 1e-8;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Forecast {
     pub mood: Mood,
-    pub guesses: Vec<Guess>,
+    pub guesses: [Guess; BUSY + 1],
 }
 
 /// Each has weights of its own, since what foretells the end of a silence says little of the end of a burst.
@@ -28,7 +51,6 @@ pub(super) enum Mood {
     Asleep,
     Quiet,
     Active,
-    Rising,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,19 +68,19 @@ pub(super) struct Distribution {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Weights {
-    moods: [Mixture; 4],
+    moods: [Mixture; 3],
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Mixture {
-    weights: [f32; PARTS],
+    weights: [f32; PARTS.len()],
     /// How many units of time it has learned from.
     age: f64,
 }
 
 impl Default for Mixture {
     fn default() -> Mixture {
-        Mixture { weights: [1.0 / PARTS as f32; PARTS], age: 0.0 }
+        Mixture { weights: PARTS.map(|(.., weight)| weight), age: 0.0 }
     }
 }
 
@@ -72,11 +94,10 @@ impl Weights {
         let share = |(fit, weight): (&f64, f32)| (fit - best).exp() * f64::from(weight);
         let shares = Vec::from_iter(fits.iter().zip(mixture.weights).map(share));
         let total: f64 = shares.iter().sum();
-        mixture.age = (mixture.age + units).min(2000.0);
-        let pace = 1.0 - (-units * 0.5 / (mixture.age + 1.0).powf(0.5)).exp();
+        mixture.age = (mixture.age + units).min(OLDEST);
+        let pace = 1.0 - (-units / (mixture.age / 2.0 + 1.0)).exp();
         for (weight, share) in mixture.weights.iter_mut().zip(shares) {
-            // None dies out, so that it can come back when the calls change.
-            *weight = (f64::from(*weight) * (1.0 - pace) + pace * share / total).max(1e-5) as f32;
+            *weight = (f64::from(*weight) * (1.0 - pace) + pace * share / total).max(LEAST_WEIGHT) as f32;
         }
     }
 
@@ -96,12 +117,12 @@ impl Forecast {
 
     fn parts(&self) -> impl Iterator<Item = Part> {
         let lot = self.lot();
-        self.guesses.iter().flat_map(move |guess| {
-            SPREADS.map(|spread| {
-                let shape = 1.0 / (spread * spread + 1.0 / (guess.calls + 1.0) + 1e-6);
-                let mean = guess.mean / lot;
-                Part { mean, shape, odds: mean / (mean + shape) }
-            })
+        PARTS.into_iter().map(move |(guess, factor, spread, _)| {
+            let Guess { mean, calls } = self.guesses[guess];
+            // A higher shape makes no difference but to the rounding errors.
+            let (mean, shape) =
+                (factor * mean / lot, (1.0 / (spread * spread + 1.0 / (calls + 1.0))).min(1e6));
+            Part { mean, shape, odds: mean / (mean + shape) }
         })
     }
 }
@@ -137,7 +158,7 @@ impl Part {
     }
 }
 
-/// Stirling's series, two steps up, where it is good to five digits. `f64::ln_gamma` is not stable.
+/// Stirling's series, two steps up, where it is good to three digits. `f64::ln_gamma` is not stable.
 fn ln_gamma(x: f64) -> f64 {
     let y = x + 2.0;
     (y - 0.5) * y.ln() - y + 0.5 * std::f64::consts::TAU.ln() + 1.0 / (12.0 * y) - (x * (x + 1.0)).ln()

@@ -1,15 +1,19 @@
 //! `autoWarm`: how many free pods reach a hit rate at the least cost.
 //!
 //! A pod that is asked for now is ready one start later, so a call hits if the pool aimed, one start before it, at no
-//! fewer pods than were taken since. [`demand`] forecasts that number as a distribution. [`levels`] picks the aim at which
-//! one more pod costs as much as the misses that it saves, given the price of a miss. [`price`] finds the lowest price
+//! fewer pods than were taken since. `forecast` gives the chances of that number. `levels` picks the aim at which
+//! one more pod costs as much as the misses that it saves, given the price of a miss. `price` finds the lowest price
 //! that reaches the hit rate. One price for all times puts the pods where they save the most misses.
 
 mod demand;
 mod forecast;
 mod levels;
+mod peak;
 mod price;
+mod reason;
 mod simulation;
+#[cfg(test)]
+mod tests;
 mod timing;
 mod trace;
 mod traffic;
@@ -23,18 +27,22 @@ use serde::{Deserialize, Serialize};
 use self::demand::Demand;
 use self::forecast::{Forecast, Weights};
 use self::levels::Levels;
+use self::peak::Peak;
 use self::price::Price;
+use self::reason::Stated;
 pub use self::simulation::{Outcome, Setup, Size, best_fixed, simulate};
 use self::timing::Timing;
 pub use self::trace::{MOST_CALLS, parse_trace};
 pub use self::traffic::Traffic;
 use self::window::Window;
-use crate::{Time, show_duration};
+use crate::Time;
 
 /// How long the caches may take to report a call, in seconds.
 const REPORT_DELAY: f64 = 0.2;
 /// After this many seconds without a call, the pool goes back to its `warm`.
 const ABANDONED: f64 = 86_400.0;
+/// For so many seconds, the pod that was started for a miss waits for a caller who gave up and tries again.
+const RETRY: f64 = 15.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Goal {
@@ -81,6 +89,7 @@ pub struct Aim {
     pub hit_rate: Option<f64>,
     /// `max` leaves no room for all the pods that the hit rate needs.
     pub capped: bool,
+    /// A clause that says how the calls come.
     pub reason: String,
 }
 
@@ -100,11 +109,12 @@ pub struct Sizer {
     decisions: VecDeque<Decision>,
     /// Forecasts have been compared with the calls up to here.
     learned_until: f64,
-    /// Misses before this are due to `max` or the cluster, and a higher aim would not have saved them.
+    /// Misses before this are due to `max`, the cluster or an outage, and a higher aim would not have saved them.
     excused_until: f64,
     peak: Peak,
-    /// The calls a second that the reason names.
-    stated_rate: f64,
+    /// One pod is kept until then.
+    retry_until: f64,
+    stated: Stated,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,29 +126,19 @@ struct Decision {
     level: u32,
 }
 
-/// The highest value of the current period and of the one before.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Peak {
-    since: f64,
-    current: u32,
-    before: u32,
-}
-
-impl Peak {
-    fn with(&mut self, value: u32, now: f64, period: f64) -> u32 {
-        if now - self.since >= period {
-            let before = if now - self.since < 2.0 * period { self.current } else { 0 };
-            *self = Peak { since: now, current: 0, before };
-        }
-        self.current = self.current.max(value);
-        self.current.max(self.before)
-    }
-}
-
 impl Sizer {
+    /// With no news, and no new forecast due, it leaves the state as it is, so that an idle pool is seldom written.
     pub fn step(&mut self, goal: &Goal, seen: &Seen) -> Aim {
-        let aim = self.aim(goal, seen);
-        Aim { reason: self.reason(goal, seen, aim.capped), ..aim }
+        let mut next = self.clone();
+        let aim = next.aim(goal, seen);
+        let span = next.timing.span();
+        next.stated.follow(next.demand.usual_rate(), next.demand.burst(span).unwrap_or(0.0), span);
+        let reason = next.stated.reason(aim.hit_rate.map(|_| next.quiet()));
+        let has_news = !(seen.arrivals.is_empty() && seen.starts.is_empty() && seen.cycles.is_empty());
+        if has_news || next.decisions.back() != self.decisions.back() || next.stepped_at < self.stepped_at {
+            *self = next;
+        }
+        Aim { reason, ..aim }
     }
 
     /// A step without its reason, which a simulation has no use for.
@@ -146,31 +146,53 @@ impl Sizer {
         self.clock += self.stepped_at.map_or(0.0, |last| seen.now.since(last).as_secs_f64());
         self.stepped_at = Some(seen.now);
         self.timing.note(seen, goal.recycles);
+        // Calls that are reported this late came while nobody planned.
+        let is_overdue =
+            |arrivals: &Arrivals| seen.now.since(arrivals.at).as_secs_f64() > self.timing.unit() + 1.0;
+        if seen.held_back || seen.arrivals.iter().any(is_overdue) {
+            self.excuse();
+        }
         self.note_arrivals(goal, seen);
         self.learn_until(self.clock - REPORT_DELAY);
         let level = self.level(goal);
 
-        let quiet = self.clock - self.window.latest();
         let returning = f64::from(seen.in_use) * self.timing.share_returning();
-        let needed = if quiet < ABANDONED { (f64::from(level) - returning).round() as u32 } else { 0 };
+        let needed = if self.quiet() < ABANDONED { (f64::from(level) - returning).round() as u32 } else { 0 };
         let capped = needed > goal.max.saturating_sub(seen.in_use);
-        if capped || seen.held_back {
-            self.excused_until = self.clock + self.timing.lead() + self.timing.tick();
+        if capped {
+            self.excuse();
         }
         let warm = needed.max(goal.warm).min(goal.max);
         // A pod that comes back is no surplus just because it is free again.
         let lent = if goal.recycles { seen.in_use } else { 0 };
         let period = self.timing.patience(goal.recycles);
         let keep = self.peak.with(warm.saturating_add(lent), self.clock, period) - lent;
+        let keep = keep.max((self.clock < self.retry_until).into());
+        let pause = self.pause(self.clock).min(if keep > warm { period } else { ABANDONED });
         Aim {
             warm,
             keep,
-            due: seen.now + Duration::from_secs_f64(self.timing.tick().max(quiet / 4.0)),
+            due: seen.now + Duration::from_secs_f64(pause),
             start: self.timing.start(),
             hit_rate: self.price.hit_rate(),
             capped,
             reason: String::new(),
         }
+    }
+
+    /// The pool takes a start time to catch up, and longer if callers wait.
+    fn excuse(&mut self) {
+        self.excused_until = self.clock + 2.0 * self.timing.unit();
+    }
+
+    /// The seconds since the latest call.
+    fn quiet(&self) -> f64 {
+        self.clock - self.window.latest()
+    }
+
+    /// For how long a forecast that is made then holds. The longer a silence has lasted, the less a second adds to it.
+    fn pause(&self, at: f64) -> f64 {
+        self.timing.tick().max((at - self.window.latest()) / 4.0)
     }
 
     fn note_arrivals(&mut self, goal: &Goal, seen: &Seen) {
@@ -185,6 +207,15 @@ impl Sizer {
             if let Some(decision) = decision_at(&self.decisions, at - self.timing.lead()) {
                 let ahead = self.window.count(at, self.timing.span());
                 self.price.note_choices(&decision.choices, ahead, calls);
+                if at >= self.excused_until {
+                    self.timing.note_unexplained(
+                        misses - price::misses_at(decision.level, ahead, calls),
+                        ahead + calls,
+                    );
+                }
+            }
+            if misses > 0.0 {
+                self.retry_until = at + self.timing.lead() + RETRY;
             }
             self.price.note_outcome(calls, misses, goal.hit_rate, at < self.excused_until);
             self.window.add(at, calls, self.timing.span());
@@ -194,7 +225,8 @@ impl Sizer {
 
     /// Goes by even ticks, since steps come with the calls and would see more of them than there are.
     fn learn_until(&mut self, end: f64) {
-        let (tick, span) = (self.timing.tick(), self.timing.span());
+        let span = self.timing.span();
+        let tick = self.timing.tick().min(span.max(0.05));
         while self.learned_until + tick <= end {
             let at = self.learned_until + tick;
             let is_silent = at - span > self.window.latest();
@@ -212,12 +244,11 @@ impl Sizer {
     /// How many pods should be ready for the calls of one start time from now.
     fn level(&mut self, goal: &Goal) -> u32 {
         // Plans do not come exactly when they are due.
-        let is_current = |last: &&Decision| self.clock - last.at < 0.9 * self.timing.tick();
+        let is_current = |last: &&Decision| self.clock - last.at < 0.9 * self.pause(last.at);
         if let Some(last) = self.decisions.back().filter(is_current) {
             return last.level;
         }
-        let quiet = self.clock - self.window.latest();
-        let forecast = self.demand.forecast(self.clock, quiet, &self.timing);
+        let forecast = self.demand.forecast(self.clock, self.quiet(), &self.timing);
         let levels = Levels::of(&self.weights.distribution(&forecast));
         let level = levels.at(self.price.current(goal.hit_rate));
         let choices = price::all().map(|price| levels.at(price)).collect();
@@ -228,42 +259,9 @@ impl Sizer {
         }
         level
     }
-
-    fn reason(&mut self, goal: &Goal, seen: &Seen, capped: bool) -> String {
-        let rate = self.demand.usual_rate();
-        if !(self.stated_rate / 1.5..=self.stated_rate * 1.5).contains(&rate) {
-            self.stated_rate = rate;
-        }
-        let calls = match self.clock - self.window.latest() {
-            _ if self.price.hit_rate().is_none() => "no call has come yet".into(),
-            quiet if quiet >= ABANDONED => "no call has come for a day".into(),
-            quiet if quiet >= 600.0 => "no call has come for over 10 minutes".into(),
-            _ => format!("calls come at about {}", show_rate(self.stated_rate)),
-        };
-        let start = match self.timing.stated_start() {
-            Some(start) => format!("a pod starts in about {}", show_duration(start)),
-            None => "no pod's start has been timed".into(),
-        };
-        let limit = match (seen.held_back, capped) {
-            (true, _) => ", but the cluster does not start the pods that this needs".into(),
-            (_, true) => format!(", but max ({}) leaves no room for the pods that this needs", goal.max),
-            _ => String::new(),
-        };
-        format!("aiming at a hit rate of {}{limit}; {calls}, and {start}", goal.hit_rate)
-    }
 }
 
 /// The one that was in force then.
 fn decision_at(decisions: &VecDeque<Decision>, time: f64) -> Option<&Decision> {
     decisions.iter().rev().find(|decision| decision.at <= time)
-}
-
-/// To one significant digit.
-fn show_rate(per_second: f64) -> String {
-    let units = [(1.0, "a second"), (60.0, "a minute"), (3600.0, "an hour")];
-    let (seconds, unit) =
-        units.into_iter().find(|(seconds, _)| per_second * seconds >= 0.95).unwrap_or(units[2]);
-    let rate = (per_second * seconds).max(1.0);
-    let scale = 10_f64.powf(rate.log10().floor());
-    format!("{} {unit}", (rate / scale).round() * scale)
 }

@@ -203,7 +203,8 @@ impl Pool<'_> {
 
     fn plan(&mut self) {
         let (warm, keep, idle_timeout) = self.aim();
-        while self.free.len() > keep as usize
+        let resetting = self.resetting();
+        while self.free.len() + resetting > keep as usize
             && let Some(last) = self.free.last_entry()
         {
             if last.get().free_at + idle_timeout > self.now {
@@ -216,7 +217,7 @@ impl Pool<'_> {
         }
         let supply = self.free.len() + self.starting.len();
         let room = (self.setup.max as usize).saturating_sub(supply + self.in_use.len());
-        for _ in 0..(warm as usize + self.waiting).saturating_sub(supply).min(room) {
+        for _ in 0..(warm as usize + self.waiting).saturating_sub(supply + resetting).min(room) {
             let free_at = self.now + self.setup.start.as_secs_f64();
             self.starting.push_back(Pod { number: self.outcome.pods_started, uses: 0, free_at });
             self.outcome.pods_started += 1;
@@ -224,6 +225,12 @@ impl Pool<'_> {
         self.arrivals.clear();
         self.starts.clear();
         self.cycles.clear();
+    }
+
+    /// A fixed size counts these as free already. An automatic one has allowed for them in its aim.
+    fn resetting(&self) -> usize {
+        let (Size::Fixed(_), Some(reset)) = (self.size, self.setup.reset) else { return 0 };
+        self.in_use.partition_point(|pod| pod.free_at <= self.now + reset.as_secs_f64())
     }
 
     /// How many pods to have, how many free ones to keep, and after how many idle seconds the others go.

@@ -13,15 +13,18 @@ pub(super) const PLAN_LAG: Duration = Duration::from_millis(50);
 const ASSUMED_START: f64 = 2.0;
 const STARTS_KEPT: usize = 32;
 const CYCLES_KEPT: f64 = 200.0;
+/// Three misses undo a shortfall of about one pod.
+const STRETCH_PACE: f64 = 0.3;
+const MOST_STRETCH: f64 = 4.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Timing {
     /// The latest, in milliseconds.
     starts: VecDeque<u32>,
     start: Option<f64>,
-    /// It follows `start` only in large steps, so that the reason stays the same.
-    stated_start: f64,
     cycles: Option<Cycles>,
+    /// By what share pods are in fact away for longer than their timings say, as when plans are slow.
+    stretch: f64,
 }
 
 /// Means over the latest leases of a recycling pool.
@@ -57,21 +60,16 @@ impl Timing {
         let median = f64::from(*sorted.select_nth_unstable((self.starts.len() - 1) / 2).1);
         // The mean decides how many pods are starting at once, but one that pulled an image must not count for all.
         let total: f64 = sorted.iter().map(|start| f64::from(*start).min(3.0 * median)).sum();
-        let start = total / sorted.len() as f64 / 1e3;
-        self.start = Some(start);
-        if !(self.stated_start / 1.25..=self.stated_start * 1.25).contains(&start) {
-            self.stated_start = start;
-        }
+        self.start = Some(total / sorted.len() as f64 / 1e3);
+    }
+
+    /// There were so many more misses than the timings account for, or fewer, with `ahead` pods taken.
+    pub fn note_unexplained(&mut self, misses: f64, ahead: f64) {
+        self.stretch = (self.stretch + STRETCH_PACE * misses / (ahead + 10.0)).clamp(0.0, MOST_STRETCH);
     }
 
     pub fn start(&self) -> Option<Duration> {
         self.start.map(Duration::from_secs_f64)
-    }
-
-    pub fn stated_start(&self) -> Option<Duration> {
-        let millis = self.stated_start * 1e3;
-        let step = if millis < 950.0 { 10.0 } else { 1e3 };
-        self.start.map(|_| Duration::from_millis(((millis / step).round().max(1.0) * step) as u64))
     }
 
     /// From a change of the aim to its effect.
@@ -81,12 +79,12 @@ impl Timing {
 
     /// For how long a call leaves the pool one pod short: until its replacement is ready, or the pod is back.
     pub fn span(&self) -> f64 {
-        self.cycles.map_or(self.lead(), |cycles| cycles.within_lead.min(self.lead()))
+        self.cycles.map_or(self.lead(), |cycles| cycles.within_lead.min(self.lead())) * (1.0 + self.stretch)
     }
 
     /// The share of the pods in use that will be free again within the lead.
     pub fn share_returning(&self) -> f64 {
-        self.cycles.map_or(0.0, |cycles| self.span() / cycles.length)
+        self.cycles.map_or(0.0, |cycles| cycles.within_lead.min(self.lead()) / cycles.length)
     }
 
     /// What memories are measured in. Changes that are quicker than this cannot be followed.
