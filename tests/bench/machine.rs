@@ -57,11 +57,20 @@ pub fn thread_time(folder: &Path) -> Duration {
     Duration::from_nanos(text.split(' ').next().and_then(|nanos| nanos.parse().ok()).unwrap_or_default())
 }
 
+/// With its threads that have ended.
+pub fn process_time(folder: &Path) -> Duration {
+    user_and_system_time(folder, 11)
+}
+
 /// Of the children that the process has seen end.
 pub fn ended_children_time(folder: &Path) -> Duration {
+    user_and_system_time(folder, 13)
+}
+
+/// Two fields of `stat`, counted from after the name, which may have spaces.
+fn user_and_system_time(folder: &Path, first: usize) -> Duration {
     let stat = std::fs::read_to_string(folder.join("stat")).unwrap_or_default();
-    // `cutime` and `cstime`, counted from after the name, which may have spaces.
-    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(13).take(2);
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace().skip(first).take(2);
     TICK * fields.filter_map(|ticks| ticks.parse::<u32>().ok()).sum::<u32>()
 }
 

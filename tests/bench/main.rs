@@ -20,6 +20,7 @@ mod neighbours;
 mod plot;
 mod pools;
 mod profile;
+mod recycling;
 mod rest;
 mod samples;
 mod sandboxes;
@@ -51,6 +52,7 @@ const PARTS: &[(&str, Benchmark)] = &[
     ("latency-tls", || Scenario { tls: true, ..SETUP }.run(latency::measure)),
     ("cold", || SETUP.run(cold::measure)),
     ("sustained", || SETUP.run(sustained::measure)),
+    ("recycling", || SETUP.run(recycling::measure)),
     ("shared", || SETUP.run(shared::measure)),
     ("claims", || SETUP.run(claims::measure)),
     ("e2b", || SETUP.run(sandboxes::e2b::measure)),

@@ -7,13 +7,16 @@ use std::time::{Duration, Instant};
 use warmpod_tests::simulation::{NODES_THREAD, SERVER_THREAD};
 use warmpod_tests::{SERVICES, Stack, seconds};
 
-use crate::machine::{Memory, busy_time, ended_children_time, settle, thread_time, threads};
+use crate::machine::{Memory, busy_time, ended_children_time, process_time, settle, thread_time, threads};
 
 pub const POSTGRES: &str = "Postgres";
 const NATS: &str = "NATS";
 const CALLERS: &str = "the callers";
 const PODS: &str = "the pods";
 const API_SERVER: &str = "API server and etcd";
+const AGENTS: &str = "the agents";
+const COMMANDS: &str = "the agents' commands";
+const NODES: &str = "kubelets and containerd";
 
 /// Each thread's user and CPU time, by its folder.
 type Reading = HashMap<PathBuf, (&'static str, Duration)>;
@@ -85,6 +88,8 @@ impl Profile {
     /// Each user's time, in all and for each of `count` units of work.
     pub fn print(&self, phase: &str, count: usize, unit: &str) {
         let users = SERVICES.into_iter().chain([POSTGRES, NATS, CALLERS, PODS, API_SERVER]);
+        let users =
+            users.chain([NODES, AGENTS, COMMANDS].into_iter().filter(|user| self.users.contains_key(user)));
         let mut rows = Vec::from_iter(users.map(|user| (user, self.time_of(user))));
         rows.push(("everything else", self.busy.saturating_sub(self.users.values().sum())));
         rows.push(("the whole machine", self.busy));
@@ -114,7 +119,7 @@ impl Profile {
     }
 }
 
-/// Outside Postgres, a thread that ends during a phase is missed, so its time goes to "everything else".
+/// Outside Postgres and the agents that last, a thread that ends during a phase is missed, so its time goes to "everything else".
 fn read(stack: &Stack) -> Reading {
     let name_of = |folder: &Path| std::fs::read_to_string(folder.join("comm")).unwrap_or_default();
     let network_of = |folder: &Path| std::fs::read_link(folder.join("ns/net")).ok();
@@ -123,6 +128,7 @@ fn read(stack: &Stack) -> Reading {
     let mut processes = vec![(NATS, stack.nats.id())];
     let running = SERVICES.into_iter().filter(|name| stack.service(name).is_running());
     processes.extend(running.map(|name| (name, stack.service(name).id())));
+    let mut agents = Vec::new();
     for entry in std::fs::read_dir("/proc").expect("/proc is mounted").flatten() {
         let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
         // The machine may run another cluster, or a Postgres of its own.
@@ -131,12 +137,18 @@ fn read(stack: &Stack) -> Reading {
             "postgres" if is_ours() => processes.push((POSTGRES, pid)),
             "kube-apiserver" | "etcd" if is_ours() => processes.push((API_SERVER, pid)),
             "warmpod-example" => processes.push((PODS, pid)),
+            "kubelet" | "containerd" => processes.push((NODES, pid)),
+            "warmpod-agent" => agents.push(entry.path()),
             _ => {}
         }
     }
     let postgres = processes.iter().filter(|(user, _)| *user == POSTGRES);
     let ended = postgres.map(|(_, pid)| PathBuf::from(format!("/proc/{pid}")));
     let ended = ended.map(|process| (process.clone(), (POSTGRES, ended_children_time(&process))));
+    let agents = agents.into_iter().flat_map(|agent| {
+        let commands = (agent.join("children"), (COMMANDS, ended_children_time(&agent)));
+        [commands, (agent.clone(), (AGENTS, process_time(&agent)))]
+    });
     let mine = threads(std::process::id()).filter_map(|thread| match name_of(&thread).trim_end() {
         SERVER_THREAD => Some((PODS, thread)),
         NODES_THREAD => None,
@@ -146,5 +158,6 @@ fn read(stack: &Stack) -> Reading {
         .chain(mine)
         .map(|(user, thread)| (thread.clone(), (user, thread_time(&thread))))
         .chain(ended)
+        .chain(agents)
         .collect()
 }
