@@ -39,7 +39,7 @@ pub enum Fact {
     TrialFailed {
         cause: Cause,
     },
-    /// Retire it if it is free, and else leave it be.
+    /// Retire it if it is free, and else leave it to its lease, after which it is not recycled.
     Dismissed {
         cause: Cause,
     },

@@ -22,11 +22,19 @@ pub struct Recycling {
     pub awaits_agent: bool,
     /// That lease's labels and annotations may be on the pod, or on their way there.
     pub awaits_unlabelling: bool,
+    /// Why its present lease is its last. Unlike a drain, this asks nothing of the holder.
+    pub dismissal: Option<Cause>,
 }
 
 impl Pod {
     pub fn is_recycled(&self) -> bool {
         self.recycling.is_some()
+    }
+
+    /// It is held, and will be reset for another lease unless it is dismissed.
+    pub fn comes_back(&self) -> bool {
+        let is_kept = self.recycling.as_ref().is_some_and(|recycling| recycling.dismissal.is_none());
+        is_kept && !self.holders.is_empty() && self.draining.is_none()
     }
 
     /// The lease after which it is being reset.
@@ -54,6 +62,8 @@ impl Pod {
             Cause::discarded()
         } else if end != LeaseState::Released {
             Cause::new("Abandoned", "its lease expired, so its holder may still be at work")
+        } else if let Some(cause) = &recycling.dismissal {
+            cause.clone()
         } else if self.set_aside_at.is_some() {
             Cause::new("Restored", "the database may have lost a later lease on it")
         } else if self.restart.is_some() {

@@ -60,7 +60,8 @@ impl Entry {
             requests: seen.requests.clone(),
         };
         if pod.is_held(now) {
-            return Some(held);
+            // An outdated one is to be dismissed.
+            return Some(held).filter(|_| !pod.comes_back() || pod.revision == spec.revision);
         }
         let ready_at = pod.ready_at.filter(|_| pod.is_grantable() && pod.lease_label().is_none())?;
         let aging = spec.aging_from(pod).is_some_and(|from| from <= now);

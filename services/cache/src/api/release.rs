@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use warmpod_api::{Error, Reason, v1};
 use warmpod_auth::{Caller, Verb};
-use warmpod_model::{Fact, Lease, is_name};
+use warmpod_model::{Fact, Lease, is_name, time_of_lease};
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::{NotChanged, PodFact};
 
@@ -101,7 +101,7 @@ impl Api {
         ids: &[String],
         leases: &mut Each,
     ) -> Result<(), Error> {
-        let lost = ids.iter().zip(&*leases).filter(|(id, lease)| lease.is_err() && is_name(id));
+        let lost = ids.iter().zip(&*leases).filter(|(id, lease)| lease.is_err() && is_lease_id(id));
         let lost = Vec::from_iter(lost.map(|(id, _)| id.as_str()));
         if lost.is_empty() {
             return Ok(());

@@ -4,6 +4,7 @@ use warmpod_model::{Check, Observation, Pod, Pool, PoolSpec, PoolStatus, Time};
 use crate::spec::read;
 
 mod agent;
+mod recycle;
 
 /// As the API server returns it, with one value replaced.
 fn spec_with(pointer: &str, value: Value) -> Value {

@@ -66,6 +66,8 @@ struct Supply<'a> {
     old: Line<'a>,
     /// It starts, and is of a revision that has not proved to work. The pool does not count on it.
     trial: Option<&'a Pod>,
+    /// Recycled pods under a lease. The pool does not count on them, but a busy one has no others to give up.
+    returning: Vec<&'a Pod>,
     /// Counted pods that do not stay. A later plan reads and dismisses them.
     unwanted: usize,
 }
@@ -116,7 +118,7 @@ impl<'a> Planner<'a> {
         let (state, now) = (self.state, self.state.now);
         let mut supply = self.sort_out(spec);
         let wanted = supply.wanted(spec, state.waiting);
-        let Supply { current, old, trial, unwanted } = &mut supply;
+        let Supply { current, old, trial, returning, unwanted } = &mut supply;
 
         // The last in each list go first: those not ready, then the least used, then the newest.
         let usage = |pod: &Pod| Reverse((pod.holders.len(), pod.freed_at()));
@@ -142,6 +144,10 @@ impl<'a> Planner<'a> {
             over_max.extend(line.cut_to(line.len() - going).into_iter().rev());
             excess -= going;
         }
+        returning.sort_by_key(|pod| pod.freed_at());
+        let on_last_lease = state.count(is_on_last_lease);
+        over_max
+            .extend(returning.drain(returning.len().saturating_sub(excess.saturating_sub(on_last_lease))..));
         for pod in over_max {
             self.dismiss(
                 pod,
@@ -213,6 +219,11 @@ impl<'a> Planner<'a> {
             if let Some(end) = pod.seen.as_ref().and_then(|seen| seen.deleting) {
                 self.reached(end);
             }
+            if pod.comes_back() && [&spec.revision, &newest.revision].contains(&&pod.revision) {
+                supply.returning.push(pod);
+            } else if pod.comes_back() {
+                self.dismiss(pod, superseded());
+            }
             if !pod.is_live() || is_leaving(pod, state.now) || (pod.is_held(state.now) && !pod.is_shared()) {
                 continue;
             }
@@ -283,9 +294,9 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// A single-use pod that is granted meanwhile is left to its lease. A reused one might never be found free.
+    /// A single-use pod that is granted meanwhile is left to its lease. A shared one would never be found free.
     fn dismiss(&mut self, pod: &Pod, cause: Cause) {
-        let fact = if pod.is_reused() { Fact::Drained { cause } } else { Fact::Dismissed { cause } };
+        let fact = if pod.is_shared() { Fact::Drained { cause } } else { Fact::Dismissed { cause } };
         self.plan.facts.push((pod.name.clone(), fact));
     }
 
@@ -313,6 +324,10 @@ impl<'a> Planner<'a> {
 /// It retires by itself when its last lease ends.
 fn is_leaving(pod: &Pod, now: Time) -> bool {
     pod.draining.is_some() && pod.is_held(now)
+}
+
+fn is_on_last_lease(pod: &Pod) -> bool {
+    pod.is_recycled() && !pod.holders.is_empty() && !pod.comes_back()
 }
 
 fn outdated(pod: &Pod, spec: &PoolSpec) -> Cause {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Need, Planner, SCHEDULING, Supply, superseded};
+use super::{Need, Planner, SCHEDULING, Supply, is_on_last_lease, superseded};
 use crate::{ConditionKind, Ending, Fact, Pod, PoolSpec, Time, backoff};
 
 /// How long a pod that Kubernetes cannot start may keep a working one out.
@@ -27,8 +27,10 @@ impl<'a> Planner<'a> {
             Some(trial) => self.follow_trial(trial, newest, favoured, supply, need),
             None if self.allowance(newest) == 0 => {}
             None if favoured && need.room == 0 => {
-                let spare =
-                    need.undisturbed.then(|| supply.old.pods.pop().or_else(|| supply.current.pods.pop()));
+                let returning = supply.returning.pop().filter(|_| self.state.count(is_on_last_lease) == 0);
+                let spare = need
+                    .undisturbed
+                    .then(|| supply.old.pods.pop().or_else(|| supply.current.pods.pop()).or(returning));
                 spare.flatten().into_iter().for_each(|pod| self.dismiss(pod, superseded()));
             }
             None => {

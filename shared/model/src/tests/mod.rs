@@ -11,6 +11,7 @@ mod plans;
 mod properties;
 mod queues;
 mod ranking;
+mod recycling;
 mod restores;
 mod rows;
 mod sharing;

@@ -77,6 +77,9 @@ impl Step {
             Fact::Dismissed { cause } if !pod.is_held(self.now) => {
                 self.retire(Ending::Routine, cause.clone())
             }
+            Fact::Dismissed { cause } if pod.comes_back() => {
+                self.pod.recycling.iter_mut().for_each(|recycling| recycling.dismissal = Some(cause.clone()))
+            }
             Fact::Drained { cause } => self.drain(cause.clone()),
             Fact::ServiceMade { ip } => self.note_service(*ip),
             Fact::LeaseEnded { lease, state, discard } if pod.holders.contains(lease) => {

@@ -12,6 +12,7 @@ mod past;
 mod plans;
 mod pools;
 mod queries;
+mod recycling;
 mod stock;
 mod turns;
 mod verdicts;
