@@ -197,7 +197,7 @@ pub enum LeaseCommand {
     Release {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
-        /// Have a shared pod replaced, too
+        /// Have a shared or recycled pod replaced, too
         #[arg(long)]
         discard: bool,
     },

@@ -347,7 +347,8 @@ components:
     discard:
       name: discard
       in: query
-      description: A shared pod takes no new lease, and is replaced when its other leases have ended.
+      description: >-
+        A shared pod takes no new lease, and is replaced when its other leases have ended. A recycled pod is deleted.
       schema: {type: boolean, default: false}
 
   headers:
@@ -517,7 +518,9 @@ components:
         discard:
           type: boolean
           default: false
-          description: Their shared pods take no new lease, and are replaced when their other leases have ended.
+          description: >-
+            Their shared pods take no new lease, and are replaced when their other leases have ended. Their recycled
+            pods are deleted.
     LeaseIds: {type: array, items: {type: string}, maxItems: 1000, description: Of any pools of the namespace.}
     RenewRequest:
       type: object
@@ -538,7 +541,8 @@ components:
       type: object
       required:
         [id, namespace, pool, state, created, key, holder, pod, address, endpoints, ttl, createdAt, expiresAt,
-         maxExpiresAt, reason, message, notices, noticeMessages, labels, annotations, shared, repeatable, agentToken]
+         maxExpiresAt, reason, message, notices, noticeMessages, labels, annotations, shared, repeatable, agentToken,
+         recycled]
       properties:
         id: {type: string}
         namespace: {type: string}
@@ -585,6 +589,11 @@ components:
           description: >-
             Opens the agent of a live lease, in the header X-Access-Token. Only an acquire, a get and a list give it, and
             only to the holder or to a caller with the verb `connect`. Empty if the pod has no agent.
+        recycled:
+          type: boolean
+          description: >-
+            The pod is reset after this lease, and serves another at the same address. Reach its ports only through its
+            agent or the gateway.
     LeasedPod:
       type: object
       required: [name, uid, ip, node, service]

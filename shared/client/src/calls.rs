@@ -54,7 +54,7 @@ impl Client {
         self.end(id, false).await
     }
 
-    /// Releases the lease, and has a shared pod replaced.
+    /// Releases the lease, and has a shared or recycled pod replaced.
     pub async fn discard(&self, id: &str) -> Result<Lease, Error> {
         self.end(id, true).await
     }

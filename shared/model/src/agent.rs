@@ -15,6 +15,8 @@ pub const PORT: u16 = 49983;
 pub const PORT_NAME: &str = "warmpod-agent";
 /// The header that carries a lease's agent token.
 pub const TOKEN_HEADER: &str = "x-access-token";
+/// Marks the agent's reply to a token that is not its lease's.
+pub const TOKEN_REFUSED_HEADER: &str = "warmpod-token";
 /// Every agent pool lets a lease have labels and annotations with this prefix, which the E2B adapter uses.
 pub const E2B_PREFIX: &str = "e2b.warmpod.dev/";
 /// Where the agent answers a probe.

@@ -98,6 +98,8 @@ class Lease:
     annotations: Mapping[str, str] = field(default_factory=dict)
     shared: bool = False
     repeatable: bool = False
+    recycled: bool = False
+    """The pod serves another lease after this one, so its ports are reached only through its agent."""
     agent_token: str = field(default="", repr=False, compare=False)
     """Opens the pod's agent, if it has one. Of the calls, only an acquire, a get and a list give it."""
 

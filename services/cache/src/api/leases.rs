@@ -1,7 +1,7 @@
 //! The calls that show a lease, and that report its pod.
 
 use warmpod_api::{ANY_NAMESPACE, Error, v1};
-use warmpod_model::{Cause, Fact, LeaseState, clip};
+use warmpod_model::{Cause, Fact, clip};
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::PodFact;
 
@@ -23,8 +23,9 @@ impl Api {
         traced(span!(call.traceparent(), "report", otel.kind = "server"), async {
             let (caller, lease) = self.open(&call, &request.namespace, &request.id, Access::Write).await?;
             let pod = self.state.store.pod(&lease.pod_key()).await.map_err(store_error)?;
-            let Some((pod, _)) = pod.filter(|_| lease.state == LeaseState::Active) else {
-                return Err(lease_ended(&lease));
+            // A recycled pod may have passed to its next lease since this one was read.
+            let Some((pod, _)) = pod.filter(|(pod, _)| pod.holders.contains(&lease.id)) else {
+                return Err(lease_ended(&self.find(&lease.namespace, &lease.id).await?));
             };
             let words = Some(clip(&request.message, 300)).filter(|words| !words.is_empty());
             let message =

@@ -66,6 +66,7 @@ pub fn lease(lease: Lease) -> v1::Lease {
         shared: lease.shared,
         repeatable: place.repeatable,
         agent_token: String::new(),
+        recycled: place.recycled,
     }
 }
 

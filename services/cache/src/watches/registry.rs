@@ -169,6 +169,7 @@ mod tests {
             service: None,
             service_ip: None,
             repeatable: false,
+            recycled: false,
         };
         Lease {
             id: "a".into(),

@@ -75,6 +75,9 @@ pub struct Place {
     pub service_ip: Option<IpAddr>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub repeatable: bool,
+    /// The next lease may be here too, so only the agent can tell whose a connection is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recycled: bool,
 }
 
 /// When a lease was made, by its cache's clock: its ID is a UUID of version 7.
@@ -99,6 +102,7 @@ impl Place {
             service: pod.service.as_ref().map(|service| service.name.clone()),
             service_ip: pod.service.as_ref().and_then(|service| service.ip),
             repeatable: spec.sharing.is_some_and(|sharing| sharing.repeatable),
+            recycled: pod.is_recycled(),
         })
     }
 

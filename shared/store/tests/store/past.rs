@@ -61,6 +61,7 @@ impl Bed {
             service: None,
             service_ip: None,
             repeatable: false,
+            recycled: false,
         });
         self.sql(&format!(
             "INSERT INTO leases (id, namespace, pool_uid, pool, pod, shared, holder, key, place, metadata, state, ttl_ms,
