@@ -4,6 +4,7 @@ mod args;
 mod copy;
 mod exec;
 mod forward;
+mod local_ports;
 mod ports;
 mod session;
 mod streams;
@@ -12,6 +13,7 @@ mod terminal;
 use warmpod_client::Client;
 
 pub use self::args::PodCommand;
+pub use self::local_ports::localize;
 use self::session::Session;
 use crate::output::{self, Format};
 
@@ -22,8 +24,7 @@ pub async fn act(
     command: PodCommand,
     format: Format,
 ) -> anyhow::Result<u8> {
-    // An empty flag sets the variable aside.
-    let gateway = gateway.or_else(|| variable("WARMPOD_GATEWAY_URL")).filter(|url| !url.trim().is_empty());
+    let gateway = gateway_url(gateway);
     let open = async |named: Option<String>| {
         let lease = named.or_else(|| variable("WARMPOD_LEASE_ID"));
         let lease = lease.unwrap_or_else(|| refuse("name a lease, or run this under `warmpod run`"));
@@ -57,6 +58,11 @@ pub async fn act(
             Ok(0)
         }
     }
+}
+
+/// An empty flag sets the variable aside.
+pub fn gateway_url(flag: Option<String>) -> Option<String> {
+    flag.or_else(|| variable("WARMPOD_GATEWAY_URL")).filter(|url| !url.trim().is_empty())
 }
 
 fn variable(name: &str) -> Option<String> {

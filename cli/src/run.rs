@@ -16,6 +16,7 @@ use warmpod_client::{Client, Hold, Lease};
 
 use crate::args::{AcquireArgs, Connection};
 use crate::holding::{ending, keep_fresh, until_ended};
+use crate::in_pod::{gateway_url, localize};
 use crate::say::say;
 use crate::signals::{self, killed_by};
 
@@ -38,14 +39,18 @@ pub async fn run(
     let mut hold = client.hold(lease.clone());
     // A task of its own, since a kubeconfig's credential plugin blocks its thread.
     let refresher = tokio::spawn(keep_fresh(client.clone(), lease.clone()));
-    let outcome =
-        match Command::new(&command[0]).args(&command[1..]).envs(environment(&lease, connection)).spawn() {
+    let outcome = async {
+        let (mut shown, gateway) = (lease.clone(), gateway_url(connection.gateway.clone()));
+        let _ports = if lease.recycled { Some(localize(client, gateway, &mut shown).await?) } else { None };
+        match Command::new(&command[0]).args(&command[1..]).envs(environment(&shown, connection)).spawn() {
             Ok(child) => supervise(child, &mut hold, &lease, signals).await,
             Err(error) => {
                 eprintln!("error: cannot run {}: {error}", command[0].display());
                 Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }.into())
             }
-        };
+        }
+    };
+    let outcome = outcome.await;
     refresher.abort();
     // A lease that the key found is somebody's session, and goes on.
     if lease.created {

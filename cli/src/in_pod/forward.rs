@@ -1,5 +1,6 @@
 //! `warmpod port-forward`: each connection to a local port becomes a tunnel to a port in the pod.
 
+use std::future::ready;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,7 +35,7 @@ pub async fn forward(agent: Agent, addresses: &[IpAddr], forwards: &[Forward]) -
             let address = listener.local_addr()?;
             local = address.port();
             lines.push(format!("Forwarding from {address} -> {remote}"));
-            servers.push(serve(listener, &agent, remote));
+            servers.push(serve(listener, remote, || ready(Ok(agent.clone()))));
         }
     }
     output::print(&lines.join("\n"))?;
@@ -42,11 +43,14 @@ pub async fn forward(agent: Agent, addresses: &[IpAddr], forwards: &[Forward]) -
     Ok(0)
 }
 
-async fn serve(listener: TcpListener, agent: &Agent, port: u16) {
+pub async fn serve<A>(listener: TcpListener, port: u16, agent: impl Fn() -> A)
+where
+    A: Future<Output = anyhow::Result<Agent>> + Send + 'static,
+{
     let dials = Arc::new(Semaphore::new(DIALS_AT_ONCE));
     loop {
         match listener.accept().await {
-            Ok((connection, _)) => drop(tokio::spawn(relay(connection, agent.clone(), port, dials.clone()))),
+            Ok((connection, _)) => drop(tokio::spawn(relay(connection, agent(), port, dials.clone()))),
             Err(error) => {
                 say(&format!("cannot accept a connection for port {port}: {error}"));
                 tokio::time::sleep(AFTER_FAILURE).await;
@@ -55,11 +59,16 @@ async fn serve(listener: TcpListener, agent: &Agent, port: u16) {
     }
 }
 
-async fn relay(mut connection: TcpStream, agent: Agent, port: u16, dials: Arc<Semaphore>) {
+async fn relay(
+    mut connection: TcpStream,
+    agent: impl Future<Output = anyhow::Result<Agent>>,
+    port: u16,
+    dials: Arc<Semaphore>,
+) {
     let _ = connection.set_nodelay(true);
     let tunnel = async {
         let _turn = dials.acquire().await;
-        agent.connect_port(port).await
+        anyhow::Ok(agent.await?.connect_port(port).await?)
     };
     let is_whole = match tunnel.await {
         // A client that hangs up abruptly is too common to tell of.
@@ -67,7 +76,7 @@ async fn relay(mut connection: TcpStream, agent: Agent, port: u16, dials: Arc<Se
             copy_bidirectional_with_sizes(&mut connection, &mut tunnel, BUFFER, BUFFER).await.is_ok()
         }
         Err(error) => {
-            say(&format!("cannot forward a connection to port {port}: {error}"));
+            say(&format!("cannot forward a connection to port {port}: {error:#}"));
             false
         }
     };

@@ -3,7 +3,6 @@
 use http::HeaderMap;
 use warmpod_auth::{Auth, Caller, Verb};
 use warmpod_client::Reason;
-use warmpod_model::agent::TOKEN_HEADER;
 use warmpod_proxy::{Error, Leased};
 
 pub struct Access {
@@ -32,7 +31,7 @@ impl Access {
     ) -> Result<Role, Error> {
         if !self.knows_callers {
             if leased.has_agent() && !is_for_agent {
-                require_token(leased, headers)?;
+                leased.require_token(headers, "this gateway checks no callers")?;
             }
             return Ok(Role::Holder);
         }
@@ -55,13 +54,4 @@ impl Access {
             Err(error) => Err(error.into()),
         }
     }
-}
-
-fn require_token(leased: &Leased, headers: &HeaderMap) -> Result<(), Error> {
-    leased.check_agent("this call")?;
-    if headers.get(TOKEN_HEADER).is_some_and(|given| leased.has_token(given.as_bytes())) {
-        return Ok(());
-    }
-    let message = format!("this gateway checks no callers, so send the lease's agentToken as {TOKEN_HEADER}");
-    Err(Reason::Forbidden.because(message).into())
 }

@@ -7,9 +7,9 @@ use reqwest::redirect::Policy;
 use reqwest::{ClientBuilder, Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use warmpod_client::Lease;
 use warmpod_client::v1::lease::State;
-use warmpod_model::agent::{PORT_NAME, PROBE_PATH, TOKEN_HEADER};
+use warmpod_client::{Lease, Reason};
+use warmpod_model::agent::{PORT_NAME, PROBE_PATH, TOKEN_HEADER, TOKEN_REFUSED_HEADER};
 
 use crate::error::root_cause;
 use crate::{Caller, Error, reply};
@@ -28,6 +28,8 @@ pub struct Agent {
     headers: HeaderMap,
     pub(crate) caller: Option<Caller>,
     user: Option<String>,
+    /// The lease's ID, if its pod is recycled.
+    recycled: Option<String>,
 }
 
 impl Agent {
@@ -36,7 +38,14 @@ impl Agent {
         let base = Url::parse(&format!("http://{}", endpoint(lease)?))
             .map_err(|error| Error::Invalid(format!("the agent's address is wrong: {error}")))?;
         let http = build(reqwest::Client::builder().no_proxy().tls_certs_only([]))?;
-        Ok(Agent { http, base, headers: agent_token(lease)?, caller: None, user: None })
+        Ok(Agent {
+            http,
+            base,
+            headers: agent_token(lease)?,
+            caller: None,
+            user: None,
+            recycled: recycled(lease),
+        })
     }
 
     /// Calls through a gateway, as the lease's holder. Like the lease API's client, it uses no HTTP proxy.
@@ -49,7 +58,7 @@ impl Agent {
         headers.insert("warmpod-namespace", header("the namespace", &lease.namespace)?);
         headers.insert("warmpod-lease", header("the lease's ID", &lease.id)?);
         headers.insert("warmpod-port", HeaderValue::from_static(PORT_NAME));
-        Ok(Agent { http, base, headers, caller: Some(caller), user: None })
+        Ok(Agent { http, base, headers, caller: Some(caller), user: None, recycled: recycled(lease) })
     }
 
     /// Runs commands and owns files as this account of the pod, instead of the container's own.
@@ -101,6 +110,11 @@ impl Agent {
             true => Error::Unreachable { address: self.base.authority().into(), cause: root_cause(&error) },
             false => Error::broken(error),
         })?;
+        if let Some(id) =
+            self.recycled.as_ref().filter(|_| response.headers().contains_key(TOKEN_REFUSED_HEADER))
+        {
+            return Err(Reason::LeaseEnded.because(format!("lease {id} has ended")).into());
+        }
         reply::accepted(response).await
     }
 
@@ -123,6 +137,10 @@ fn endpoint(lease: &Lease) -> Result<&String, Error> {
         return Err(Error::Invalid(format!("lease {} is {}", lease.id, lease.state().as_str_name())));
     }
     lease.endpoints.get(PORT_NAME).ok_or_else(|| Error::NoAgent { pool: lease.pool.clone() })
+}
+
+fn recycled(lease: &Lease) -> Option<String> {
+    lease.recycled.then(|| lease.id.clone())
 }
 
 fn agent_token(lease: &Lease) -> Result<HeaderMap, Error> {

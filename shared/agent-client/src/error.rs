@@ -16,7 +16,7 @@ pub enum Error {
     Invalid(String),
     #[error("cannot reach {address}: {cause}")]
     Unreachable { address: String, cause: String },
-    /// The gateway's own refusal, or a caller's token that cannot be read.
+    /// The gateway's own refusal, a caller's token that cannot be read, or the end of a recycled pod's lease.
     #[error(transparent)]
     Warmpod(#[from] warmpod_client::Error),
     /// The agent's refusal, with a code of the Connect protocol, such as `not_found`.

@@ -15,7 +15,7 @@ use crate::connection::{Connection, Kind};
 use crate::journey::{Hold, Journey};
 use crate::tenancy::Tenancy;
 use crate::upload::{Playback, SMALL_BODY};
-use crate::way::Way;
+use crate::way::{Way, shows_end};
 use crate::{Error, grpc};
 
 pub struct Failure {
@@ -58,7 +58,9 @@ impl Journey<'_> {
     ) -> Result<Result<Answer, Failure>, Error> {
         let (way, kind) = (Way::to(&tenancy.lease, self.call.port)?, self.kind());
         let (address, patience) = (way.address, tenancy.settings.connect_timeout);
-        let agent_token = if way.inner_port.is_some() { tenancy.agent_token()? } else { "" };
+        if way.inner_port.is_some() {
+            tenancy.check_agent_token()?;
+        }
         let mut spare = tenancy.take_spare(way, kind, Instant::now());
         if let Some(connection) = &mut spare
             && !connection.is_ready().await
@@ -68,7 +70,10 @@ impl Journey<'_> {
         let mut connection = match spare {
             Some(spare) => spare,
             None => {
-                match Box::pin(Connection::open(way, agent_token, kind, &tenancy.dials, patience)).await {
+                match Box::pin(Connection::open(way, &tenancy.lease, kind, &tenancy.dials, patience)).await {
+                    Ok(Err(refusal)) if refusal.reason() == Reason::LeaseEnded => {
+                        return Err(tenancy.note_end());
+                    }
                     Ok(connection) => connection?,
                     Err(error) => {
                         let what_happened = format!("cannot connect to {address}: {}", describe(&error));
@@ -90,6 +95,9 @@ impl Journey<'_> {
             }
             Err(error) => return Ok(Err(Failure::of(error.error()))),
         };
+        if way.inner_port.is_none() && shows_end(&tenancy.lease, response.headers()) {
+            return Err(tenancy.note_end());
+        }
         let mut answer = Answer::new(response, connection, self.deadline.clone());
         let held = match self.hold {
             Hold::Whole(_) => answer.read_whole(limit).await?,

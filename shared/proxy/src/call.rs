@@ -79,8 +79,11 @@ impl Journey<'_> {
                     };
                     let is_possible =
                         |pause| self.upload.can_play() && Instant::now() + pause < self.deadline.at();
-                    let retry = retry.filter(|(_, pause)| is_possible(*pause));
-                    retry.ok_or_else(|| self.explain(&slot, &failure, allowed))?
+                    let Some(retry) = retry.filter(|(_, pause)| is_possible(*pause)) else {
+                        let error = self.explain(&slot, &failure, allowed);
+                        return Err(Box::pin(slot.tenancy.explain_break(error)).await);
+                    };
+                    retry
                 }
             };
             drop(slot);

@@ -14,6 +14,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
+use warmpod_client::Lease;
 
 use crate::Error;
 use crate::rules::MOMENT;
@@ -96,7 +97,7 @@ impl Connection {
     /// The inner error is one that no other try would mend.
     pub async fn open(
         way: Way<'_>,
-        agent_token: &str,
+        lease: &Lease,
         kind: Kind,
         turns: &Semaphore,
         limit: Duration,
@@ -114,7 +115,7 @@ impl Connection {
         let _tasks = tasks.0.clone().drop_guard();
         let sender = match way.inner_port {
             None => Sender::over(socket, kind, &tasks).await?,
-            Some(port) => match through_agent(socket, port, agent_token).await? {
+            Some(port) => match through_agent(socket, port, lease).await? {
                 Ok(tunnel) => Sender::over(tunnel, kind, &tasks).await?,
                 Err(refusal) => return Ok(Err(refusal)),
             },

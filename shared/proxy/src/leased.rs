@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
+use http::{HeaderMap, HeaderValue};
 use warmpod_client::v1::lease::State;
 use warmpod_client::{Lease, Reason};
 use warmpod_model::agent;
@@ -45,12 +46,17 @@ impl Leased {
     pub fn check_agent(&self, need: &str) -> Result<(), Error> {
         self.check()?;
         agent_of(self.lease(), need)?;
-        self.0.agent_token().map(drop)
+        self.0.check_agent_token()
     }
 
-    /// Whether this is the lease's agent token.
-    pub fn has_token(&self, given: &[u8]) -> bool {
-        !given.is_empty() && verify_slices_are_equal(self.lease().agent_token.as_bytes(), given).is_ok()
+    /// Fails unless a call brings the lease's agent token. `why` says why it must.
+    pub fn require_token(&self, headers: &HeaderMap, why: &str) -> Result<(), Error> {
+        self.check_agent("this call")?;
+        let given = headers.get(agent::TOKEN_HEADER).map(HeaderValue::as_bytes).unwrap_or_default();
+        verify_slices_are_equal(self.lease().agent_token.as_bytes(), given).map_err(|_| {
+            let message = format!("{why}, so send the lease's agentToken as {}", agent::TOKEN_HEADER);
+            Reason::Forbidden.because(message).into()
+        })
     }
 
     /// Fails once the lease has ended.

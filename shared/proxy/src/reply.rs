@@ -43,6 +43,8 @@ pub struct Reply {
     watchdog: Option<AbortOnDropHandle<()>>,
     /// Present while the pod is awaited.
     given_up: Option<BoxFuture<'static, Error>>,
+    /// Present from a break in the body until its cause is known.
+    broken: Option<BoxFuture<'static, Error>>,
 }
 
 /// A response that has been read to its end.
@@ -77,6 +79,7 @@ impl Reply {
             deadline,
             watchdog: None,
             given_up: None,
+            broken: None,
         };
         if reply.rest.is_none() && !is_upgrade {
             reply.finish();
@@ -138,7 +141,7 @@ impl Reply {
     }
 
     fn fail(&mut self, error: Error) -> Polled {
-        (self.rest, self.given_up) = (None, None);
+        (self.rest, self.given_up, self.broken) = (None, None, None);
         self.busy.lock().take();
         Poll::Ready(Some(Err(error)))
     }
@@ -207,6 +210,10 @@ impl Reply {
         {
             return self.fail(revocation);
         }
+        if let Some(broken) = &mut self.broken {
+            let error = ready!(broken.poll_unpin(cx));
+            return self.fail(error);
+        }
         let Some(body) = &mut self.rest else { return Poll::Ready(None) };
         match Pin::new(&mut *body).poll_frame(cx).map(Option::transpose) {
             Poll::Ready(Ok(frame)) => {
@@ -217,7 +224,11 @@ impl Reply {
                 }
                 Poll::Ready(frame.map(Ok))
             }
-            Poll::Ready(Err(error)) => self.fail(self.explain(&error)),
+            Poll::Ready(Err(error)) => {
+                let (tenancy, error) = (self.tenancy.clone(), self.explain(&error));
+                self.broken = Some(async move { tenancy.explain_break(error).await }.boxed());
+                self.poll_next(cx)
+            }
             Poll::Pending => {
                 let given_up = self.given_up.get_or_insert_with(|| {
                     let tenancy = self.tenancy.clone();

@@ -38,6 +38,9 @@ impl Proxy {
         let is_for_agent = to.is_some_and(|leased| leased.is_agent(call.port));
         if !is_for_agent {
             tokens::withhold_agents(&mut head.headers);
+        } else if let Some(leased) = to.filter(|leased| leased.lease().recycled) {
+            // Otherwise the agent's refusal of some other token would pass for the lease's end.
+            leased.require_token(&head.headers, "this pod serves one lease after another")?;
         }
 
         let (deadline, hold) =

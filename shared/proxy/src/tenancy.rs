@@ -14,12 +14,14 @@ use warmpod_model::agent::DIALS_AT_ONCE;
 use crate::connection::{Connection, Kind};
 use crate::rules::Standing;
 use crate::usage::Usage;
-use crate::way::Way;
+use crate::way::{Way, ended};
 use crate::{Error, Settings};
 
 const MOST_SPARES: usize = 64;
 /// Between looks at a lease that cannot be watched.
 const POLL: Duration = Duration::from_secs(1);
+/// How long a broken call waits to hear whether its lease has ended.
+const NEWS_LAG: Duration = Duration::from_secs(1);
 
 pub struct Tenancy {
     /// As it was first seen.
@@ -165,7 +167,7 @@ impl Tenancy {
     }
 
     /// For a lease of an agent pool.
-    pub fn agent_token(&self) -> Result<&str, Error> {
+    pub fn check_agent_token(&self) -> Result<(), Error> {
         if self.lease.agent_token.is_empty() {
             // So that the lease is looked up afresh, and the right takes effect once it is given.
             self.change(|it| it.spent = true);
@@ -173,11 +175,25 @@ impl Tenancy {
                 format!("the proxy lacks the verb `connect` on the leases of pool {}", self.lease.pool);
             return Err(Reason::Internal.because(message).into());
         }
-        Ok(&self.lease.agent_token)
+        Ok(())
     }
 
     pub fn end(&self) -> Error {
-        Reason::LeaseEnded.because(format!("lease {} has ended", self.lease.id)).into()
+        ended(&self.lease)
+    }
+
+    /// For when the pod's agent has said so, ahead of the news.
+    pub fn note_end(&self) -> Error {
+        self.change(|it| it.ended = true);
+        self.end()
+    }
+
+    /// The reset of a recycled pod cuts its connections, often before the news of the lease's end has come.
+    pub async fn explain_break(&self, error: Error) -> Error {
+        if !self.lease.recycled {
+            return error;
+        }
+        timeout(NEWS_LAG, self.revoked(None)).await.unwrap_or(error)
     }
 
     pub fn take_spare(&self, way: Way, kind: Kind, now: Instant) -> Option<Connection> {

@@ -1,10 +1,13 @@
 //! The way to a port of a lease's pod: straight to its address, or through the agent.
+//!
+//! A recycled pod may serve its next lease before the proxy hears that this one has ended. Only its agent knows, so every
+//! way to such a pod leads through the agent.
 
 use std::io;
 
 use bytes::Bytes;
 use http::header::{CONNECTION, HOST, UPGRADE};
-use http::{HeaderValue, Request, StatusCode};
+use http::{HeaderMap, HeaderValue, Request, StatusCode};
 use http_body_util::Empty;
 use hyper::client::conn::http1;
 use hyper::upgrade::Upgraded;
@@ -25,6 +28,15 @@ pub struct Way<'a> {
 
 fn invalid(message: String) -> Error {
     Reason::InvalidArgument.because(message).into()
+}
+
+pub fn ended(lease: &Lease) -> Error {
+    Reason::LeaseEnded.because(format!("lease {} has ended", lease.id)).into()
+}
+
+/// Whether the agent's own reply, to a call with the lease's token, says that the lease has ended.
+pub fn shows_end(lease: &Lease, reply: &HeaderMap) -> bool {
+    lease.recycled && reply.contains_key(agent::TOKEN_REFUSED_HEADER)
 }
 
 /// The agent's address. `need` says what needs it.
@@ -48,21 +60,32 @@ impl<'a> Way<'a> {
     /// `port` is a container port's name, or a number. Kubernetes allows no name without a letter.
     pub fn to(lease: &'a Lease, port: Option<&str>) -> Result<Way<'a>, Error> {
         let Lease { address, endpoints, pool, .. } = lease;
-        let straight = |address| Way { address, inner_port: None };
         match port {
             None if address.ends_with(']') || !address.contains(':') => {
                 Err(invalid(format!("pool {pool} has no port to call: its template declares no TCP port")))
             }
-            None => Ok(straight(address)),
+            None => Way::to_declared(lease, address),
             Some(number) if number.bytes().all(|byte| byte.is_ascii_digit()) => {
                 let inner_port = Some(inner_port(number)?);
                 Ok(Way { address: agent_of(lease, "a call to a port by its number")?, inner_port })
             }
-            Some(name) => endpoints.get(name).map(|address| straight(address)).ok_or_else(|| {
-                let (name, known) = (clip(name, 40), Vec::from_iter(endpoints.keys()));
-                invalid(format!("pool {pool} has no port named {name:?}; it has {known:?}"))
-            }),
+            Some(name) => {
+                let unknown = || {
+                    let (name, known) = (clip(name, 40), Vec::from_iter(endpoints.keys()));
+                    invalid(format!("pool {pool} has no port named {name:?}; it has {known:?}"))
+                };
+                Way::to_declared(lease, endpoints.get(name).ok_or_else(unknown)?)
+            }
         }
+    }
+
+    fn to_declared(lease: &'a Lease, address: &'a str) -> Result<Way<'a>, Error> {
+        let straight = Way { address, inner_port: None };
+        if !lease.recycled || straight.ends_at_agent(lease) {
+            return Ok(straight);
+        }
+        let inner_port = Some(inner_port(address.rsplit(':').next().unwrap_or_default())?);
+        Ok(Way { address: agent_of(lease, "a call to a recycled pod")?, inner_port })
     }
 
     /// Whether the agent itself answers there, by whatever name the call found it.
@@ -76,9 +99,9 @@ impl<'a> Way<'a> {
 pub async fn through_agent(
     socket: TokioIo<Socket>,
     port: u16,
-    token: &str,
+    lease: &Lease,
 ) -> io::Result<Result<Upgraded, Error>> {
-    let mut token = HeaderValue::try_from(token).map_err(io::Error::other)?;
+    let mut token = HeaderValue::try_from(&lease.agent_token).map_err(io::Error::other)?;
     token.set_sensitive(true);
     let request = Request::get(format!("/ports/{port}")).header(HOST, agent::PORT_NAME);
     let request =
@@ -92,6 +115,7 @@ pub async fn through_agent(
         Ok(match response.status() {
             StatusCode::SWITCHING_PROTOCOLS => Ok(hyper::upgrade::on(response).await?),
             StatusCode::BAD_GATEWAY => Err(Error::NotListening(format!("nothing listens on port {port}"))),
+            _ if shows_end(lease, response.headers()) => Err(ended(lease)),
             other => Err(Error::PodFailed(format!("the agent refused a tunnel to port {port}: {other}"))),
         })
     };
@@ -135,6 +159,22 @@ mod tests {
             let way = Way::to(&lease, port).unwrap();
             assert_eq!((way, way.ends_at_agent(&lease)), (Way { address, inner_port }, is_agent));
         }
+    }
+
+    #[test]
+    fn nothing_but_the_agent_of_a_recycled_pod_is_dialled() {
+        let (agent, web) = ("[2001:db8::1]:49983", "[2001:db8::1]:80");
+        let endpoints = [("admin", "[2001:db8::1]:81"), (agent::PORT_NAME, agent)];
+        let recycled = Lease { recycled: true, ..lease(web, &endpoints) };
+        for (port, inner_port) in [
+            (None, Some(80)),
+            (Some("admin"), Some(81)),
+            (Some("82"), Some(82)),
+            (Some(agent::PORT_NAME), None),
+        ] {
+            assert_eq!(Way::to(&recycled, port).unwrap(), Way { address: agent, inner_port });
+        }
+        assert!(Way::to(&Lease { recycled: true, ..lease(web, &[]) }, None).is_err());
     }
 
     #[test]

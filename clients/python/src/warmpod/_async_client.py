@@ -70,7 +70,7 @@ class AsyncClient:
         return await self._api.release(lease_id, discard=False)
 
     async def discard(self, lease_id: str) -> Lease:
-        """Releases the lease, and has a shared pod replaced."""
+        """Releases the lease, and has a shared or recycled pod replaced."""
         return await self._api.release(lease_id, discard=True)
 
     async def renew_many(self, lease_ids: Iterable[str], ttl: Duration | None = None) -> list[Lease | WarmpodError]:

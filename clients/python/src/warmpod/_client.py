@@ -22,7 +22,7 @@ from ._config import ClientOptions
 from ._held_lease import HeldLease
 from ._hold import BaseHold, Block
 from ._options import AcquireOptions, Duration, batch_fields, id_list
-from ._pod_transport import TIMEOUT
+from ._pool import TIMEOUT
 from ._tasks import see_through
 from .agent_models import CommandResult, ProcessInfo
 from .errors import WarmpodError
@@ -84,7 +84,7 @@ class Hold(BaseHold):
         return run(self._tenure.release(discard=False))
 
     def discard(self) -> Lease:
-        """Ends the lease now, and has a shared pod replaced."""
+        """Ends the lease now, and has a shared or recycled pod replaced."""
         return run(self._tenure.release(discard=True))
 
     def report(self, message: str = "") -> Lease:
@@ -139,7 +139,7 @@ class Client:
         return run(self._inner.release(lease_id))
 
     def discard(self, lease_id: str) -> Lease:
-        """Releases the lease, and has a shared pod replaced."""
+        """Releases the lease, and has a shared or recycled pod replaced."""
         return run(self._inner.discard(lease_id))
 
     def renew_many(self, lease_ids: Iterable[str], ttl: Duration | None = None) -> list[Lease | WarmpodError]:

@@ -21,7 +21,8 @@ from ._held_lease import HeldLease
 from ._keeper import Keeper
 from ._options import Duration
 from ._per_loop import PerLoop
-from ._pod_transport import TIMEOUT, PodTransport
+from ._pod_transport import PodTransport
+from ._pool import TIMEOUT
 from ._renewal import name_leases
 from ._tasks import see_through
 from .agent_models import CommandResult, ProcessInfo
@@ -132,7 +133,7 @@ class BaseHold:
 
     @property
     def address(self) -> str:
-        """The pod's host:port. Raises like `check`."""
+        """The pod's host:port. Raises like `check`. Call a recycled pod with `http` instead."""
         self.check()
         return self.lease.address
 
@@ -219,7 +220,7 @@ class AsyncHold(BaseHold):
         return await self._tenure.release(discard=False)
 
     async def discard(self) -> Lease:
-        """Ends the lease now, and has a shared pod replaced."""
+        """Ends the lease now, and has a shared or recycled pod replaced."""
         return await self._tenure.release(discard=True)
 
     async def report(self, message: str = "") -> Lease:

@@ -11,6 +11,7 @@ import anyio
 import httpx
 
 from . import errors
+from ._agent.tunnels import Tunnels
 from ._gateway import gateway_headers
 from ._held_lease import HeldLease
 from ._per_loop import PerLoop
@@ -18,7 +19,6 @@ from ._pool import ConnectionPool
 
 T = TypeVar("T")
 
-TIMEOUT = httpx.Timeout(60, connect=5)
 # A dying pod drops its connections at about the time that warmpod hears of it.
 VERDICT_WAIT = 1.0
 BREAKS = (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ConnectTimeout, errors.PodFailed)
@@ -29,7 +29,11 @@ class PodTransport(httpx.AsyncBaseTransport):
         self._held = held
         self._config = held.api.config
         self.base_url = httpx.URL(self._config.gateway_url or f"http://{held.lease.address}")
-        self._pools = PerLoop(partial(ConnectionPool, self._config.tls, most=100, kept=20))
+        self._pools = PerLoop(self._new_pool)
+
+    def _new_pool(self) -> ConnectionPool:
+        backend = Tunnels(self._held) if self._held.lease.recycled else None
+        return ConnectionPool(self._config.tls, most=100, kept=20, backend=backend)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         response = await guarded(self._held, partial(self._send, request))

@@ -19,6 +19,8 @@ import httpx
 
 from ._network import Backend
 
+# Of a request to a pod.
+TIMEOUT = httpx.Timeout(60, connect=5)
 # How long a connection is kept for the next call.
 IDLE_LIMIT = 5.0
 # An agent closes the oldest of more than 256 connections that have not shown it a token yet.
@@ -54,6 +56,7 @@ class ConnectionPool(httpx.AsyncBaseTransport):
         most: int = sys.maxsize,
         options: Iterable[httpcore.SOCKET_OPTION] = (),
         greet: Greet | None = None,
+        backend: Backend | None = None,
     ) -> None:
         """At most `most` requests are under way, and `kept` connections idle.
 
@@ -63,6 +66,7 @@ class ConnectionPool(httpx.AsyncBaseTransport):
         self._kept = kept
         self._options = options
         self._greet = greet
+        self._backend = backend or Backend()
         self._greetings = anyio.Semaphore(GREETINGS_AT_ONCE)
         self._greeted: WeakSet[httpcore.AsyncHTTPConnection] = WeakSet()
         self._places = anyio.Semaphore(most)
@@ -130,7 +134,7 @@ class ConnectionPool(httpx.AsyncBaseTransport):
             self._idle.remove(connection)
         else:
             connection = httpcore.AsyncHTTPConnection(
-                origin, self._tls, IDLE_LIMIT, network_backend=Backend(), socket_options=self._options
+                origin, self._tls, IDLE_LIMIT, network_backend=self._backend, socket_options=self._options
             )
         self._busy.add(connection)
         return connection

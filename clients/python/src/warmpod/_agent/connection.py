@@ -22,17 +22,17 @@ from .._gateway import gateway_headers
 from .._held_lease import HeldLease
 from .._options import Duration, seconds
 from .._per_loop import PerLoop
-from .._pod_transport import TIMEOUT, guarded
-from .._pool import ConnectionPool
+from .._pod_transport import guarded
+from .._pool import TIMEOUT, ConnectionPool
 from .._tasks import Job
 from ..agent_errors import AgentError, BadReply, FileNotFound, NoAgent
 from . import arguments, frames, replies
 from .greeting import greet
 from .replies import Message
+from .tunnels import PORT_NAME, check_for_end
 
 T = TypeVar("T")
 
-PORT_NAME = "warmpod-agent"
 REPLY_LIMIT = 1 << 20
 # Well within TIMEOUT, so that a quiet command is not taken for a silent pod.
 PING_INTERVAL = 15
@@ -161,6 +161,7 @@ class Agent:
         if self._config.gateway_url and (reason := response.headers.get("warmpod-error")):
             refusal = errors.from_json(body, response.headers.get("retry-after", ""))
             raise refusal or errors.because(reason, "the gateway refused the request")
+        check_for_end(self.held.lease, response.headers)
         raise replies.refusal(response.status_code, body, not_found)
 
 

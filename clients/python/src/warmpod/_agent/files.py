@@ -9,7 +9,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from .._errands import blocking
 from .._options import Duration, seconds
-from .._pod_transport import TIMEOUT
+from .._pool import TIMEOUT
 from ..agent_errors import AgentError, BadReply, FileNotFound
 from ..agent_models import FileEvent, FileInfo
 from ..errors import ResponseTooLarge

@@ -9,10 +9,10 @@ from contextlib import aclosing
 
 import httpcore
 
-from .._pod_transport import TIMEOUT
+from .._pool import TIMEOUT
 
 
-async def greet(pod_uid: str, connection: httpcore.AsyncHTTPConnection, origin: httpcore.Origin) -> None:
+async def greet(pod_uid: str, connection: httpcore.AsyncConnectionInterface, origin: httpcore.Origin) -> None:
     url = httpcore.URL(scheme=origin.scheme, host=origin.host, port=origin.port, target=b"/health")
     request = httpcore.Request("GET", url, headers={"host": "warmpod-agent"}, extensions={"timeout": TIMEOUT.as_dict()})
     async with aclosing(await connection.handle_async_request(request)) as reply:

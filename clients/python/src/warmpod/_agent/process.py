@@ -16,7 +16,7 @@ import anyio
 
 from .._errands import call_back
 from .._options import seconds
-from .._pod_transport import TIMEOUT
+from .._pool import TIMEOUT
 from ..agent_errors import BadReply, CommandFailed, CommandTimedOut, OutputTooLarge, ProcessNotFound
 from ..agent_models import CommandResult, Output
 from ..errors import InvalidArgument
