@@ -103,7 +103,7 @@ async fn sweep(
             continue;
         }
         match (by_pod.get(pod), pods.get(pod)) {
-            (Some(lease), _) => drop(client.release(&lease.id).await?),
+            (Some(lease), _) => drop(client.discard(&lease.id).await?),
             (None, Some(seen)) => world.delete_pod(seen).await?,
             (None, None) => {}
         }

@@ -107,6 +107,7 @@ impl World {
         self.api.delete(Kind::Pod, pod).await
     }
 
+    /// With `discard`, as all of the adapter's releases are: no reset undoes what it has written to the pod.
     async fn release(&self, pod: &Object) -> Result<(), Fault> {
         let lease = match pod.label(keys::LEASE) {
             // The provisioner writes that label some time after the grant.
@@ -114,7 +115,7 @@ impl World {
             lease => Some(lease.into()),
         };
         if let Some(lease) = lease {
-            self.leases.in_namespace(pod.namespace()).release(&lease).await?;
+            self.leases.in_namespace(pod.namespace()).discard(&lease).await?;
         }
         Ok(())
     }

@@ -183,7 +183,7 @@ impl Claims {
                 self.announce(claim, &world.api.patch(Kind::Sandbox, &spare, patch).await?, memory).await
             }
             _ => {
-                world.leases.in_namespace(namespace).release(&lease.id).await?;
+                world.leases.in_namespace(namespace).discard(&lease.id).await?;
                 Ok(Attempt::Later(format!(
                     "pod {name} could not be given its Sandbox, so the claim takes another"
                 )))

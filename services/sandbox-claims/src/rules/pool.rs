@@ -75,6 +75,8 @@ impl Stock {
             "probe": probe::derive(&blueprint.pod),
             // A Service is its Sandbox's, since it outlasts the pod.
             "service": null,
+            // A Sandbox's Service and labels would lead its user to whoever had the pod next.
+            "recycle": null,
             "lease": {"ttl": POOL_TTL, "maxDuration": format!("{}d", LEASE_SPAN.as_secs() / 86_400), "metadataPrefixes": ["*"]},
         });
         let mut pool = managed::manifest(Kind::WarmPool, self.pool.namespace(), &name_for(&self.pool), spec);

@@ -102,6 +102,14 @@ fn a_warm_pools_drain_timeout_and_max_per_caller_are_left_to_the_user() {
 }
 
 #[test]
+fn a_warm_pool_is_not_left_to_recycle() {
+    let wanted = stock(json!({}), json!({})).supply(&settings()).unwrap().pool;
+    let edited = patched(&wanted, &json!({"spec": {"recycle": {"maxUses": 5}}}));
+    assert!(!managed::is_as_wanted(&edited, &wanted));
+    assert!(managed::update(&edited, &wanted).unwrap()["spec"]["recycle"].is_null());
+}
+
+#[test]
 fn a_warm_pools_name_fits_and_differs_between_namesakes() {
     let long = format!("{}.{}", "a".repeat(30), "b".repeat(200));
     let name = |uid: &str| pools::name_for(&json!({"metadata": {"name": long, "uid": uid}}).into());
