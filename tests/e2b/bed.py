@@ -14,6 +14,7 @@ import httpx
 from e2b import Sandbox
 
 T = TypeVar("T")
+S = TypeVar("S", bound=Sandbox)
 
 PATIENCE = 120
 LONG = 900
@@ -33,6 +34,17 @@ def until(check: Callable[[], T]) -> T:
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.1)
     return value
+
+
+def create_patiently(kind: type[S], **options: Any) -> S:
+    """A slow machine takes longer to start a kernel than a create waits."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            return kind.create(timeout=LONG, **options)
+        except e2b.SandboxException as error:
+            if time.monotonic() > deadline or not ("POOL_STARTING" in str(error) or "POOL_AT_MAX" in str(error)):
+                raise
 
 
 def api(method: str, path: str, key: str = KEY, **request: Any) -> httpx.Response:

@@ -2,22 +2,14 @@ import asyncio
 import base64
 
 import pytest
-from bed import LONG, PATIENCE, until
+from bed import PATIENCE, create_patiently
 from e2b import SandboxException, TimeoutException
 from e2b_code_interpreter import AsyncSandbox, Sandbox
 
 
 @pytest.fixture(scope="module")
 def interpreter():
-    def create():
-        try:
-            return Sandbox.create(timeout=LONG, envs={"FROM_CREATE": "yes"})
-        except SandboxException as error:
-            # A slow machine takes longer to start a kernel than a create waits.
-            assert "POOL_STARTING" in str(error)
-            return None
-
-    with until(create) as sandbox:
+    with create_patiently(Sandbox, envs={"FROM_CREATE": "yes"}) as sandbox:
         yield sandbox
 
 

@@ -25,8 +25,8 @@ async fn behind_a_domain(stack: &Stack) -> E2b {
         .await
 }
 
-fn passes_the_suite(version: &str) {
-    let (python, base, interpreter) = (E2b::python(version), base_pool(3), interpreter_pool());
+fn passes_the_suite(version: &str, interpreter: Value, pytest_flags: &[&str]) {
+    let (python, base) = (E2b::python(version), base_pool(3));
     Scenario::PLAIN.run(async |stack| {
         stack.apply("base", base).await;
         stack.apply("code-interpreter-v1", interpreter).await;
@@ -35,7 +35,7 @@ fn passes_the_suite(version: &str) {
         stack.free_pods("base", 3).await;
 
         let mut pytest = Command::new(python);
-        pytest.args(["-B", "-m", "pytest", "-p", "no:cacheprovider"]).kill_on_drop(true);
+        pytest.args(["-B", "-m", "pytest", "-p", "no:cacheprovider"]).args(pytest_flags).kill_on_drop(true);
         pytest.current_dir(format!("{}/tests/e2b", cluster::ROOT)).envs(plain.variables());
         pytest.env("KEYS_FILE", &plain.keys_file).env("SSL_CERT_FILE", stack.folder.join("ca.crt"));
         pytest.env("TLS_DOMAIN", format!("{TLS_DOMAIN}:{}", secure.port));
@@ -54,12 +54,13 @@ fn passes_the_suite(version: &str) {
 
 #[test]
 fn sdk_2_68_passes_the_suite() {
-    passes_the_suite("2.68.0");
+    // With one pod, each sandbox must get the pod of the last.
+    passes_the_suite("2.68.0", merge(interpreter_pool("recycling-pool.yaml"), json!({"max": 1})), &[]);
 }
 
 #[test]
 fn sdk_2_31_passes_the_suite() {
-    passes_the_suite("2.31.0");
+    passes_the_suite("2.31.0", interpreter_pool("pool.yaml"), &["--ignore=test_recycling.py"]);
 }
 
 /// A call to the agent of a sandbox that `create` has returned.

@@ -21,13 +21,14 @@ pub fn sandbox_image() -> &'static str {
     TAG
 }
 
-/// Loads the image of `examples/code-interpreter`, once, and returns the spec of the example's pool with one warm pod.
-pub fn interpreter_pool() -> Value {
+/// Loads the image of `examples/code-interpreter`, once, and returns the spec of the pool in that file of the example,
+/// with one warm pod.
+pub fn interpreter_pool(file: &str) -> Value {
     const TAG: &str = "local.test/code-interpreter:1";
     static ONCE: Once = Once::new();
     ONCE.call_once(|| drop(run(&format!("{ROOT}/tests/interpreter-image"), &[TAG])));
 
-    let example = std::fs::read_to_string(format!("{ROOT}/examples/code-interpreter/pool.yaml"));
+    let example = std::fs::read_to_string(format!("{ROOT}/examples/code-interpreter/{file}"));
     let mut pool: Value =
         serde_saphyr::from_str(&example.expect("the example is there")).expect("it is YAML");
     let mut spec = pool["spec"].take();

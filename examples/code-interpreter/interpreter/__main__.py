@@ -11,6 +11,7 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 
 from .contexts import Contexts
+from .probe import answer_probes
 from .refusal import Refusal
 from .routes import application
 
@@ -19,6 +20,7 @@ def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="interpreter", formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--port", type=int, default=49999, help="the port on 127.0.0.1")
     parser.add_argument("--ready-file", type=Path, default="/tmp/.interpreter-ready", help="made once warm")
+    parser.add_argument("--ready-port", type=int, help="a port on every address, which answers a probe once warm")
     parser.add_argument("--env-socket", default="warmpod-agent/env", help="the agent's abstract socket")
     parser.add_argument(
         "--stop-seconds", type=float, default=15, help="how long interrupted code may hold up the next call"
@@ -38,6 +40,8 @@ async def serve(flags: argparse.Namespace) -> None:
         # The routes limit a body themselves, because Tornado would hang up without saying why.
         HTTPServer(application(contexts), max_body_size=sys.maxsize).add_sockets(sockets)
         flags.ready_file.touch()
+        if flags.ready_port:
+            answer_probes(flags.ready_port)
         print(f"interpreter: listening on 127.0.0.1:{sockets[0].getsockname()[1]}", flush=True)
         await stop.wait()
     finally:
