@@ -6,6 +6,7 @@ mod harness;
 mod hostile;
 mod init;
 mod lease;
+mod leftovers;
 mod recycled;
 mod recycling;
 mod reply;

@@ -2,15 +2,16 @@
 //! no keyrings, and namespaces for IPC and the network. Its home is /mnt, and /tmp is in memory.
 
 use std::process::Command;
+use std::time::Duration;
 
 use nix::libc;
-use nix::sched::{CloneFlags, unshare};
+use nix::sched::{CloneFlags, setns, unshare};
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 
 use crate::harness::{Agent, LEASE, Pod, RESTRICTED, Reply, sign};
 
 /// The tests' own address. It is in a network that holds only them and the pod.
-pub const CALLER: &str = "192.0.2.1";
+const CALLER: &str = "192.0.2.1";
 /// Another of theirs, from which they never call the agent.
 pub const ELSEWHERE: &str = "192.0.2.3";
 const POD: &str = "192.0.2.2";
@@ -69,6 +70,13 @@ impl Recycled<'_> {
     }
 }
 
+/// Makes sockets as the pod's own code would.
+pub fn in_network_of<T: Send>(agent: &Agent, make: impl FnOnce() -> T + Send) -> T {
+    let network = std::fs::File::open(format!("/proc/{}/ns/net", agent.pid())).unwrap();
+    let enter = || setns(network, CloneFlags::CLONE_NEWNET).map(|()| make()).unwrap();
+    std::thread::scope(|scope| scope.spawn(enter).join().unwrap())
+}
+
 impl Agent {
     pub fn reset(&self, lease: &str) -> Result<(), String> {
         let signature = sign("reset", lease);
@@ -96,9 +104,19 @@ impl Agent {
     #[track_caller]
     pub fn recycle(&mut self) {
         assert_eq!(self.reset(&self.lease), Ok(()), "{}", self.log());
+        self.begin_next();
+    }
+
+    pub fn begin_next(&mut self) {
         let next = format!("lease_{}", self.lease["lease_".len()..].parse::<u32>().unwrap() + 1);
         assert_eq!(self.hook_after(&next, &self.lease, "").status, 204);
         self.lease = next;
+    }
+
+    /// That of all its threads, and not of its children.
+    pub fn processor_time(&self) -> Duration {
+        let clock = nix::time::clock_getcpuclockid(nix::unistd::Pid::from_raw(self.pid().cast_signed()));
+        clock.unwrap().now().unwrap().into()
     }
 
     /// The output of a script that must succeed.
