@@ -83,11 +83,13 @@ fn streams() -> io::Result<String> {
     let describe = |(number, stream)| {
         let Stat { st_ino, st_mode, st_uid, st_gid, .. } = rustix::fs::fstat(stream)?;
         let size = rustix::pipe::fcntl_getpipe_size(stream);
+        // Nobody empties the input, as the runtime does the others.
+        let unread = (number == 0).then(|| rustix::io::ioctl_fionread(stream));
         let flags_and_locks =
             lines(&format!("/proc/1/fdinfo/{number}"), |line| !line.starts_with("pos:")).ok();
         Ok(format!(
             "{:?}",
-            (st_ino, st_mode, st_uid, st_gid, size, rustix::fs::fcntl_getfl(stream), flags_and_locks)
+            (st_ino, st_mode, st_uid, st_gid, size, unread, rustix::fs::fcntl_getfl(stream), flags_and_locks)
         ))
     };
     standard_streams().into_iter().enumerate().map(describe).collect()

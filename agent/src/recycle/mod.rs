@@ -9,6 +9,7 @@ mod settings;
 mod sight;
 mod snapshot;
 mod steps;
+mod tolerated;
 mod wipe;
 
 use std::fs::File;
@@ -65,10 +66,8 @@ impl Recycler {
     }
 
     pub fn begin_lease(&self) {
-        if let Ok(pristine) = &self.pristine
-            && self.template.has_command()
-        {
-            pristine.network.note_listeners();
+        if let Ok(pristine) = &self.pristine {
+            pristine.network.begin_lease(self.template.has_command());
         }
     }
 

@@ -30,7 +30,7 @@ pub fn tcp_sockets(states: u32) -> Result<Vec<Socket>> {
     for (family, length) in [(AddressFamily::INET, 4), (AddressFamily::INET6, 16)] {
         // A `struct inet_diag_req_v2`, which is answered with a `struct inet_diag_msg` for each socket.
         let request = [&[family.as_raw() as u8, TCP, 0, 0][..], &states.to_ne_bytes(), &[0; 48]].concat();
-        ask(netlink::SOCK_DIAG, SOCK_DIAG_BY_FAMILY, DUMP, &request, |message| {
+        ask(Some(netlink::SOCK_DIAG), SOCK_DIAG_BY_FAMILY, DUMP, &request, |message| {
             let end = |port: usize, ip: usize| {
                 let port = u16::from_be_bytes(*message.get(port..)?.first_chunk()?);
                 Some(SocketAddr::new(address(message.get(ip..ip + length)?)?, port))
@@ -50,13 +50,13 @@ pub fn remembered_addresses() -> Result<Vec<IpAddr>> {
     const ADDRESSES: [u16; 4] = [1, 2, 11, 12];
     let name = [&GET_FAMILY[..], &16u16.to_ne_bytes(), &2u16.to_ne_bytes(), b"tcp_metrics\0"].concat();
     let mut family = 0;
-    ask(netlink::GENERIC, CONTROLLER, 0, &name, |message| {
-        family = short(attributes(message).find(|(kind, _)| *kind == 1)?.1, 0)?;
+    ask(Some(netlink::GENERIC), CONTROLLER, 0, &name, |message| {
+        family = short(attributes(message, 4).find(|(kind, _)| *kind == 1)?.1, 0)?;
         Some(())
     })?;
     let mut addresses = Vec::new();
-    ask(netlink::GENERIC, family, DUMP, &GET_METRICS, |message| {
-        for (_, value) in attributes(message).filter(|(kind, _)| ADDRESSES.contains(kind)) {
+    ask(Some(netlink::GENERIC), family, DUMP, &GET_METRICS, |message| {
+        for (_, value) in attributes(message, 4).filter(|(kind, _)| ADDRESSES.contains(kind)) {
             addresses.push(address(value)?);
         }
         Some(())
@@ -64,16 +64,41 @@ pub fn remembered_addresses() -> Result<Vec<IpAddr>> {
     Ok(addresses)
 }
 
+/// Those of `ip neighbour`, which any packet to the pod's own link leaves. The kernel itself sends to IPv6's groups.
+pub fn neighbours() -> Result<Vec<IpAddr>> {
+    const GET_NEIGHBOURS: u16 = 30;
+    const DESTINATION: u16 = 1;
+    let mut addresses = routing_addresses(GET_NEIGHBOURS, DESTINATION)?;
+    addresses.retain(|address| !(address.is_unspecified() || address.is_ipv6() && address.is_multicast()));
+    Ok(addresses)
+}
+
+pub fn gateways() -> Result<Vec<IpAddr>> {
+    const GET_ROUTES: u16 = 26;
+    const GATEWAY: u16 = 5;
+    routing_addresses(GET_ROUTES, GATEWAY)
+}
+
+/// One attribute of every row of a table. A `struct ndmsg` and a `struct rtmsg` are of one length.
+fn routing_addresses(table: u16, attribute: u16) -> Result<Vec<IpAddr>> {
+    let (request, mut addresses) = ([0; 12], Vec::new());
+    ask(None, table, DUMP, &request, |message| {
+        let values = attributes(message, request.len()).filter(|(kind, _)| *kind == attribute);
+        addresses.extend(values.filter_map(|(_, value)| address(value)));
+        Some(())
+    })?;
+    Ok(addresses)
+}
+
 /// `each` gets the body of every answer, and gives `None` for one that it cannot read.
 fn ask(
-    protocol: Protocol,
+    protocol: Option<Protocol>,
     kind: u16,
     flags: u16,
     body: &[u8],
     mut each: impl FnMut(&[u8]) -> Option<()>,
 ) -> Result<()> {
-    let socket =
-        net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, Some(protocol))?;
+    let socket = net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, protocol)?;
     let length = (HEAD + body.len()) as u32;
     let head = [&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &(REQUEST | flags).to_ne_bytes(), &[0; 8]];
     net::send(&socket, &[&head.concat(), body].concat(), SendFlags::empty())?;
@@ -99,9 +124,9 @@ fn ask(
     }
 }
 
-/// The kinds and values in a message of generic netlink.
-fn attributes(message: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
-    let mut rest = message.get(4..).unwrap_or_default();
+/// The kinds and values that follow the first `start` bytes of a message.
+fn attributes(message: &[u8], start: usize) -> impl Iterator<Item = (u16, &[u8])> {
+    let mut rest = message.get(start..).unwrap_or_default();
     std::iter::from_fn(move || {
         let length = usize::from(short(rest, 0)?);
         let attribute = (short(rest, 2)?, rest.get(4..length)?);

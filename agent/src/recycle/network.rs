@@ -1,8 +1,7 @@
 //! What a lease's connections leave in the pod's network: sockets that linger, and peers that the kernel remembers.
 
-use std::collections::BTreeSet;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 use std::os::unix::net::UnixDatagram;
 use std::sync::Mutex;
@@ -11,14 +10,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
 use super::netlink::{self, ANY_STATE, LISTENING, Socket};
+use super::tolerated::Tolerated;
 use super::{Unclean, Verdict, read_proc};
 use crate::listen::is_from_pod;
 
 const UNREADABLE: Unclean = "the pod's connections cannot be read";
-/// A caller beyond so many is taken for a peer of the lease.
-const MAX_ADDRESSES: usize = 4096;
 
 pub struct Network {
+    agents_port: u16,
     /// How many connections the agent has accepted.
     accepted: AtomicU64,
     at_start: Opened,
@@ -34,39 +33,22 @@ struct Opened {
     inward: u64,
 }
 
-/// The traces that say nothing of a lease but that it was called.
-#[derive(Clone)]
-struct Tolerated {
-    agents_port: u16,
-    /// Those on which the template's command listened when the lease began.
-    commands_ports: BTreeSet<u16>,
-    ephemeral_ports: RangeInclusive<u16>,
-    /// The pod's own, its callers', and those that an init container left.
-    addresses: BTreeSet<IpAddr>,
-    /// What an init container left, by local and remote port.
-    inherited: BTreeSet<(u16, u16)>,
-}
-
 impl Network {
     pub fn record(agents_port: u16) -> Verdict<Network> {
         let record = || -> io::Result<Network> {
-            let mut addresses = BTreeSet::from([Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()]);
-            addresses.extend(netlink::remembered_addresses()?);
             let mut at_start = Opened::read()?;
-            let sockets = netlink::tcp_sockets(ANY_STATE)?;
+            let mut sockets = netlink::tcp_sockets(ANY_STATE)?;
+            sockets.retain(|socket| socket.state != LISTENING);
             // A probe may be waiting to be accepted already. To count too few costs only time.
-            let waiting =
-                sockets.iter().filter(|it| it.local.port() == agents_port && it.state != LISTENING).count();
+            let waiting = sockets.iter().filter(|socket| socket.local.port() == agents_port).count();
             at_start.inward = at_start.inward.saturating_sub(waiting as u64);
-            let inherited = sockets.iter().filter(|socket| socket.state != LISTENING);
-            let tolerated = Tolerated {
-                agents_port,
-                commands_ports: BTreeSet::new(),
-                ephemeral_ports: ephemeral_ports()?,
-                addresses,
-                inherited: inherited.map(|socket| (socket.local.port(), socket.peer.port())).collect(),
-            };
+            let mut tolerated = Tolerated::new(agents_port, ephemeral_ports()?);
+            tolerated.inherit(&sockets);
+            tolerated.add_addresses(
+                [netlink::gateways()?, netlink::neighbours()?, netlink::remembered_addresses()?].concat(),
+            );
             Ok(Network {
+                agents_port,
                 accepted: 0.into(),
                 at_start,
                 checked: at_start.into(),
@@ -78,15 +60,21 @@ impl Network {
 
     pub fn count_connection(&self, peer: IpAddr, local: IpAddr) {
         self.accepted.fetch_add(1, Ordering::SeqCst);
-        let addresses = &mut self.tolerated.lock().unwrap().addresses;
-        if !is_from_pod(peer, local) && addresses.len() < MAX_ADDRESSES {
-            addresses.extend([peer.to_canonical(), local.to_canonical()]);
+        if !is_from_pod(peer, local) {
+            self.tolerated.lock().unwrap().add_addresses([peer, local]);
         }
     }
 
-    pub fn note_listeners(&self) {
-        let listeners = netlink::tcp_sockets(1 << LISTENING).unwrap_or_default();
-        self.tolerated.lock().unwrap().commands_ports = listeners.iter().map(|it| it.local.port()).collect();
+    /// What is there before a lease begins is not its doing. An error only leaves less tolerated.
+    pub fn begin_lease(&self, has_command: bool) {
+        let mut tolerated = self.tolerated.lock().unwrap();
+        tolerated.add_addresses(netlink::neighbours().unwrap_or_default());
+        if has_command {
+            // The pool's probe calls the command, perhaps from an address that never calls the agent.
+            tolerated.add_addresses(netlink::remembered_addresses().unwrap_or_default());
+            let listeners = netlink::tcp_sockets(1 << LISTENING).unwrap_or_default();
+            tolerated.commands_ports = listeners.iter().map(|listener| listener.local.port()).collect();
+        }
     }
 
     pub fn clear(&self) -> Verdict {
@@ -96,10 +84,9 @@ impl Network {
             // Twice, since a connection's end may not be free to bind until another's trace is gone.
             for _ in 0..2 {
                 let sockets = netlink::tcp_sockets(ANY_STATE).map_err(|_| UNREADABLE)?;
-                let agents_port = self.tolerated.lock().unwrap().agents_port;
                 let within = |it: &&Socket| {
                     it.state != LISTENING
-                        && it.local.port() != agents_port
+                        && it.local.port() != self.agents_port
                         && is_from_pod(it.peer.ip(), it.local.ip())
                 };
                 if sockets.iter().filter(within).filter(|socket| end_time_wait(socket).is_err()).count() == 0
@@ -125,50 +112,25 @@ impl Network {
         if !sockets.iter().all(|socket| tolerated.covers(socket)) {
             return Err("a TCP socket of the lease lingers");
         }
-        tolerated.learn(&sockets);
+        tolerated.inherit(&sockets);
         Ok(())
     }
 
     pub fn compare_peers(&self) -> Verdict {
         let now = Opened::read().map_err(|_| UNREADABLE)?;
-        if std::mem::replace(&mut *self.checked.lock().unwrap(), now).outward == now.outward {
-            return Ok(());
+        let mut peers = netlink::neighbours().map_err(|_| UNREADABLE)?;
+        if std::mem::replace(&mut *self.checked.lock().unwrap(), now).outward != now.outward {
+            peers.extend(netlink::remembered_addresses().map_err(|_| UNREADABLE)?);
         }
-        let remembered = netlink::remembered_addresses().map_err(|_| UNREADABLE)?;
         let tolerated = self.tolerated.lock().unwrap();
-        if remembered.iter().all(|address| tolerated.addresses.contains(address)) {
-            Ok(())
-        } else {
-            Err("the kernel remembers an address that the lease connected to")
+        if !peers.into_iter().all(|peer| tolerated.knows(peer)) {
+            return Err("the kernel remembers an address that the lease talked to");
         }
+        Ok(())
     }
 
     fn has_dialled(&self) -> Verdict<bool> {
         Ok(Opened::read().map_err(|_| UNREADABLE)?.outward != self.checked.lock().unwrap().outward)
-    }
-}
-
-impl Tolerated {
-    fn covers(&self, socket: &Socket) -> bool {
-        let Socket { state, local, peer } = socket;
-        let is_served = |port| port == self.agents_port || self.commands_ports.contains(&port);
-        if *state == LISTENING {
-            local.port() == self.agents_port
-        } else if self.inherited.contains(&(local.port(), peer.port())) {
-            true
-        } else if is_from_pod(peer.ip(), local.ip()) {
-            let is_call = |from, to| self.ephemeral_ports.contains(&from) && is_served(to);
-            (is_call(local.port(), peer.port()) || is_call(peer.port(), local.port()))
-                && [local, peer].iter().all(|end| self.addresses.contains(&end.ip()))
-        } else {
-            is_served(local.port())
-        }
-    }
-
-    /// What was tolerated once stays so, though the next command may listen elsewhere, or not yet when its lease begins.
-    fn learn(&mut self, sockets: &[Socket]) {
-        let others = sockets.iter().filter(|socket| socket.local.port() != self.agents_port);
-        self.inherited = others.map(|socket| (socket.local.port(), socket.peer.port())).collect();
     }
 }
 

@@ -1,10 +1,15 @@
 //! What a lease leaves in a recycled pod is either undone or found.
 
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::io::{IoSlice, Read, Write};
+use std::mem::MaybeUninit;
+use std::net::{Shutdown, TcpListener, TcpStream, UdpSocket};
+use std::os::fd::AsFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::process::Command;
 
 use rustix::fs::XattrFlags;
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use crate::harness::{Agent, LEASE, shell, until};
 use crate::recycled::{ELSEWHERE, Recycled, in_network_of};
@@ -139,6 +144,29 @@ fn a_connection_beyond_the_pod_ends_its_service_whoever_closed_it() {
         let refusal = agent.reset(LEASE).unwrap_err();
         assert!(refusal.contains(cause), "{refusal}");
     }
+}
+
+#[test]
+fn a_datagram_to_a_neighbour_ends_the_pods_service() {
+    let agent = Recycled::default().leased();
+    let server = UdpSocket::bind((ELSEWHERE, 0)).unwrap();
+    in_network_of(&agent, || UdpSocket::bind("0.0.0.0:0")?.send_to(b"1", server.local_addr()?)).unwrap();
+    assert!(agent.reset(LEASE).unwrap_err().contains("remembers"));
+}
+
+#[test]
+fn a_socket_that_is_in_flight_to_itself_gives_up_its_name() {
+    let mut agent = Recycled::default().leased();
+    let name = SocketAddr::from_abstract_name("mine").unwrap();
+    let socket = in_network_of(&agent, || UnixDatagram::bind_addr(&name)).unwrap();
+    socket.connect_addr(&name).unwrap();
+    let (mut room, itself) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [socket.as_fd()]);
+    let mut rights = SendAncillaryBuffer::new(&mut room);
+    assert!(rights.push(SendAncillaryMessage::ScmRights(&itself)));
+    rustix::net::sendmsg(&socket, &[IoSlice::new(b"1")], &mut rights, SendFlags::empty()).unwrap();
+    drop(socket);
+    agent.recycle();
+    in_network_of(&agent, || UnixDatagram::bind_addr(&name)).unwrap();
 }
 
 #[test]
