@@ -20,14 +20,14 @@ pub struct Network {
     agents_port: u16,
     /// How many connections the agent has accepted.
     accepted: AtomicU64,
-    at_start: Opened,
-    /// When the pod was last found clean.
-    checked: Mutex<Opened>,
+    /// How many had come in before it listened.
+    inward_at_start: u64,
+    /// How many the pod had opened when it was last found clean.
+    dialled: AtomicU64,
     tolerated: Mutex<Tolerated>,
 }
 
 /// The kernel's counts of the pod's TCP connections. They cost little to read, unlike its table of sockets.
-#[derive(Clone, Copy)]
 struct Opened {
     outward: u64,
     inward: u64,
@@ -36,12 +36,11 @@ struct Opened {
 impl Network {
     pub fn record(agents_port: u16) -> Verdict<Network> {
         let record = || -> io::Result<Network> {
-            let mut at_start = Opened::read()?;
+            let at_start = Opened::read()?;
             let mut sockets = netlink::tcp_sockets(ANY_STATE)?;
             sockets.retain(|socket| socket.state != LISTENING);
             // A probe may be waiting to be accepted already. To count too few costs only time.
             let waiting = sockets.iter().filter(|socket| socket.local.port() == agents_port).count();
-            at_start.inward = at_start.inward.saturating_sub(waiting as u64);
             let mut tolerated = Tolerated::new(agents_port, ephemeral_ports()?);
             tolerated.inherit(&sockets);
             tolerated.add_addresses(
@@ -50,8 +49,8 @@ impl Network {
             Ok(Network {
                 agents_port,
                 accepted: 0.into(),
-                at_start,
-                checked: at_start.into(),
+                inward_at_start: at_start.inward.saturating_sub(waiting as u64),
+                dialled: at_start.outward.into(),
                 tolerated: tolerated.into(),
             })
         };
@@ -80,33 +79,34 @@ impl Network {
     pub fn clear(&self) -> Verdict {
         // The kernel looks for descriptors that are in flight to nobody only when a Unix socket is closed.
         drop(UnixDatagram::unbound());
-        if self.has_dialled()? {
-            // Twice, since a connection's end may not be free to bind until another's trace is gone.
-            for _ in 0..2 {
-                let sockets = netlink::tcp_sockets(ANY_STATE).map_err(|_| UNREADABLE)?;
-                let within = |it: &&Socket| {
-                    it.state != LISTENING
-                        && it.local.port() != self.agents_port
-                        && is_from_pod(it.peer.ip(), it.local.ip())
-                };
-                if sockets.iter().filter(within).filter(|socket| end_time_wait(socket).is_err()).count() == 0
-                {
-                    break;
-                }
-            }
+        if Opened::read().map_err(|_| UNREADABLE)?.outward == self.dialled.load(Ordering::SeqCst) {
+            return Ok(());
+        }
+        let mut sockets = netlink::tcp_sockets(ANY_STATE).map_err(|_| UNREADABLE)?;
+        sockets.retain(|Socket { state, local, peer }| {
+            *state != LISTENING && local.port() != self.agents_port && is_from_pod(peer.ip(), local.ip())
+        });
+        // Twice, since one's peer may not be free to bind until another is gone. The census finds what is left.
+        for _ in 0..2 {
+            sockets.retain(|socket| end_time_wait(socket).is_err());
         }
         Ok(())
     }
 
-    pub fn compare_sockets(&self) -> Verdict {
+    pub fn compare(&self) -> Verdict {
         // In this order, a connection that comes meanwhile can only cause a look that was not needed.
         let accepted = self.accepted.load(Ordering::SeqCst);
         let now = Opened::read().map_err(|_| UNREADABLE)?;
-        if now.outward == self.checked.lock().unwrap().outward
-            && now.inward == self.at_start.inward + accepted
-        {
-            return Ok(());
+        let has_dialled = now.outward != self.dialled.load(Ordering::SeqCst);
+        if has_dialled || now.inward != self.inward_at_start + accepted {
+            self.compare_sockets()?;
         }
+        self.compare_peers(has_dialled)?;
+        self.dialled.store(now.outward, Ordering::SeqCst);
+        Ok(())
+    }
+
+    fn compare_sockets(&self) -> Verdict {
         let sockets = netlink::tcp_sockets(ANY_STATE).map_err(|_| UNREADABLE)?;
         let mut tolerated = self.tolerated.lock().unwrap();
         if !sockets.iter().all(|socket| tolerated.covers(socket)) {
@@ -116,10 +116,9 @@ impl Network {
         Ok(())
     }
 
-    pub fn compare_peers(&self) -> Verdict {
-        let now = Opened::read().map_err(|_| UNREADABLE)?;
+    fn compare_peers(&self, has_dialled: bool) -> Verdict {
         let mut peers = netlink::neighbours().map_err(|_| UNREADABLE)?;
-        if std::mem::replace(&mut *self.checked.lock().unwrap(), now).outward != now.outward {
+        if has_dialled {
             peers.extend(netlink::remembered_addresses().map_err(|_| UNREADABLE)?);
         }
         let tolerated = self.tolerated.lock().unwrap();
@@ -127,10 +126,6 @@ impl Network {
             return Err("the kernel remembers an address that the lease talked to");
         }
         Ok(())
-    }
-
-    fn has_dialled(&self) -> Verdict<bool> {
-        Ok(Opened::read().map_err(|_| UNREADABLE)?.outward != self.checked.lock().unwrap().outward)
     }
 }
 

@@ -83,8 +83,7 @@ impl Pristine {
     }
 
     fn compare(&self) -> Verdict {
-        retry(SETTLING, || self.census.compare().and_then(|()| self.network.compare_sockets()))?;
-        self.network.compare_peers()?;
+        retry(SETTLING, || self.census.compare().and_then(|()| self.network.compare()))?;
         self.folders.compare().map_err(|_| "a writable folder is not as it was")?;
         self.devices.compare().map_err(|_| "a file under /dev is not as it was")
     }

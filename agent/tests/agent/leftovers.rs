@@ -12,7 +12,7 @@ use rustix::fs::XattrFlags;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 
 use crate::harness::{Agent, LEASE, shell, until};
-use crate::recycled::{ELSEWHERE, Recycled, in_network_of};
+use crate::recycled::{ELSEWHERE, NEIGHBOUR, Recycled, in_network_of};
 
 /// As an init container would leave them, some as root.
 const SEEDS: &str =
@@ -47,7 +47,8 @@ fn the_writable_folders_are_as_an_init_container_left_them() {
 #[test]
 fn no_process_is_left_and_process_1_is_as_it_was() {
     let mut agent = Recycled { command: &["sleep", "1000"], ..Default::default() }.leased();
-    let look = "cat /proc/1/limits; taskset -p 1; ionice -p 1; nice; cat /proc/[0-9]*/comm | grep -c sleep
+    let look = "until grep -q sleep /proc/[0-9]*/comm; do :; done
+        cat /proc/1/limits; taskset -p 1; ionice -p 1; nice; cat /proc/[0-9]*/comm | grep -c sleep
         out=$(dirname $(grep -l sleep /proc/[0-9]*/comm))/fd/1; stat -Lc %a $out; flock -n $out true";
     let before = agent.run(look);
     // As `kubectl exec` starts one, which is not the agent's child.
@@ -149,7 +150,7 @@ fn a_connection_beyond_the_pod_ends_its_service_whoever_closed_it() {
 #[test]
 fn a_datagram_to_a_neighbour_ends_the_pods_service() {
     let agent = Recycled::default().leased();
-    let server = UdpSocket::bind((ELSEWHERE, 0)).unwrap();
+    let server = UdpSocket::bind((NEIGHBOUR, 0)).unwrap();
     in_network_of(&agent, || UdpSocket::bind("0.0.0.0:0")?.send_to(b"1", server.local_addr()?)).unwrap();
     assert!(agent.reset(LEASE).unwrap_err().contains("remembers"));
 }
