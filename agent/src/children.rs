@@ -92,6 +92,13 @@ pub fn kill_all() -> bool {
     getpid().is_init() && kill_process_group(Pid::INIT, Signal::KILL) != Err(Errno::SRCH)
 }
 
+/// Ends the container.
+pub fn exit(code: i32) -> ! {
+    // The kernel does it too, but only after it has freed the port for the code to take.
+    kill_all();
+    std::process::exit(code)
+}
+
 #[derive(Clone)]
 pub struct Child {
     pid: Pid,

@@ -1,14 +1,14 @@
 //! The duties of process 1: to start the template's command, and to end the container.
 
 use std::ffi::OsString;
-use std::io::Write;
 
 use rustix::process::{DumpableBehavior, Resource, Rlimit};
 
-use crate::children::{self, Children};
+use crate::children::{Children, exit};
 use crate::error::{Code, Error, Result};
 use crate::lease::{Key, Turn};
 use crate::listen::Listeners;
+use crate::log::log;
 use crate::recycle::Recycler;
 use crate::routes::Agent;
 use crate::signals;
@@ -51,11 +51,6 @@ pub fn run(port: u16, command: &[OsString]) -> Result<()> {
     })
 }
 
-/// `eprintln!` would panic if the template's command, which shares the stream, had made it non-blocking and filled it.
-pub fn log(line: impl std::fmt::Display) {
-    let _ = std::io::stderr().write_all(format!("warmpod-agent: {line}\n").as_bytes());
-}
-
 fn variable(name: &str) -> Result<String> {
     let missing =
         |_| format!("{name} is not set: the agent runs in the pods of a pool that has `agent: {{}}`");
@@ -66,10 +61,4 @@ fn allow_descriptors() -> rustix::io::Result<()> {
     let Rlimit { current, maximum } = rustix::process::getrlimit(Resource::Nofile);
     let current = current.map(|current| current.max(DESCRIPTORS).min(maximum.unwrap_or(u64::MAX)));
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current, maximum })
-}
-
-pub fn exit(code: i32) -> ! {
-    // The kernel does it too, but only after it has freed the port for the code to take.
-    children::kill_all();
-    std::process::exit(code)
 }

@@ -15,7 +15,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream, UnixListener};
 
 use crate::error::{Error, Result};
 use crate::routes::Agent;
-use crate::strangers::{Place, Strangers};
+use crate::strangers::{Place, Strangers, is_from_pod};
 use crate::work;
 
 pub const PORT: u16 = 49983;
@@ -95,10 +95,6 @@ async fn serve_api(listener: TcpListener, agent: &'static Agent) {
     }
 }
 
-pub fn is_from_pod(peer: IpAddr, local: IpAddr) -> bool {
-    peer == local || [peer, local].iter().any(|address| address.to_canonical().is_loopback())
-}
-
 async fn serve_connection(stream: TcpStream, place: Place, agent: &'static Agent) {
     let answer = |request| {
         let reply = agent.answer(request, &place);
@@ -128,17 +124,4 @@ async fn serve_env(listener: UnixListener, agent: &'static Agent) {
 /// `accept` fails at once for as long as descriptors or memory are short.
 async fn pause() {
     tokio::time::sleep(Duration::from_millis(20)).await;
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_pods_own_address_is_no_way_to_pass_for_an_outsider() {
-        let judge = |peer: &str, local: &str| is_from_pod(peer.parse().unwrap(), local.parse().unwrap());
-        let pod = "::ffff:10.0.0.7";
-        assert!(judge(pod, pod) && judge("::ffff:127.0.0.9", pod) && judge(pod, "::ffff:127.0.0.1"));
-        assert!(judge("::1", "::1") && !judge("::ffff:10.0.0.8", pod));
-    }
 }

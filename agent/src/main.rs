@@ -12,6 +12,7 @@ mod install;
 mod launch;
 mod lease;
 mod listen;
+mod log;
 mod metrics;
 mod process;
 mod recycle;
@@ -47,7 +48,7 @@ fn main() -> ExitCode {
     };
     outcome.map_or_else(
         |error| {
-            init::log(error.message);
+            log::log(error.message);
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,

@@ -2,6 +2,7 @@
 //! whoever had filled the room would keep the holder out.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Mutex;
 
 use tokio::task::AbortHandle;
@@ -51,5 +52,22 @@ impl Place {
 impl Drop for Place {
     fn drop(&mut self) {
         self.leave();
+    }
+}
+
+pub fn is_from_pod(peer: IpAddr, local: IpAddr) -> bool {
+    peer == local || [peer, local].iter().any(|address| address.to_canonical().is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pods_own_address_is_no_way_to_pass_for_an_outsider() {
+        let judge = |peer: &str, local: &str| is_from_pod(peer.parse().unwrap(), local.parse().unwrap());
+        let pod = "::ffff:10.0.0.7";
+        assert!(judge(pod, pod) && judge("::ffff:127.0.0.9", pod) && judge(pod, "::ffff:127.0.0.1"));
+        assert!(judge("::1", "::1") && !judge("::ffff:10.0.0.8", pod));
     }
 }

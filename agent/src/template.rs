@@ -8,11 +8,11 @@ use std::time::Duration;
 use rustix::process::Signal;
 use tokio::task::AbortHandle;
 
-use crate::children::{Child, Children};
+use crate::children::{Child, Children, exit};
 use crate::error::{Error, Result};
-use crate::init::{exit, log};
 use crate::launch::{Stdio, launch};
 use crate::lease::Lease;
+use crate::log::log;
 use crate::user::User;
 use crate::work;
 

@@ -4,8 +4,9 @@ use std::io;
 
 use rustix::fs::Stat;
 
+use super::proc::read_proc;
 use super::settings::{Settings, standard_streams};
-use super::{Unclean, Verdict, read_proc};
+use super::verdict::{Unclean, Verdict};
 
 type Look = fn() -> io::Result<String>;
 

@@ -1,40 +1,35 @@
 //! `POST /reset` makes the pod as it was when it was new, and proves it.
 
 mod census;
+mod folder;
 mod mounts;
 mod netlink;
 mod network;
+mod proc;
 mod restore;
 mod settings;
 mod sight;
 mod snapshot;
 mod steps;
 mod tolerated;
+mod verdict;
 mod wipe;
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use tokio::net::TcpStream;
 use tokio::sync::SetOnce;
 
 use self::steps::{Omitted, Pristine};
+use self::verdict::{TIME_LIMIT, Unclean, Verdict};
 use crate::error::{Code, Result};
 use crate::lease::{Lease, Turn};
+use crate::log::log;
 use crate::template::Template;
 use crate::tenancy::Seat;
-use crate::{init, work};
-
-/// So that the answer is out within 10 seconds.
-const TIME_LIMIT: Duration = Duration::from_millis(9500);
-
-/// Why a pod is not clean. It is fixed text, so that nothing that a lease chose reaches a log or the history.
-type Unclean = &'static str;
-type Verdict<T = ()> = Result<T, Unclean>;
+use crate::work;
 
 pub struct Recycler {
     /// Or why this pod can never be proved clean.
@@ -99,7 +94,7 @@ impl Recycler {
                 let outcome = outcome.unwrap_or(Err("the reset took too long"));
                 match outcome {
                     Ok(()) => seat.open(next),
-                    Err(unclean) => init::log(format_args!("this pod serves no other lease: {unclean}")),
+                    Err(unclean) => log(format_args!("this pod serves no other lease: {unclean}")),
                 }
                 let _ = verdict.set(outcome);
             });
@@ -119,16 +114,4 @@ impl Recycler {
         self.template.enter_folder().map_err(|_| "the working directory is gone")?;
         self.template.start(next).await.map_err(|_| "the template's command did not start again")
     }
-}
-
-/// A file of /proc. It claims to be empty, so `fs::read` would begin with reads too small for a line.
-fn read_proc(path: &str) -> io::Result<String> {
-    let mut bytes = Vec::with_capacity(8192);
-    File::open(path)?.take(u64::MAX).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into())
-}
-
-/// The value on the line that begins with `name`.
-fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim)
 }

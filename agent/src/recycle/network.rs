@@ -10,9 +10,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
 
 use super::netlink::{self, ANY_STATE, LISTENING, Socket};
+use super::proc::read_proc;
 use super::tolerated::Tolerated;
-use super::{Unclean, Verdict, read_proc};
-use crate::listen::is_from_pod;
+use super::verdict::{Unclean, Verdict};
+use crate::strangers::is_from_pod;
 
 const UNREADABLE: Unclean = "the pod's connections cannot be read";
 

@@ -7,14 +7,22 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_NOW, XattrFlags};
 
-use super::snapshot::{self, Content, Entry, Times, open};
+use super::folder::{for_each_name, open};
+use super::snapshot::{self, Content, Entry, Snapshot, Times};
+use super::verdict::Verdict;
 use super::wipe;
 
 const TIME_NOW: Timespec = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
 pub const NOW: Timestamps = Timestamps { last_access: TIME_NOW, last_modification: TIME_NOW };
 
+pub fn all(snapshot: &Snapshot) -> Verdict {
+    let restored =
+        snapshot.roots.iter().try_for_each(|(root, entry)| in_place(fs::CWD, root.as_ref(), entry));
+    restored.map_err(|_| "a file or folder cannot be restored")
+}
+
 /// `name` is there, and is of the entry's kind.
-pub fn in_place(parent: BorrowedFd, name: &OsStr, entry: &Entry) -> Result<()> {
+fn in_place(parent: BorrowedFd, name: &OsStr, entry: &Entry) -> Result<()> {
     let (is_own, is_link) =
         (matches!(entry.times, Times::Any { .. }), matches!(entry.content, Content::Link(_)));
     let open_up =
@@ -27,7 +35,7 @@ pub fn in_place(parent: BorrowedFd, name: &OsStr, entry: &Entry) -> Result<()> {
             set_attributes(&folder, entry)?;
             open_up()?;
             if !matches!(entry.times, Times::None { .. }) {
-                wipe::for_each_name(folder.as_fd(), |name| match entries.get(name) {
+                for_each_name(folder.as_fd(), |name| match entries.get(name) {
                     Some(None) => Ok(()),
                     Some(Some(entry)) if is_kept(folder.as_fd(), name, entry) => Ok(()),
                     _ => wipe::remove(folder.as_fd(), name),

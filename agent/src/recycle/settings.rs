@@ -8,8 +8,8 @@ use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use rustix::{pipe, stdio};
 
-use super::Verdict;
 use super::restore::NOW;
+use super::verdict::Verdict;
 
 const RESOURCES: [Resource; 16] = {
     use Resource::*;

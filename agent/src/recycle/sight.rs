@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use linux_keyutils::{KeyError, KeyRing, KeyRingIdentifier};
 use rustix::process::getpid;
 
+use super::proc::{field, read_proc};
 use super::snapshot::Snapshot;
-use super::{Verdict, census, field, mounts, read_proc};
+use super::verdict::Verdict;
+use super::{census, mounts};
 
 /// What a runtime mounts for every container, and a reset restores.
 const DEVICES: [&str; 5] = ["/dev", "/dev/shm", "/dev/mqueue", "/dev/termination-log", "/dev/pts"];

@@ -8,18 +8,19 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, Access, AtFlags, CWD, FileType, IFlags, Mode, OFlags, Stat, Timespec};
+use rustix::fs::{self, Access, AtFlags, CWD, FileType, IFlags, OFlags, Stat, Timespec};
 use rustix::io::Errno;
 use rustix::process::{Uid, geteuid};
 
-use super::{Verdict, restore, wipe};
+use super::folder::{for_each_name, open};
+use super::verdict::Verdict;
 
 const MAX_BYTES: u64 = 32 << 20;
 const MAX_ENTRIES: usize = 10_000;
 const MAX_DEPTH: usize = 64;
 
 pub struct Snapshot {
-    roots: Vec<(PathBuf, Entry)>,
+    pub roots: Vec<(PathBuf, Entry)>,
     mount_points: BTreeSet<PathBuf>,
 }
 
@@ -81,12 +82,6 @@ impl Snapshot {
             _ => "the writable folders start with something that cannot be read",
         })?;
         Ok(Snapshot { roots, mount_points })
-    }
-
-    pub fn restore(&self) -> Verdict {
-        let restored =
-            self.roots.iter().try_for_each(|(root, entry)| restore::in_place(CWD, root.as_ref(), entry));
-        restored.map_err(|_| "a file or folder cannot be restored")
     }
 
     pub fn compare(&self) -> io::Result<()> {
@@ -191,7 +186,7 @@ impl<'a> Reader<'a> {
         can_change: bool,
     ) -> io::Result<Content> {
         let mut entries = BTreeMap::new();
-        wipe::for_each_name(folder, |name| {
+        for_each_name(folder, |name| {
             let path = path.join(name);
             let is_here = !self.mount_points.contains(&path);
             let entry =
@@ -226,16 +221,6 @@ fn times(stat: &Stat, is_own: bool, can_change: bool) -> Times {
 #[allow(clippy::useless_conversion, reason = "the count of links is narrower on ARM")]
 fn kept(stat: &Stat) -> Kept {
     Kept { inode: stat.st_ino, links: stat.st_nlink.into(), size: stat.st_size, blocks: stat.st_blocks }
-}
-
-/// It never follows a link, nor waits for a FIFO's other end.
-pub fn open(parent: BorrowedFd, name: &OsStr, flags: OFlags) -> rustix::io::Result<OwnedFd> {
-    fs::openat(
-        parent,
-        name,
-        flags | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC,
-        Mode::RUSR | Mode::WUSR,
-    )
 }
 
 /// The extended attributes, among which are the ACLs.

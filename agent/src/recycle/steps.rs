@@ -7,7 +7,8 @@ use super::census::{self, Census};
 use super::network::Network;
 use super::settings::{Settings, Streams};
 use super::snapshot::Snapshot;
-use super::{TIME_LIMIT, Verdict, sight};
+use super::verdict::{TIME_LIMIT, Verdict};
+use super::{restore, sight};
 use crate::children;
 use crate::error::{Code, Result};
 use crate::work::Work;
@@ -20,8 +21,8 @@ const STEPS: [(&str, Step); 7] = [
     ("settings", |pristine| pristine.settings.restore()),
     ("streams", |pristine| pristine.streams.restore()),
     ("sockets", |pristine| pristine.network.clear()),
-    ("folders", |pristine| pristine.folders.restore()),
-    ("devices", |pristine| pristine.devices.restore()),
+    ("folders", |pristine| restore::all(&pristine.folders)),
+    ("devices", |pristine| restore::all(&pristine.devices)),
     ("census", Pristine::compare),
 ];
 /// How long the kernel gets to finish what it frees in the background, such as sockets and terminals.

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
 
 use super::netlink::{LISTENING, Socket};
-use crate::listen::is_from_pod;
+use crate::strangers::is_from_pod;
 
 /// A caller beyond so many is taken for a peer of the lease.
 const MAX_ADDRESSES: usize = 4096;

@@ -2,27 +2,12 @@
 
 use std::ffi::OsStr;
 use std::io::Result;
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 
-use rustix::fs::{self, AtFlags, Mode, OFlags, RawDir, SeekFrom};
+use rustix::fs::{self, AtFlags, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
-use super::snapshot::open;
-
-/// Reads from where the folder's descriptor stands.
-pub fn for_each_name(folder: BorrowedFd, mut each: impl FnMut(&OsStr) -> Result<()>) -> Result<()> {
-    let mut buffer = [MaybeUninit::uninit(); 4096];
-    let mut entries = RawDir::new(folder, &mut buffer);
-    while let Some(entry) = entries.next() {
-        match entry?.file_name().to_bytes() {
-            b"." | b".." => {}
-            name => each(OsStr::from_bytes(name))?,
-        }
-    }
-    Ok(())
-}
+use super::folder::{for_each_name, open};
 
 /// It never goes more than two levels down: a folder that is deeper is first moved up.
 pub fn remove(parent: BorrowedFd, name: &OsStr) -> Result<()> {
