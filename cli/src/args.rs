@@ -57,6 +57,8 @@ pub struct Connection {
 pub enum Command {
     #[command(flatten)]
     Client(ClientCommand),
+    /// Replay acquires, and show the hit rate and cost of fixed sizes and of autoWarm
+    Simulate(crate::simulate::Args),
     /// Run one of warmpod's services
     Serve {
         #[command(subcommand)]
@@ -268,7 +270,7 @@ fn batch_size(text: &str) -> Result<usize, String> {
 }
 
 /// Also takes `pod/NAME`, as `kubectl get -o name` prints it.
-fn name(text: &str) -> Result<String, &'static str> {
+pub fn name(text: &str) -> Result<String, &'static str> {
     let (kind, name) = text.trim().split_once('/').unwrap_or(("pod", text.trim()));
     match kind {
         _ if name.is_empty() => Err("the name is empty"),

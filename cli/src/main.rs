@@ -11,6 +11,7 @@ mod rows;
 mod run;
 mod say;
 mod signals;
+mod simulate;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -57,6 +58,7 @@ async fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
         Command::Serve { service, common } => {
             operate::serve(*service, &common, cli.connection.namespace).await?
         }
+        Command::Simulate(args) => simulate::simulate(args, &cli.connection).await?,
         Command::Crd => output::print(warmpod_crd::DEFINITION.trim_end())?,
         Command::Migrate(store) => operate::migrate(&store).await?,
         Command::Recover(store) => operate::recover(&store).await?,

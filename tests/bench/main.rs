@@ -27,6 +27,7 @@ mod sandboxes;
 mod scale;
 mod series;
 mod shared;
+mod sizing;
 mod sustained;
 
 use std::path::PathBuf;
@@ -47,6 +48,7 @@ const SETUP: Scenario = Scenario { log_level: "", ..Scenario::EXCLUSIVE };
 
 /// Those that leave the cluster bloated or a node restarted come last.
 const PARTS: &[(&str, Benchmark)] = &[
+    ("sizing", sizing::measure),
     ("idle", || SETUP.run(idle::measure)),
     ("latency", || SETUP.run(latency::measure)),
     ("latency-tls", || Scenario { tls: true, ..SETUP }.run(latency::measure)),
@@ -80,6 +82,12 @@ struct Args {
     /// Shrink every part, only to see that it runs: the figures mean nothing, and no target counts
     #[arg(long)]
     small: bool,
+    /// Have `sizing` judge this file of times too, one a line; repeat it for more
+    #[arg(long, value_name = "FILE")]
+    trace: Vec<PathBuf>,
+    /// Draw the cost against the hit rate of `sizing` into this SVG file
+    #[arg(long, value_name = "FILE")]
+    sizing_plot: Option<PathBuf>,
     /// Draw the distributions of `latency` into this SVG file
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,

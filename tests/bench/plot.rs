@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use crate::samples::Samples;
 
-const COLOURS: [&str; 3] = ["#777777", "#0072b2", "#d55e00"];
+pub const COLOURS: [&str; 3] = ["#777777", "#0072b2", "#d55e00"];
 const WIDTH: f64 = 720.0;
-const LEFT: f64 = 56.0;
-const RIGHT: f64 = WIDTH - 28.0;
-const LEGEND_HEIGHT: f64 = 36.0;
+pub const LEFT: f64 = 56.0;
+pub const RIGHT: f64 = WIDTH - 28.0;
+pub const LEGEND_HEIGHT: f64 = 36.0;
 const PANEL_HEIGHT: f64 = 190.0;
 const PLOT_HEIGHT: f64 = 130.0;
 
@@ -38,15 +38,28 @@ fn millis(span: Duration) -> f64 {
     span.as_secs_f64() * 1e3
 }
 
-fn text(x: f64, y: f64, attributes: &str, words: &str) -> String {
+pub fn text(x: f64, y: f64, attributes: &str, words: &str) -> String {
     format!(r#"<text x="{x:.0}" y="{y:.0}" {attributes}>{words}</text>"#)
+}
+
+pub fn grid(path: &str) -> String {
+    format!(r##"<path d="{path}" stroke="#e2e2e2"/>"##)
 }
 
 pub fn draw(names: [&str; 3], panels: &[(&str, [&Samples; 3])]) -> String {
     let at =
         |percent| panels.iter().flat_map(|(_, series)| series).map(move |it| millis(it.percentile(percent)));
     let axis = Axis::spanning(at(0).fold(f64::MAX, f64::min), at(100).fold(0.0, f64::max));
-    let height = LEGEND_HEIGHT + PANEL_HEIGHT * panels.len() as f64;
+    let top = |index: usize| LEGEND_HEIGHT + PANEL_HEIGHT * index as f64;
+    let drawn = panels
+        .iter()
+        .enumerate()
+        .flat_map(|(index, (title, series))| panel(&axis, top(index), title, series));
+    document(top(panels.len()), &names, drawn)
+}
+
+/// With a legend that gives each name one of the [`COLOURS`].
+pub fn document(height: f64, names: &[&str], panels: impl Iterator<Item = String>) -> String {
     let mut svg = vec![
         format!(
             r##"<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" font-family="sans-serif" font-size="12" fill="#222222">"##
@@ -58,23 +71,20 @@ pub fn draw(names: [&str; 3], panels: &[(&str, [&Samples; 3])]) -> String {
         svg.push(format!(r#"<path d="M{x:.0} 18h20" stroke="{colour}" stroke-width="3"/>"#));
         svg.push(text(x + 26.0, 22.0, r#"text-anchor="start""#, name));
     }
-    for (index, (title, series)) in panels.iter().enumerate() {
-        svg.extend(panel(&axis, LEGEND_HEIGHT + PANEL_HEIGHT * index as f64, title, series));
-    }
+    svg.extend(panels);
     svg.join("\n") + "\n</svg>\n"
 }
 
 fn panel(axis: &Axis, top: f64, title: &str, series: &[&Samples; 3]) -> Vec<String> {
     let y = |share: f64| top + 28.0 + PLOT_HEIGHT * (1.0 - share);
-    let grid = |path: String| format!(r##"<path d="{path}" stroke="#e2e2e2"/>"##);
     let title = format!("Share of calls done within a time, {title} ({} calls each)", series[0].count());
     let mut svg = vec![text(LEFT, top + 16.0, r#"font-weight="bold""#, &title)];
     for tick in &axis.ticks {
-        svg.push(grid(format!("M{:.0} {}v{PLOT_HEIGHT}", axis.x(*tick), y(1.0))));
+        svg.push(grid(&format!("M{:.0} {}v{PLOT_HEIGHT}", axis.x(*tick), y(1.0))));
         svg.push(text(axis.x(*tick), y(0.0) + 16.0, r#"text-anchor="middle""#, &format!("{tick} ms")));
     }
     for share in [0.0, 0.5, 1.0] {
-        svg.push(grid(format!("M{LEFT} {}H{RIGHT}", y(share))));
+        svg.push(grid(&format!("M{LEFT} {}H{RIGHT}", y(share))));
         svg.push(text(LEFT - 6.0, y(share) + 4.0, r#"text-anchor="end""#, &format!("{}%", share * 100.0)));
     }
     // Each median is written on a line of its own, since two may be close.

@@ -246,3 +246,26 @@ fn a_service_names_a_wrong_setting_and_keeps_its_password_to_itself() {
         assert!(code == 1 && errors.contains(cause) && !errors.contains("secret"), "{errors}");
     }
 }
+
+#[test]
+fn simulate_replays_a_file_or_the_leases_of_a_pool() {
+    Scenario::PLAIN.run(async |stack| {
+        let sizes = async |args: &[&str]| {
+            let output = succeed(stack, &[&["simulate", "-o", "json"], args].concat()).await;
+            serde_json::from_str::<serde_json::Value>(&output).unwrap()["sizes"].as_array().unwrap().clone()
+        };
+        let best = |sizes: &[serde_json::Value]| {
+            sizes.iter().find(|size| size["bestFixed"] == true).unwrap()["warm"].clone()
+        };
+        let utf16 = "\u{feff}time\r\n60\r\n0\r\n0.5\r\n1\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+        std::fs::write(stack.folder.join("calls.txt"), Vec::from_iter(utf16)).unwrap();
+        assert_eq!(best(&sizes(&["calls.txt", "--start", "2s", "--url", "not a URL"]).await), 3);
+
+        stack.fill("p", json!({"warm": 2})).await;
+        let (code, _, errors) = outcome(&mut stack.command(&["simulate", "--pool", "p"])).await;
+        assert!(code == 1 && errors.contains("p has had no lease"), "{errors}");
+        stack.client.acquire_many("p", 2, None, patiently()).await.unwrap();
+        let own = sizes(&["--pool", "p"]).await;
+        assert_eq!((best(&own), &own.last().unwrap()["autoWarm"]), (json!(2), &json!(true)));
+    });
+}
