@@ -42,6 +42,11 @@ impl Stack {
 
     /// The same, with its sandboxes' hosts under `domain`, and with more flags.
     pub async fn e2b_with(&self, domain: &str, flags: &[&str]) -> E2b {
+        self.e2b_of(&self.urls[0], domain, flags).await
+    }
+
+    /// The same, with the lease API at this URL.
+    pub async fn e2b_of(&self, api: &str, domain: &str, flags: &[&str]) -> E2b {
         let (port, keys_file) = (free_port(), self.folder.join("e2b-keys.yaml"));
         if !keys_file.exists() {
             let keys = json!({"keys": [{"key": E2b::KEY, "namespace": self.namespace(), "owner": "ann"}]});
@@ -49,7 +54,7 @@ impl Stack {
         }
         let (listen, domain) = (format!("127.0.0.1:{port}"), format!("{domain}:{port}"));
         let own = ["--listen", &listen, "--domain", &domain, "--keys-file", &keys_file.to_string_lossy()];
-        let process = self.adapter("e2b", &[&own, flags].concat()).await;
+        let process = self.adapter_of(api, "e2b", &[&own, flags].concat()).await;
         E2b { process, port, keys_file: keys_file.clone() }
     }
 }

@@ -29,21 +29,13 @@ struct Bed<'a> {
 impl Bed<'_> {
     async fn new(stack: &Stack) -> Bed<'_> {
         let news = Link::to(stack.urls[0].trim_start_matches("http://")).await;
-        let url = format!("--url=http://{}", news.address);
+        let url = format!("http://{}", news.address);
         let [gateway, previews] = [(); 2].map(|()| format!("127.0.0.1:{}", free_port()));
         let base = "--preview-url=http://localhost";
-        let flags = [
-            &url,
-            base,
-            "--listen",
-            &gateway,
-            "--preview-listen",
-            &previews,
-            "--namespace",
-            stack.namespace(),
-        ];
+        let flags =
+            [base, "--listen", &gateway, "--preview-listen", &previews, "--namespace", stack.namespace()];
         let (_gateway, e2b) =
-            (stack.adapter("gateway", &flags).await, stack.e2b_with("localhost", &[&url]).await);
+            (stack.adapter_of(&url, "gateway", &flags).await, stack.e2b_of(&url, "localhost", &[]).await);
         let pod = stack.free_pods("p", 1).await.remove(0).name;
         Bed { stack, pod, news, gateway, previews, e2b, _gateway }
     }
@@ -59,12 +51,24 @@ impl Bed<'_> {
         request.bearer_auth(&self.stack.token).header("warmpod-lease", &lease.id)
     }
 
-    /// What a call that has worked gets once the pod has its next lease, of which the adapters have heard nothing.
-    async fn race(&self, lease: &str, call: impl AsyncFn() -> String) -> String {
+    async fn race_gateway(&self, lease: &Lease, call: impl AsyncFn() -> String) -> String {
+        let check = self.call(Method::GET, lease, "/").header("warmpod-port", "none");
+        self.race(&lease.id, (check, "no port named"), call).await
+    }
+
+    /// What a call that has worked gets once the pod has its next lease. The adapter refuses `check` itself, and with
+    /// those words only while it has not heard of the lease's end.
+    async fn race(
+        &self,
+        lease: &str,
+        (check, words): (RequestBuilder, &str),
+        call: impl AsyncFn() -> String,
+    ) -> String {
         eventually("the call works", async || call().await == WORKS).await;
         self.news.cut().await;
         self.stack.client.release(lease).await.unwrap();
         let next = self.lease().await;
+        assert_says(&send(check).await, words);
         let late = call().await;
         let arrivals = ask(&next, Method::GET, "/echoes", "").await.unwrap().1;
         assert_eq!(
@@ -99,7 +103,7 @@ async fn calls_are_refused(bed: &Bed<'_>) {
             let request = bed.call(Method::GET, &lease, path).header("x-access-token", &lease.agent_token);
             send(port.into_iter().fold(request, |request, port| request.header("warmpod-port", port))).await
         };
-        assert_says(&bed.race(&lease.id, call).await, "LEASE_ENDED");
+        assert_says(&bed.race_gateway(&lease, call).await, "LEASE_ENDED");
     }
 
     let lease = bed.lease().await;
@@ -113,7 +117,7 @@ async fn calls_are_refused(bed: &Bed<'_>) {
         let outcome = HealthClient::new(channel.clone()).check(request).await;
         outcome.map_or_else(|status| status.message().into(), |_| WORKS.into())
     };
-    assert_says(&bed.race(&lease.id, check).await, "has ended");
+    assert_says(&bed.race_gateway(&lease, check).await, "has ended");
 }
 
 async fn sockets_are_cut(bed: &Bed<'_>) {
@@ -128,7 +132,7 @@ async fn sockets_are_cut(bed: &Bed<'_>) {
     socket.send("hello".into()).await.unwrap();
     assert_eq!(socket.next().await.unwrap().unwrap(), "hello".into());
     let again = async || open().await.map_or_else(|error| error.to_string(), |_| WORKS.into());
-    assert_says(&bed.race(&lease.id, again).await, "409");
+    assert_says(&bed.race_gateway(&lease, again).await, "409");
     assert!(!matches!(timeout(PATIENCE, socket.next()).await.expect("it is cut"), Some(Ok(_))));
 }
 
@@ -138,7 +142,7 @@ async fn a_preview_is_gone(bed: &Bed<'_>) {
     let preview = until("there is a preview", async || made(order()).await).await;
     let host = preview["url"].as_str().unwrap().trim_start_matches("http://").trim_end_matches('/');
     let visit = async || send(http().get(format!("http://{}/echo", bed.previews)).header("host", host)).await;
-    assert_says(&bed.race(&lease.id, visit).await, "there is no such preview");
+    assert_says(&bed.race_gateway(&lease, visit).await, "there is no such preview");
 }
 
 async fn a_sandbox_is_gone(bed: &Bed<'_>) {
@@ -154,7 +158,8 @@ async fn a_sandbox_is_gone(bed: &Bed<'_>) {
             send(request.header("e2b-sandbox-id", id).header("e2b-sandbox-port", port)).await
         };
         let lease = bed.stack.client.leases(None, false).await.unwrap().remove(0);
-        assert_says(&bed.race(&lease.id, call).await, "was not found");
+        let check = http().get(bed.e2b.url() + "/envs").header("e2b-sandbox-id", id);
+        assert_says(&bed.race(&lease.id, (check, "needs the sandbox's token"), call).await, "was not found");
     }
 }
 
