@@ -646,7 +646,7 @@ components:
         uid: {type: string}
         state:
           type: string
-          x-extensible-enum: [REQUESTED, STARTING, READY, RESETTING, SUSPECT, RETIRED, GONE]
+          x-extensible-enum: [REQUESTED, STARTING, READY, SUSPECT, RETIRED, GONE, RESETTING]
           description: REQUESTED, STARTING, READY, RESETTING, SUSPECT, RETIRED or GONE.
         ip: {type: string}
         node: {type: string}

@@ -56,10 +56,10 @@ class PodState(_OpenEnum):
     REQUESTED = "REQUESTED"
     STARTING = "STARTING"
     READY = "READY"
-    RESETTING = "RESETTING"
     SUSPECT = "SUSPECT"
     RETIRED = "RETIRED"
     GONE = "GONE"
+    RESETTING = "RESETTING"
 
 
 @dataclass(frozen=True, kw_only=True)
