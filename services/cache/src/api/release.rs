@@ -127,3 +127,8 @@ impl Api {
         self.state.apply_news(&facts).await.map_err(store_error)
     }
 }
+
+/// Not just any name: many recycled pods have one and the same label.
+fn is_lease_id(id: &str) -> bool {
+    is_name(id) && time_of_lease(id).is_some()
+}
