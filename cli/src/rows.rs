@@ -29,15 +29,19 @@ impl Row for Pool {
         let find = |kind, status| {
             self.conditions.iter().find(|condition| condition.r#type == kind && condition.status == status)
         };
-        let status = match find("Valid", "False").or(find("Ready", "False")).or(find("Degraded", "True")) {
+        let trouble = find("Valid", "False").or(find("Ready", "False")).or(find("Degraded", "True"));
+        let status = match trouble.or(find("AutoWarm", "False")) {
             Some(condition) => explain(&condition.reason, &condition.message),
             None => find("Ready", "True").map(|condition| condition.reason.clone()).unwrap_or_default(),
         };
-        // Scripts count the columns, so the reserve goes in the last one, which is free text.
+        // Scripts count the columns, so the target and the reserve go in the last one, which is free text.
+        let sizes_itself = self.conditions.iter().any(|condition| condition.r#type == "AutoWarm");
+        let target = if sizes_itself { format!(" (target {})", self.warm_target) } else { String::new() };
         let status = match self.reserve {
-            0 => status,
-            reserve => format!("{status} (reserve {reserve})").trim_start().into(),
+            0 => format!("{status}{target}"),
+            reserve => format!("{status}{target} (reserve {reserve})"),
         };
+        let status = status.trim_start().to_owned();
         let counts =
             [self.warm, self.max, self.ready, self.starting, self.suspect, self.leased, self.waiting];
         [self.name()].into_iter().chain(counts.map(|count| count.to_string())).chain([status]).collect()

@@ -607,7 +607,7 @@ components:
       type: object
       required:
         [namespace, name, warm, max, ready, starting, suspect, leased, terminating, outdated, waiting, resources,
-         conditions, slots, reserve, maxPerCaller]
+         conditions, slots, reserve, maxPerCaller, warmTarget, resetting]
       properties:
         namespace: {type: string}
         name: {type: string}
@@ -625,6 +625,8 @@ components:
         slots: {type: integer, description: "How many leases a pod takes at once. 0: the pool is single-use."}
         reserve: {type: integer, description: Free pods that a LOW acquire may not take.}
         maxPerCaller: {type: integer, description: "The most live leases of one identity. 0: there is no limit."}
+        warmTarget: {type: integer, description: "The free pods that it aims at now: `warm`, or what autoWarm has chosen."}
+        resetting: {type: integer, description: Recycled pods between two leases.}
     Condition:
       type: object
       required: [type, status, reason, message, lastTransitionTime]

@@ -5,6 +5,7 @@ mod access;
 mod addresses;
 mod agent;
 mod api;
+mod auto_warm;
 mod bad_input;
 mod batches;
 mod busy;

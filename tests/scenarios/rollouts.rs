@@ -156,9 +156,10 @@ fn a_scaled_down_pool_sheds_its_surplus_after_the_idle_timeout() {
         let table = cluster::run("kubectl", &["-n", stack.namespace(), "get", "wp"]);
         let words: Vec<&str> = table.split_whitespace().collect();
         assert_eq!(
-            words[..17].join(" "),
-            "NAME WARM MAX READY STARTING SUSPECT LEASED WAITING STATUS AGE p 1 10 3 0 0 0"
+            words[..18].join(" "),
+            "NAME WARM MAX READY STARTING SUSPECT LEASED WAITING STATUS AGE TARGET p 1 10 3 0 0 0"
         );
+        assert_eq!(words.last(), Some(&"1"));
 
         stack.edit("p", json!({"idleTimeout": "1s"})).await;
         stack.free_pods("p", 1).await;

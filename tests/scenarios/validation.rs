@@ -14,6 +14,7 @@ fn the_api_server_refuses_what_the_schema_can_tell() {
             (json!({"max": 10_001}), "less than or equal to 10000"),
             (json!({"probe": null}), "a pool needs a probe, or an agent"),
             (json!({"agent": {}, "sharing": {}}), "cannot go with sharing"),
+            (json!({"autoWarm": {}, "sharing": {}}), "autoWarm counts pods and not slots"),
             (json!({"agent": {}, "onLease": {}}), "cannot go with onLease"),
             (json!({"agent": {"network": "Open"}}), "Unsupported value"),
             (json!({"agent": {}, "probe": {"kubelet": {}, "tcpSocket": {"port": 1}}}), "exactly one of"),

@@ -1,6 +1,7 @@
 //! The cache folds facts into pod state, and grants, renews and ends leases.
 
 mod api;
+mod arrivals;
 mod batch;
 mod continuity;
 mod errors;
@@ -99,7 +100,9 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
         health.set_service_status("", tonic_health::ServingStatus::NotServing).await;
         tokio::time::sleep(args.shutdown_delay).await;
         closing.cancel();
-        serve.await
+        let served = serve.await;
+        state.arrivals.write(&store, &state.outbox).await;
+        served
     });
     let follow = async {
         while let Some(news) = news.next().await {
@@ -110,6 +113,7 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     let chores = futures::future::select_all([
         facts::fold(&bus, &state).map(drop).boxed(),
         state.outbox.relay(&store, &bus).map(drop).boxed(),
+        state.arrivals.relay(&store, &state.outbox).map(drop).boxed(),
         every(SECOND, "record the heartbeat", || state.excuses.beat(&state.renewals)).map(drop).boxed(),
         state.watches.serve(&store).map(drop).boxed(),
         resets::serve(&state, released).boxed(),

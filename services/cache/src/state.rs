@@ -9,6 +9,7 @@ use warmpod_runtime::metrics::Counters;
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::{Applied, PodFact, Result, Store};
 
+use crate::arrivals::Arrivals;
 use crate::continuity::Witnesses;
 use crate::excuses::Excuses;
 use crate::lookup::Lookup;
@@ -61,6 +62,7 @@ pub struct State {
     pub witnesses: Witnesses,
     pub excuses: Excuses,
     pub outbox: Outbox,
+    pub arrivals: Arrivals,
     /// By pool UID: it may have a slot to give.
     pub restocked: Signals,
     pub watches: Arc<Watches>,
@@ -83,6 +85,7 @@ impl State {
             witnesses: Witnesses::default(),
             excuses: Excuses::default(),
             outbox: Outbox::default(),
+            arrivals: Arrivals::new(),
             restocked: Signals::default(),
             watches: Arc::default(),
             to_reset,

@@ -7,6 +7,7 @@ use futures::FutureExt;
 use kube::Client;
 use serde_json::Value;
 use warmpod_model::mark::Mark;
+use warmpod_model::status_pace::StatusPace;
 use warmpod_model::{Fact, Pod, PodState, PoolState, backoff, mark, plan};
 use warmpod_runtime::workers::Job;
 use warmpod_runtime::{kubernetes, span, telemetry};
@@ -25,7 +26,6 @@ const AFTER_FAILURE: Duration = Duration::from_secs(1);
 const LIST_SERVICES_EVERY: Duration = Duration::from_secs(60);
 /// A pool is read again and its budget written again this often, in case no watcher can tell of a change.
 const CONFIRM_EVERY: Duration = Duration::from_secs(30);
-const BETWEEN_STATUSES: Duration = Duration::from_millis(250);
 
 pub struct Provisioner {
     store: Store,
@@ -45,8 +45,9 @@ pub struct Memory {
     template: Option<(String, Arc<Value>)>,
     isolation: Isolation,
     writes: Writes,
-    status_at: Option<Instant>,
+    status_pace: StatusPace,
     services_listed_at: Option<Instant>,
+    sizes_itself: bool,
 }
 
 impl Job for Provisioner {
@@ -75,9 +76,11 @@ impl Provisioner {
     async fn reconcile(&self, uid: &str, memory: &mut Memory) -> anyhow::Result<Option<Duration>> {
         memory.writes.forget_old();
 
-        // Labels and new pods would take the CPU of Postgres, and often of the cache, from the callers.
+        // Labels and new pods would take the CPU of Postgres, and often of the cache, from the callers. But a pool
+        // with `autoWarm` keeps few pods to spare, and counts on their replacements starting at once.
         let yielded = Instant::now();
-        while yielded.elapsed() < LONGEST_YIELD && self.store.is_in_burst(uid).await? {
+        while !memory.sizes_itself && yielded.elapsed() < LONGEST_YIELD && self.store.is_in_burst(uid).await?
+        {
             tokio::time::sleep(WHILE_YIELDING).await;
         }
 
@@ -88,6 +91,7 @@ impl Provisioner {
         };
         let planning_took = began.elapsed();
         let (state, pool) = (&planned.state, &planned.state.pool);
+        memory.sizes_itself = state.sizes_itself();
         // First, since a drain may be about to evict them.
         self.mark_pods(state, memory);
         self.keep_isolation(state, memory).await;
@@ -107,12 +111,13 @@ impl Provisioner {
         if plan::is_wound_down(state) {
             resource::set_finalizer(&self.client, pool, false).await?;
         } else if let Some(status) = planned.unpublished_status {
-            if memory.status_at.is_none_or(|at| at.elapsed() >= BETWEEN_STATUSES) {
-                memory.status_at = Some(Instant::now());
+            let wait = memory.status_pace.wait(pool, state.now);
+            if wait.is_zero() {
+                memory.status_pace.note_write(pool, state.now);
                 resource::write_status(&self.client, pool).await?;
                 self.store.mark_status_published(uid, status).await?;
             } else {
-                pause = pause.min(BETWEEN_STATUSES);
+                pause = pause.min(wait);
             }
         }
         if !state.confirmed {

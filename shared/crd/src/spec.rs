@@ -162,6 +162,9 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
     if spec.sharing.is_some() && (hook.is_some() || !spec.lease.metadata_prefixes.is_empty()) {
         return Err("spec.onLease and spec.lease.metadataPrefixes are for single-use pools, so they cannot go with spec.sharing".into());
     }
+    if spec.sharing.is_some() && spec.auto_warm.is_some() {
+        return Err("spec.autoWarm counts pods and not slots, so it cannot go with spec.sharing".into());
+    }
     let ttl = duration("lease.ttl", &spec.lease.ttl, SECOND)?;
     let max_duration = duration("lease.maxDuration", &spec.lease.max_duration, SECOND)?;
     let spec = PoolSpec {

@@ -19,6 +19,7 @@ pub fn status_json(pool: &str, status: &PoolStatus) -> Value {
     };
     json!({
         "observedGeneration": status.generation,
+        "warmTarget": status.warm_target,
         "ready": status.ready,
         "starting": status.starting,
         "resetting": status.resetting,

@@ -72,7 +72,7 @@ pub fn failing_revision(state: &PoolState) -> Option<Cause> {
     ))
 }
 
-fn cannot_start(state: &PoolState, spec: &PoolSpec) -> Option<Cause> {
+pub(crate) fn cannot_start(state: &PoolState, spec: &PoolSpec) -> Option<Cause> {
     let is_newest = state.pool.spec.as_ref().is_some_and(|newest| newest.revision == spec.revision);
     let refused =
         |cause| Cause::new("CreateRefused", format!("the API server refuses the template: {cause}"));
@@ -115,7 +115,7 @@ fn held_back(state: &PoolState, spec: &PoolSpec) -> String {
     let unplaced = Unplaced::of(state);
     let slots = spec.sharing.map_or(1, |sharing| sharing.slots as usize);
     let expected = state.offered(spec) + state.count(Pod::is_starting);
-    let is_short = expected < spec.warm as usize || expected * slots < spec.warm as usize + state.waiting;
+    let is_short = expected < state.warm() || expected * slots < state.warm() + state.waiting;
     if unplaced.room() == 0 && is_short && state.occupied() < spec.max as usize {
         format!(", and no more are made while {} wait for a node", unplaced.count)
     } else {

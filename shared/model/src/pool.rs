@@ -102,7 +102,22 @@ pub struct PoolReport {
     pub unprotected: bool,
 }
 
+impl Pool {
+    /// How many free pods it aimed at in its last plan, as far as its spec still allows.
+    pub fn warm_target(&self) -> u32 {
+        self.spec.as_ref().map_or(0, |spec| match spec.auto_warm {
+            Some(_) => self.status.warm_target.min(spec.max).max(spec.least_warm()),
+            None => spec.warm,
+        })
+    }
+}
+
 impl PoolSpec {
+    /// The fewest free pods that the pool ever aims at. `autoWarm` keeps the reserve on top of what its calls need.
+    pub fn least_warm(&self) -> u32 {
+        self.auto_warm.map_or(self.warm, |_| self.warm.max(self.reserve.min(self.max)))
+    }
+
     pub fn default_drain_timeout() -> Duration {
         Duration::from_secs(3600)
     }

@@ -13,6 +13,20 @@ pub struct Fallback {
     pub failed_trial: Option<Pod>,
 }
 
+/// What [`autoWarm`](crate::auto_warm) has chosen for one plan.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct WarmTarget {
+    /// It takes the place of the spec's.
+    pub warm: u32,
+    /// Free pods beyond this many go at once, and the others stay however idle they are.
+    pub keep: u32,
+    /// When it may change by the clock alone.
+    pub due: Time,
+    /// `max` or the cluster has lately kept the pool short.
+    pub is_limited: bool,
+    pub cause: Cause,
+}
+
 /// A pool and all that its plan and its explanations depend on, at one instant.
 #[derive(Clone, Debug)]
 pub struct PoolState {
@@ -35,6 +49,8 @@ pub struct PoolState {
     pub spare_services: Vec<SpareService>,
     /// How many slots the queue needs beyond the warm ones.
     pub waiting: usize,
+    /// Only a plan has one.
+    pub target: Option<WarmTarget>,
     pub now: Time,
 }
 
@@ -42,6 +58,15 @@ impl PoolState {
     /// Among the pods that were read.
     pub fn count(&self, test: impl Fn(&Pod) -> bool) -> usize {
         self.pods.iter().filter(|pod| test(pod)).count()
+    }
+
+    pub fn sizes_itself(&self) -> bool {
+        !self.pool.deleting && self.pool.spec.as_ref().is_some_and(|spec| spec.auto_warm.is_some())
+    }
+
+    /// How many free pods the pool aims at.
+    pub fn warm(&self) -> usize {
+        self.target.as_ref().map_or_else(|| self.pool.warm_target(), |target| target.warm) as usize
     }
 
     /// How many of the pool's `max` places are taken.

@@ -8,6 +8,8 @@ use crate::{Cause, CauseKind, Resources, Time};
 #[serde(default)]
 pub struct PoolStatus {
     pub generation: i64,
+    /// The free pods that the pool aims at.
+    pub warm_target: u32,
     pub ready: u32,
     pub starting: u32,
     #[serde(skip_serializing_if = "is_zero")]
@@ -37,6 +39,8 @@ pub enum ConditionKind {
     Degraded,
     UpToDate,
     EvictionLimited,
+    /// Only a pool that sizes itself has it.
+    AutoWarm,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -51,6 +55,7 @@ impl ConditionKind {
             ConditionKind::Degraded => "Degraded",
             ConditionKind::UpToDate => "UpToDate",
             ConditionKind::EvictionLimited => "EvictionLimited",
+            ConditionKind::AutoWarm => "AutoWarm",
         }
     }
 }
@@ -67,7 +72,7 @@ impl PoolStatus {
 }
 
 impl Condition {
-    fn is(&self, kind: ConditionKind) -> bool {
+    pub(crate) fn is(&self, kind: ConditionKind) -> bool {
         self.kind == kind.as_str()
     }
 

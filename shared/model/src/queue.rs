@@ -124,7 +124,7 @@ impl Queue {
         let line = self.line(spec);
         let reserve = line.iter().map(|entry| entry.waiter.priority.must_leave(spec)).max().unwrap_or(0);
         line.iter().map(|entry| entry.waiter.size.min).sum::<usize>()
-            + reserve.saturating_sub(spec.warm as usize)
+            + reserve.saturating_sub(spec.least_warm() as usize)
     }
 
     /// What each waiter may take of `free` slots now.

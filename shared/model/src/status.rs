@@ -13,6 +13,7 @@ pub fn status(state: &PoolState) -> PoolStatus {
     let is_old = |revision: &str| spec.is_some_and(|spec| spec.revision != revision);
     let mut status = PoolStatus {
         generation: state.pool.generation,
+        warm_target: state.warm() as u32,
         ready: spec.map_or(0, |spec| state.offered(spec)) as u32,
         starting: count(&Pod::is_starting),
         resetting: count(&|pod| pod.state == PodState::Resetting),
@@ -38,7 +39,11 @@ pub fn status(state: &PoolState) -> PoolStatus {
         (ConditionKind::UpToDate, up_to_date(state, &status)),
         (ConditionKind::EvictionLimited, eviction_limited(state)),
     ];
-    for (kind, (holds, cause)) in conditions {
+    let auto_warm = state
+        .target
+        .as_ref()
+        .map(|target| (ConditionKind::AutoWarm, (!target.is_limited, target.cause.clone())));
+    for (kind, (holds, cause)) in conditions.into_iter().chain(auto_warm) {
         let before = state.pool.status.condition(kind).filter(|old| old.holds == holds);
         status.conditions.push(Condition {
             kind: kind.as_str().into(),
@@ -50,6 +55,7 @@ pub fn status(state: &PoolState) -> PoolStatus {
     status
 }
 
+/// It goes by the spec's `warm` even in a pool that sizes itself, or it would flap with the target.
 fn ready(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
     let pool = &state.pool;
     if !pool.deleting

@@ -29,6 +29,7 @@ impl Store {
                 self.purge_before(kind, cutoff, oldest).await?;
             }
         }
+        self.purge_sizing().await?;
         self.purge_leftovers(oldest, now).await
     }
 

@@ -27,6 +27,7 @@ mod recover;
 mod revisions;
 mod schema;
 mod services;
+mod sizing;
 mod stock;
 mod tallies;
 mod upkeep;
@@ -47,6 +48,7 @@ pub use queue::{Joining, QueueFull};
 pub use recover::Recovery;
 pub use revisions::{Confirmation, Correction};
 pub use services::FoundService;
+pub use sizing::Arrived;
 pub use upkeep::Vitals;
 
 /// Begins a transaction that changes pods, unless the database may have gone back in time.

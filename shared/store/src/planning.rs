@@ -12,7 +12,7 @@ use crate::events::{self, NewEvent};
 use crate::fold::apply_locked;
 use crate::pool_state::{Loaded, load};
 use crate::pools::lock_pool;
-use crate::{Confirmation, PodFact, Result, Store, begin_trusted, pods, revisions, services};
+use crate::{Confirmation, PodFact, Result, Store, begin_trusted, pods, revisions, services, sizing};
 
 pub struct Planned {
     /// With the plan applied, and the status that follows from it.
@@ -62,7 +62,8 @@ async fn request(
     new.retain(|pod| inserted.contains(&pod.name));
     services::give(db, &new).await?;
     let reason = if *waiting > 0 { "Demand" } else { "Refill" };
-    let refill = Cause::new(reason, format!("warm is {}, and {waiting} waiting", spec.warm));
+    let aim = if spec.auto_warm.is_some() { "the target" } else { "warm" };
+    let refill = Cause::new(reason, format!("{aim} is {}, and {waiting} waiting", loaded.state.warm()));
     let trial = Cause::new("Trial", format!("no pod of revision {} has been ready yet", newest.revision));
     let [refill, trial] = [refill, trial].map(|cause| Event::new(EventKind::Requested, cause));
     let event = |pod: &Pod| if pod.revision == spec.revision { &refill } else { &trial };
@@ -85,7 +86,8 @@ impl Store {
         call!(self, |db| {
             let mut tx = begin_trusted(db).await?;
             lock_pool(&mut tx, uid).await?;
-            let Some(loaded) = load(&mut tx, uid).await? else { return tx.commit().await.map(|()| None) };
+            let Some(mut loaded) = load(&mut tx, uid).await? else { return tx.commit().await.map(|()| None) };
+            loaded.state.target = sizing::advance(&mut tx, &loaded.state).await?;
             let plan = plan::plan(&loaded.state);
             let requested = request(&mut tx, &loaded, &plan, &new_pod, &trace).await?;
             services::doom(&mut tx, uid, &plan.collect).await?;

@@ -158,6 +158,7 @@ pub(crate) async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Optio
         confirmed: row.confirmed && confirmation.recount.is_none(),
         refusal: row.refusal.map(|cause| cause.0).filter(|_| !confirmation.proven),
         waiting,
+        target: None,
         now,
     };
     Ok(Some(Loaded {

@@ -138,6 +138,10 @@ class Pool:
     """Free pods that a low acquire may not take."""
     max_per_caller: int = 0
     """The most live leases of one identity. 0: there is no limit."""
+    warm_target: int = 0
+    """The free pods that it aims at now: `warm`, or what autoWarm has chosen."""
+    resetting: int = 0
+    """Recycled pods between two leases."""
 
 
 @dataclass(frozen=True, kw_only=True)

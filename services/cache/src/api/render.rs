@@ -92,6 +92,7 @@ pub fn pool(pool: Pool) -> v1::Pool {
     let slots = pool.spec.as_ref().and_then(|spec| spec.sharing).map_or(0, |sharing| sharing.slots);
     let (reserve, max_per_caller) =
         pool.spec.as_ref().map_or((0, 0), |spec| (spec.reserve, spec.max_per_caller.unwrap_or_default()));
+    let warm_target = pool.warm_target();
     let (status, (warm, max)) = (pool.status, pool.spec.map_or((0, 0), |spec| (spec.warm, spec.max)));
     v1::Pool {
         namespace: pool.namespace,
@@ -110,6 +111,8 @@ pub fn pool(pool: Pool) -> v1::Pool {
         slots,
         reserve,
         max_per_caller,
+        warm_target,
+        resetting: status.resetting,
     }
 }
 

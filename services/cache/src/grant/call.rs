@@ -7,7 +7,7 @@ use warmpod_api::{Error, Reason};
 use warmpod_model::acquire::{Acquire, Found, Freshness, Outcome, Outlook, Refusal, Start, Step};
 use warmpod_model::ranking::NodeTrust;
 use warmpod_model::request::{Request, Size};
-use warmpod_model::{Lease, LeaseState, Pool, PoolSpec};
+use warmpod_model::{Lease, LeaseState, Pool, PoolSpec, arrival};
 
 use super::commit::Commit;
 use super::context::Context;
@@ -17,6 +17,7 @@ use super::probes::Probes;
 use super::readings::{Needs, Reading};
 use super::refusal;
 use super::waiters::Place;
+use crate::arrivals::Finding;
 use crate::errors::store_error;
 use crate::signals::Listener;
 
@@ -44,6 +45,7 @@ pub struct Call<'a> {
     prepared: Option<Prepared>,
     /// It may quote the payload, so it goes into the refusal and nowhere else.
     last_hook_failure: String,
+    is_counted: bool,
     /// For the reply.
     leases: Vec<Lease>,
 }
@@ -64,6 +66,7 @@ impl<'a> Call<'a> {
             reserved: Vec::new(),
             prepared: None,
             last_hook_failure: String::new(),
+            is_counted: false,
             leases: Vec::new(),
         }
     }
@@ -72,6 +75,9 @@ impl<'a> Call<'a> {
     pub async fn run(mut self) -> Result<Acquired, Error> {
         let (mut acquire, mut step) = Acquire::begin(&self.request);
         loop {
+            if let Some(found_pods) = arrival::found_pods(&step) {
+                self.count(found_pods);
+            }
             let outcome = match step {
                 Step::Read(freshness) => self.read(freshness, &acquire).await?,
                 Step::Probe(size) => self.probe(size),
@@ -91,6 +97,14 @@ impl<'a> Call<'a> {
                 self.probes = Probes::default();
             }
         }
+    }
+
+    fn count(&mut self, found_pods: bool) {
+        let is_first = !std::mem::replace(&mut self.is_counted, true);
+        let found = if found_pods { self.leases.len() + self.reserved.len() } else { 0 };
+        let (pool, spec) = admitted(self.reading());
+        let finding = Finding { request: &self.request, pool, spec, began: self.began, found, is_first };
+        self.context.state.arrivals.note(finding);
     }
 
     fn reading(&self) -> &Arc<Reading> {

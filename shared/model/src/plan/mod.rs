@@ -3,6 +3,7 @@
 mod limits;
 mod line;
 mod set_aside;
+mod surplus;
 mod trial;
 
 use std::cmp::Reverse;
@@ -34,7 +35,8 @@ pub struct Plan {
 }
 
 pub fn plan(state: &PoolState) -> Plan {
-    let mut planner = Planner { state, plan: Plan::default() };
+    let due = state.target.as_ref().map(|target| target.due);
+    let mut planner = Planner { state, plan: Plan { due, ..Plan::default() } };
     match state.serving() {
         spec if state.pool.deleting => planner.wind_down(spec.as_ref()),
         Some(spec) => {
@@ -66,7 +68,8 @@ struct Supply<'a> {
     old: Line<'a>,
     /// It starts, and is of a revision that has not proved to work. The pool does not count on it.
     trial: Option<&'a Pod>,
-    /// Recycled pods under a lease. The pool does not count on them, but a busy one has no others to give up.
+    /// Recycled pods under a lease, and with `autoWarm` those being reset. The pool does not count on them, but a busy
+    /// one has no others to give up.
     returning: Vec<&'a Pod>,
     /// Counted pods that do not stay. A later plan reads and dismisses them.
     unwanted: usize,
@@ -86,8 +89,8 @@ struct Need {
 
 impl Supply<'_> {
     /// How many pods seat every holder and every waiter, and leave `warm` pods with a free slot.
-    fn wanted(&self, spec: &PoolSpec, waiting: usize) -> usize {
-        let (warm, slots) = (spec.warm as usize, spec.sharing.map_or(1, |sharing| sharing.slots as usize));
+    fn wanted(&self, spec: &PoolSpec, warm: usize, waiting: usize) -> usize {
+        let slots = spec.sharing.map_or(1, |sharing| sharing.slots as usize);
         let held: usize = self.current.pods.iter().chain(&self.old.pods).map(|pod| pod.holders.len()).sum();
         let full = self.current.pods.iter().filter(|pod| pod.holders.len() >= slots).count();
         (held + waiting + warm).div_ceil(slots).max(full + warm)
@@ -117,7 +120,7 @@ impl<'a> Planner<'a> {
     fn fill(&mut self, spec: &PoolSpec) {
         let (state, now) = (self.state, self.state.now);
         let mut supply = self.sort_out(spec);
-        let wanted = supply.wanted(spec, state.waiting);
+        let wanted = supply.wanted(spec, state.warm(), state.waiting);
         let Supply { current, old, trial, returning, unwanted } = &mut supply;
 
         // The last in each list go first: those not ready, then the least used, then the newest.
@@ -154,7 +157,7 @@ impl<'a> Planner<'a> {
                 Cause::new("OverMax", format!("the pool has more than its max of {}", spec.max)),
             );
         }
-        self.shed_idle(current, wanted, spec);
+        self.shed_surplus(current, wanted, spec);
         if !state.confirmed {
             return;
         }
@@ -250,6 +253,9 @@ impl<'a> Planner<'a> {
                 }
             } else if old_template || spec.aging_from(pod).is_some_and(|from| self.reached(from)) {
                 supply.old.pods.push(pod);
+            } else if pod.state == PodState::Resetting && state.target.is_some() {
+                // The target allows for the pods that will come back.
+                supply.returning.push(pod);
             } else if pod.node_health.is_none_or(|node| node.ready) {
                 self.time_start(pod, spec);
                 supply.current.pods.push(pod);
@@ -274,23 +280,6 @@ impl<'a> Planner<'a> {
             let cause =
                 Cause::new("ResetTimeout", format!("not free again within the startTimeout of {limit}"));
             self.plan.facts.push((pod.name.clone(), Fact::ResetFailed { lease: lease.into(), cause }));
-        }
-    }
-
-    fn shed_idle(&mut self, current: &Line, wanted: usize, spec: &PoolSpec) {
-        // Suspects are for the evictor to judge, and must not push out a pod that works.
-        let sound = current.pods.iter().filter(|pod| pod.state != PodState::Suspect);
-        // One that is starting on a node is let finish, or a caller who retries would never find it ready.
-        let surplus = sound.skip(wanted.saturating_sub(current.counted));
-        for pod in surplus.filter(|pod| pod.ready_at.is_some() || pod.scheduled_at.is_none()) {
-            let idle_since = pod.freed_at().max(pod.ready_at).unwrap_or(pod.created_at);
-            if pod.holders.is_empty() && self.reached(idle_since + spec.idle_timeout) {
-                let message =
-                    format!("beyond warm ({}), and idle for {}", spec.warm, show_duration(spec.idle_timeout));
-                self.plan
-                    .facts
-                    .push((pod.name.clone(), Fact::Dismissed { cause: Cause::new("Surplus", message) }));
-            }
         }
     }
 

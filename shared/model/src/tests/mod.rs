@@ -1,5 +1,6 @@
 mod acquires;
 mod agents;
+mod auto_warm;
 mod decisions;
 mod drains;
 mod formats;
@@ -15,6 +16,7 @@ mod recycling;
 mod restores;
 mod rows;
 mod sharing;
+mod status_paces;
 mod tallies;
 mod trials;
 mod unplaced;

@@ -53,6 +53,7 @@ impl Model {
             refusal: self.refusal.clone(),
             spare_services: Vec::new(),
             waiting: self.waiting,
+            target: None,
             now: self.now,
         }
     }

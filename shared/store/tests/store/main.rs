@@ -13,6 +13,7 @@ mod plans;
 mod pools;
 mod queries;
 mod recycling;
+mod sizing;
 mod stock;
 mod turns;
 mod verdicts;

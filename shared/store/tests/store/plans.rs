@@ -8,7 +8,7 @@ use crate::bed::*;
 
 const NODES: &[&str] = &["a", "b", "c"];
 
-async fn plan(store: &Store, pool: &Pool) -> Planned {
+pub async fn plan(store: &Store, pool: &Pool) -> Planned {
     let new_pod = |pool: &Pool, spec: &PoolSpec, now| {
         Pod::requested(pool, spec, pod_name(&pool.name, rand::random()), now)
     };

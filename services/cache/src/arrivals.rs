@@ -1,0 +1,108 @@
+//! Counts the pods that callers ask for. Those of pools with `autoWarm` go on to Postgres, behind the calls' backs.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use warmpod_model::arrival::Arrival;
+use warmpod_model::request::Request;
+use warmpod_model::{Pool, PoolSpec};
+use warmpod_store::{Arrived, Store};
+
+use crate::gauges;
+use crate::outbox::Outbox;
+
+/// Calls within this time share a row. A write waits as long, so that the call which caused it has its reply first.
+const TICK: Duration = Duration::from_millis(20);
+const BETWEEN_WRITES: Duration = Duration::from_millis(80);
+/// A caller who keeps asking with one key counts again after this long, or a pool that had shrunk would never hear of it.
+const RETRIES_WITHIN: Duration = Duration::from_secs(30);
+
+pub struct Arrivals {
+    epoch: Instant,
+    /// By pool UID, and ticks since the epoch.
+    unwritten: Mutex<HashMap<(String, u64), Arrival>>,
+    has_news: Notify,
+    /// The hashed keys of calls that found no pod, and have got none since.
+    unserved: Cache<u64, ()>,
+    hasher: RandomState,
+}
+
+/// A call that has just learnt how many pods the pool has for it.
+pub struct Finding<'a> {
+    pub request: &'a Request,
+    pub pool: &'a Pool,
+    pub spec: &'a PoolSpec,
+    pub began: Instant,
+    pub found: usize,
+    /// No earlier finding was of this call.
+    pub is_first: bool,
+}
+
+impl Arrivals {
+    pub fn new() -> Arrivals {
+        let unserved = Cache::builder().max_capacity(10_000).eviction_policy(EvictionPolicy::lru());
+        Arrivals {
+            epoch: Instant::now(),
+            unwritten: Mutex::default(),
+            has_news: Notify::new(),
+            unserved: unserved.time_to_live(RETRIES_WITHIN).build(),
+            hasher: RandomState::new(),
+        }
+    }
+
+    pub fn note(&self, finding: Finding) {
+        let Finding { request, pool, spec, began, found, is_first } = finding;
+        if self.follow_key(request, pool, found > 0) || !is_first {
+            return;
+        }
+        let arrival = Arrival::of(request.size, found, spec);
+        gauges::count_arrival(pool, arrival);
+        if spec.auto_warm.is_some() {
+            let tick = (began.saturating_duration_since(self.epoch).as_millis() / TICK.as_millis()) as u64;
+            let mut unwritten = self.unwritten.lock();
+            let sum = unwritten.entry((pool.uid.clone(), tick)).or_default();
+            *sum = Arrival { hits: sum.hits + arrival.hits, misses: sum.misses + arrival.misses };
+            self.has_news.notify_one();
+        }
+    }
+
+    /// Returns whether a call with this key has lately gone without a pod.
+    fn follow_key(&self, request: &Request, pool: &Pool, is_served: bool) -> bool {
+        let Some(key) = &request.key else { return false };
+        let key = self.hasher.hash_one((&pool.uid, &request.holder, key, request.batch));
+        match is_served {
+            true => self.unserved.remove(&key).is_some(),
+            false => !self.unserved.entry(key).or_insert(()).is_fresh(),
+        }
+    }
+
+    pub async fn relay(&self, store: &Store, outbox: &Outbox) -> ! {
+        loop {
+            self.has_news.notified().await;
+            tokio::time::sleep(TICK).await;
+            self.write(store, outbox).await;
+            tokio::time::sleep(BETWEEN_WRITES).await;
+        }
+    }
+
+    /// A write that fails is not repeated: it may have committed, and its calls would count twice.
+    pub async fn write(&self, store: &Store, outbox: &Outbox) {
+        let unwritten = std::mem::take(&mut *self.unwritten.lock());
+        let arrived = Vec::from_iter(unwritten.into_iter().map(|((pool_uid, tick), pods)| {
+            let at = self.epoch + Duration::from_millis(tick * TICK.as_millis() as u64);
+            Arrived { pool_uid, ago: at.elapsed(), pods }
+        }));
+        if arrived.is_empty() {
+            return;
+        }
+        match store.record_arrivals(&arrived).await {
+            Ok(()) => arrived.iter().for_each(|it| outbox.demand(&it.pool_uid)),
+            Err(error) => tracing::warn!(%error, "cannot record the latest arrivals"),
+        }
+    }
+}
