@@ -21,6 +21,7 @@ mod plot;
 mod pools;
 mod profile;
 mod recycling;
+mod replay;
 mod rest;
 mod samples;
 mod sandboxes;
@@ -55,6 +56,7 @@ const PARTS: &[(&str, Benchmark)] = &[
     ("cold", || SETUP.run(cold::measure)),
     ("sustained", || SETUP.run(sustained::measure)),
     ("recycling", || SETUP.run(recycling::measure)),
+    ("replay", || SETUP.run(replay::measure)),
     ("shared", || SETUP.run(shared::measure)),
     ("claims", || SETUP.run(claims::measure)),
     ("e2b", || SETUP.run(sandboxes::e2b::measure)),
@@ -91,6 +93,9 @@ struct Args {
     /// Draw the distributions of `latency` into this SVG file
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
+    /// Have `replay` take its calls from this file of times, one a line, and not generate them
+    #[arg(long, value_name = "FILE")]
+    replay: Option<PathBuf>,
 }
 
 static ARGS: LazyLock<Args> = LazyLock::new(Args::parse);
