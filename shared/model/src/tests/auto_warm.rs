@@ -168,6 +168,32 @@ fn a_pool_whose_pods_do_not_start_blames_the_cluster() {
 }
 
 #[test]
+fn a_recycling_pool_needs_fewer_pods_the_sooner_they_are_free_again() {
+    let target = |reset_took: Duration| {
+        let spec = PoolSpec { recycle: Some(Recycle { max_uses: 100 }), ..auto(0, 1000) };
+        let pod = started(&requested("r", START), "a", START + seconds(5));
+        let (mut model, mut learned) = (Model::new(spec, vec![pod]), Learned::default());
+        model.pass(seconds(5));
+        let tick = |_| {
+            model.pass(TICK);
+            let granted_at = model.now.0 - reset_took.as_millis() as i64;
+            let lease =
+                format!("{:08x}-{:04x}-7000-8000-000000000000", granted_at >> 16, granted_at & 0xffff);
+            model.pods[0].recycling = Some(Recycling {
+                last_lease: Some(lease),
+                released_at: Some(Time(granted_at)),
+                reset_took: Some(reset_took),
+                ..Recycling::default()
+            });
+            learned.advance(&model.state(), &[Arrivals { at: model.now, hits: 2, misses: 0 }]).unwrap().warm
+        };
+        Vec::from_iter((0..120).map(tick)).pop().unwrap()
+    };
+    let (quick, slow) = (target(Duration::from_millis(100)), target(seconds(4)));
+    assert!(quick * 3 < slow, "{quick} {slow}");
+}
+
+#[test]
 fn the_reserve_comes_on_top_of_what_the_calls_need() {
     let mut run = Run::new(PoolSpec { reserve: 20, ..auto(0, 100) });
     // Four pods are taken during one start.
