@@ -1,11 +1,13 @@
 //! What callers and faults share: the stack, the clock and the record.
 
 use std::cell::{RefCell, RefMut};
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use serde_json::Value;
 use sqlx::AssertSqlSafe;
+use warmpod_agent_client::Agent;
 use warmpod_client::Client;
 use warmpod_tests::{Process, Stack, seconds};
 
@@ -28,6 +30,11 @@ impl Identity {
     pub fn new(stack: &Stack, name: &'static str, token: &str) -> Identity {
         Identity { name, clients: [0, 1].map(|replica| stack.client_of(replica, token)) }
     }
+
+    /// It retries on the same replica, and never calls the other.
+    pub fn bound_to(&self, replica: usize) -> Identity {
+        Identity { name: self.name, clients: [replica; 2].map(|replica| self.clients[replica].clone()) }
+    }
 }
 
 pub struct Bed<'a> {
@@ -38,6 +45,8 @@ pub struct Bed<'a> {
     pub identities: Vec<Identity>,
     /// How long to wait before noting that something did not happen.
     pub patience: Duration,
+    /// By recycled pod: its latest lease, and that holder's way to the agent, with its token and its connections.
+    pub last_holders: RefCell<HashMap<String, (String, Agent)>>,
     began: Instant,
     record: RefCell<Record>,
 }
@@ -50,6 +59,7 @@ impl<'a> Bed<'a> {
             admin,
             identities: Vec::new(),
             patience: PATIENCE,
+            last_holders: RefCell::default(),
             began: Instant::now(),
             record: RefCell::default(),
         }

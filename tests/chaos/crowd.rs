@@ -29,6 +29,7 @@ async fn live(bed: &Bed<'_>, habit: Habit, mut rng: StdRng, stop: &Cell<bool>) {
     let mut caller = Caller::patient(bed).persisting(seconds(5));
     caller.deadline = habit.hasty.then_some(Duration::from_millis(400));
     (caller.identity, caller.priority) = (bed.identity(habit.identity), habit.priority);
+    caller.labels = habit.labels;
     while !stop.get() {
         // Or all would end up on the replica that failed least recently.
         if rng.random_bool(0.2) {
@@ -53,6 +54,9 @@ async fn live(bed: &Bed<'_>, habit: Habit, mut rng: StdRng, stop: &Cell<bool>) {
 
 async fn work(bed: &Bed<'_>, mut held: Held<'_>, habit: Habit, rng: &mut StdRng, stop: &Cell<bool>) {
     let done = bed.now() + habit.hold.mul_f64(rng.random_range(0.5..1.5));
+    if habit.pool.recycles() {
+        held.move_in().await;
+    }
     if rng.random_bool(habit.checks) {
         held.visit().await;
         held.repeat().await;
@@ -61,7 +65,9 @@ async fn work(bed: &Bed<'_>, mut held: Held<'_>, habit: Habit, rng: &mut StdRng,
         held.report().await;
     }
     keep_until(bed, done, stop, async || held.renew().await).await;
-    if !rng.random_bool(habit.abandons) {
+    if rng.random_bool(habit.discards) {
+        held.discard().await;
+    } else if !rng.random_bool(habit.abandons) {
         held.release().await;
     }
 }

@@ -6,7 +6,7 @@ use warmpod_client::Priority;
 use warmpod_tests::seconds;
 
 use crate::bed::ADMIN;
-use crate::pools::{HOOKED, PLAIN, Pool, RATIONED, SIMULATED, TIGHT, WIDE};
+use crate::pools::{HOOKED, PLAIN, Pool, RATIONED, RECYCLED, SIMULATED, TIGHT, WIDE};
 
 const TRAINER: &str = "trainer";
 const EVALUATOR: &str = "evaluator";
@@ -31,6 +31,9 @@ pub struct Habit {
     /// It reports a pod that is well.
     pub slanders: f64,
     pub abandons: f64,
+    pub discards: f64,
+    /// Its leases of a recycled pod have a label and an annotation.
+    pub labels: bool,
 }
 
 const fn milliseconds(count: u64) -> Duration {
@@ -49,6 +52,8 @@ const CAREFUL: Habit = Habit {
     checks: 1.0,
     slanders: 0.0,
     abandons: 0.1,
+    discards: 0.0,
+    labels: false,
 };
 
 /// `hurried` callers of a shared pool pause for only `interval`. Those of real single-use pods pause for `rest`, or
@@ -98,6 +103,20 @@ fn in_batches(rest: Duration) -> Vec<Habit> {
     ]
 }
 
+/// Few of their leases end so as to cost a pod, or the pods would seldom serve a second.
+pub fn on_recycled_pods(pause: Duration) -> Vec<Habit> {
+    let plain = Habit {
+        pool: RECYCLED,
+        hold: milliseconds(100),
+        pause,
+        slanders: 0.01,
+        abandons: 0.02,
+        discards: 0.02,
+        ..CAREFUL
+    };
+    vec![plain, Habit { hasty: true, ..plain }, Habit { labels: true, hold: milliseconds(400), ..plain }]
+}
+
 /// The low callers take all the pods that can be made, and the normal ones come now and then.
 fn on_simulated_nodes() -> Vec<Habit> {
     let flood = Habit {
@@ -122,7 +141,7 @@ fn on_simulated_nodes() -> Vec<Habit> {
 
 pub fn short_round() -> Vec<Habit> {
     let rest = seconds(3);
-    [one_at_a_time(10, milliseconds(300), rest), in_batches(rest)].concat()
+    [one_at_a_time(10, milliseconds(300), rest), in_batches(rest), on_recycled_pods(seconds(1))].concat()
 }
 
 /// Most of the machine is left to the simulated pool. So real pods are used up more slowly, and most of the shared
@@ -141,6 +160,7 @@ pub fn long_round() -> Vec<Habit> {
         abandons: 0.002,
         ..CAREFUL
     };
-    [one_at_a_time(20, milliseconds(200), rest), in_batches(rest), on_simulated_nodes(), vec![shared]]
-        .concat()
+    let on_real_pods =
+        [one_at_a_time(20, milliseconds(200), rest), in_batches(rest), on_recycled_pods(seconds(1))];
+    [on_real_pods.concat(), on_simulated_nodes(), vec![shared]].concat()
 }

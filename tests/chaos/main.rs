@@ -12,6 +12,7 @@ mod leftovers;
 mod observer;
 mod pools;
 mod record;
+mod resets;
 mod round;
 mod schedule;
 mod summary;
@@ -37,12 +38,15 @@ fn main() -> ExitCode {
         (Some("long"), Ok(seed), ..=3) if (1..=round::FULL_SIZE).contains(&size) => {
             SETUP.run(async |stack| round::long(size).run(stack, seed).await)
         }
+        (Some("resets"), Ok(seed), ..=2) => SETUP.run(async |stack| resets::run(stack, seed).await),
         (Some("unguarded"), Ok(_), ..=2) => SETUP.run(unguarded::run),
         (Some("upgrade"), _, 2) if Path::new(&args[1]).is_file() => {
             SETUP.run(async |stack| upgrade::run(stack, &args[1]).await)
         }
         _ => {
-            eprintln!("usage: warmpod-chaos short|long|unguarded [SEED], where SEED is a whole number");
+            eprintln!(
+                "usage: warmpod-chaos short|long|resets|unguarded [SEED], where SEED is a whole number"
+            );
             eprintln!(
                 "       warmpod-chaos long SEED SIZE, where SIZE is from 1 to {} single-use leases",
                 round::FULL_SIZE

@@ -10,7 +10,7 @@ use kube::{Api, ResourceExt};
 use sqlx::Row;
 
 use crate::bed::Bed;
-use crate::record::StoredLease;
+use crate::record::{StoredLease, Turn};
 
 /// Watches the pods for as long as `work` takes.
 pub async fn watching<T>(bed: &Bed<'_>, work: impl Future<Output = T>) -> T {
@@ -67,4 +67,17 @@ pub async fn read_database(bed: &Bed<'_>) {
     );
     let condemned: Vec<String> = query.fetch_all(&mut db).await.expect("the events can be read");
     bed.record().condemned.extend(condemned);
+
+    let query = sqlx::query_as(
+        "SELECT pod, kind, lease FROM events WHERE kind IN ('Leased', 'Released', 'Expired', 'Lost', 'Recycled')
+         AND pod IN (SELECT name FROM pods WHERE doc ? 'recycling') ORDER BY pod, id",
+    );
+    let turns: Vec<(String, String, String)> =
+        query.fetch_all(&mut db).await.expect("the events can be read");
+    let history = turns.into_iter().map(|(pod, kind, lease)| Turn { pod, kind, lease }).collect();
+    let query = sqlx::query_scalar("SELECT name FROM pods WHERE state = 'Resetting'");
+    let resetting = query.fetch_all(&mut db).await.expect("the pods can be read");
+    let mut record = bed.record();
+    record.histories.push(history);
+    record.resetting = resetting;
 }

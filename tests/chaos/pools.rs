@@ -1,7 +1,8 @@
 //! The pools of a round.
 
 use serde_json::{Value, json};
-use warmpod_tests::pools::{merge, patient_probe, template};
+use warmpod_tests::cluster;
+use warmpod_tests::pools::{merge, patient_probe, rare_probe, recycling_pool, template};
 
 use crate::schedule::Adapter;
 
@@ -15,6 +16,11 @@ const STEADY_NODE: &str = "node-2";
 /// It names the adapter on each pod that a recovery would keep beyond the round. A drain would wait as long for such a
 /// pod, so it leaves them out.
 pub const KEPT_LABEL: &str = "example.com/kept-for";
+
+/// The example server's.
+pub const SERVER_PORT: u16 = 8080;
+/// On the control host, where a round runs. While a drill listens there, [`RESET_DRILL`]'s command waits for it.
+pub const GATE: &str = "10.200.0.1:19999";
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Pool {
@@ -34,6 +40,11 @@ pub const RATIONED: Pool = Pool { name: "rationed", slots: Some(8) };
 pub const SIMULATED: Pool = Pool { name: "simulated", slots: None };
 /// Nothing happens in it but what a drill does.
 pub const DRILL: Pool = Pool { name: "drill", slots: Some(2) };
+/// Its pods are reset between leases, and some reach their `maxUses`.
+pub const RECYCLED: Pool = Pool { name: "recycled", slots: None };
+/// Its one pod is for the drills that hold a reset.
+pub const RESET_DRILL: Pool = Pool { name: "reset-drill", slots: None };
+pub const RECYCLING: [Pool; 2] = [RECYCLED, RESET_DRILL];
 /// The gateway may repeat its calls, and has to replace each lease before its `maxDuration`.
 const REPEATABLE: Pool = Pool { name: "repeatable", slots: Some(8) };
 /// Its leases last while they are renewed, so one that the gateway forgets is left over.
@@ -47,6 +58,10 @@ pub const REJECTED: &str = "rejected";
 pub const COMMON: [Pool; 5] = [PLAIN, HOOKED, WIDE, TIGHT, DRILL];
 
 impl Pool {
+    pub fn recycles(self) -> bool {
+        RECYCLING.contains(&self)
+    }
+
     pub fn max_per_caller(self) -> Option<usize> {
         match self {
             RATIONED => Some(4),
@@ -75,9 +90,19 @@ impl Pool {
             }),
             DRILL => json!({
                 "idleTimeout": "1s",
-                "probe": merge(patient_probe(), json!({"periodSeconds": 3600})),
+                "probe": rare_probe(),
                 "template": template(json!({}), json!({"nodeName": STEADY_NODE})),
             }),
+            RECYCLED => merge(
+                recycling("exec warmpod-example"),
+                json!({"warm": 2, "max": 3, "recycle": {"maxUses": 30}, "probe": patient_probe()}),
+            ),
+            RESET_DRILL => {
+                let mut own =
+                    recycling(&format!("wget -qO- http://{GATE} 2>/dev/null; exec warmpod-example"));
+                own["template"]["spec"]["nodeName"] = STEADY_NODE.into();
+                merge(own, json!({"probe": rare_probe(), "lease": {"metadataPrefixes": ["example.com/"]}}))
+            }
             _ => json!({}),
         };
         let mut spec = merge(common, own);
@@ -100,6 +125,12 @@ impl Pool {
         }
         spec
     }
+}
+
+/// The agent starts the example server by this script.
+fn recycling(script: &str) -> Value {
+    let ports = json!([{"name": "http", "containerPort": SERVER_PORT}]);
+    recycling_pool(cluster::IMAGE, json!({"command": ["sh", "-c", script], "ports": ports}))
 }
 
 pub fn rejected() -> Value {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
-use crate::schedule::{Adapter, Kind, Part};
+use crate::schedule::{Adapter, Kind, Mishap, Part, ResetStep};
 
 /// The time since the round began, by one monotonic clock.
 pub type At = Duration;
@@ -24,6 +24,7 @@ pub struct Record {
     pub claims: Vec<Claim>,
     pub faults: Vec<Fault>,
     pub drills: Vec<Drill>,
+    pub reset_drills: Vec<ResetDrill>,
     /// From Kubernetes, by name.
     pub pods: HashMap<String, PodLife>,
     /// Pods that the round deleted itself, as an operator would.
@@ -32,6 +33,10 @@ pub struct Record {
     pub stored: HashMap<String, StoredLease>,
     /// Pods that were retired for not answering, also from Postgres.
     pub condemned: HashSet<String>,
+    /// One for each time that Postgres was read, in the order of the pods and then of their events.
+    pub histories: Vec<Vec<Turn>>,
+    /// The pods that were being reset the last time.
+    pub resetting: Vec<String>,
     /// What was amiss when the pools should have converged.
     pub leftovers: Vec<String>,
     pub length: Duration,
@@ -46,6 +51,16 @@ impl Record {
     pub fn held_pods(&self, now: At) -> HashSet<&str> {
         let abandoned = self.tenures.iter().filter(|tenure| tenure.until > now).map(|tenure| &tenure.pod);
         self.in_hand.values().chain(abandoned).map(String::as_str).collect()
+    }
+
+    pub fn recycled_leases(&self) -> impl Iterator<Item = &Tenure> {
+        self.tenures.iter().filter(|tenure| tenure.mark.is_some())
+    }
+
+    /// How many leases came after another on a recycled pod.
+    pub fn reuses(&self) -> usize {
+        let pods = HashSet::<&String>::from_iter(self.recycled_leases().map(|tenure| &tenure.pod));
+        self.recycled_leases().count() - pods.len()
     }
 
     pub fn low_priority_leases(&self) -> usize {
@@ -63,16 +78,48 @@ pub struct Tenure {
     pub low_priority: bool,
     pub pod: String,
     pub node: String,
-    /// `None` for a single-use pod.
+    /// `None` for a single-use pod. A recycled one has one.
     pub slots: Option<usize>,
+    /// On a recycled pod: the name of all that this lease leaves there.
+    pub mark: Option<String>,
     /// When the first try of the acquire was sent, and when the reply came.
     pub asked: At,
     pub granted: At,
     /// Until then it had surely not expired, and no release had been sent.
     pub until: At,
+    pub parting: Parting,
     /// A release was acknowledged.
     pub released: bool,
     pub sightings: Vec<(At, Sighting)>,
+}
+
+/// What a holder sent last, whether or not it arrived.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Parting {
+    #[default]
+    Nothing,
+    Release,
+    Discard,
+}
+
+/// A grant, the end of a lease or a reset, in a recycled pod's history.
+#[derive(Clone)]
+pub struct Turn {
+    pub pod: String,
+    pub kind: String,
+    pub lease: String,
+}
+
+/// A reset that was held at a step, and met a mishap there.
+#[derive(Clone)]
+pub struct ResetDrill {
+    pub step: ResetStep,
+    pub mishap: Mishap,
+    pub pod: String,
+    /// The pod was free while a reset of it was held.
+    pub freed_early: bool,
+    /// The next lease had the same pod.
+    pub granted_again: bool,
 }
 
 /// One batch, as its holder saw it. Each of its leases also has a tenure.
@@ -100,6 +147,12 @@ pub enum Sighting {
     Refused,
     /// The pod does not have the acquire's payload.
     NoPayload,
+    /// What a search of a recycled pod found after the lease had left its own marks, each with where it was.
+    Marks(Vec<(String, String)>),
+    /// The marks among that pod's labels and annotations.
+    Labels(Vec<String>),
+    /// The agent's answer to the token of the pod's previous lease.
+    EarlierToken { admitted: bool },
 }
 
 /// One call to an adapter.

@@ -12,9 +12,10 @@ use warmpod_tests::{Stack, seconds};
 use crate::adapters::{self, Fleet};
 use crate::bed::Bed;
 use crate::habits::{self, Habit};
-use crate::pools::{self, PROXIED, Pool, RATIONED, REJECTED, SIMULATED};
+use crate::pools::{self, PROXIED, Pool, RATIONED, RECYCLING, REJECTED, SIMULATED};
 use crate::record::Record;
-use crate::{check, crowd, faults, leftovers, observer, schedule, summary};
+use crate::schedule::Kind;
+use crate::{check, crowd, faults, leftovers, observer, resets, schedule, summary};
 
 /// Lets the callers get going again between steps.
 const RESPITE: Duration = Duration::from_millis(300);
@@ -29,6 +30,8 @@ pub struct Round {
     habits: Vec<Habit>,
     /// How often a cycle has each brief fault.
     repeats: usize,
+    /// Those that a cycle has.
+    reset_drills: Vec<Kind>,
     faults: usize,
     leases: usize,
     single_use_leases: usize,
@@ -40,9 +43,10 @@ pub struct Round {
 pub fn short() -> Round {
     Round {
         name: "short",
-        pools: [&pools::COMMON[..], &[RATIONED], &PROXIED].concat(),
+        pools: [&pools::COMMON[..], &[RATIONED], &RECYCLING, &PROXIED].concat(),
         habits: habits::short_round(),
         repeats: 1,
+        reset_drills: schedule::FEW_RESET_DRILLS.into(),
         faults: 0,
         leases: 300,
         single_use_leases: 0,
@@ -56,14 +60,15 @@ pub fn long(size: usize) -> Round {
     let scaled = |full: usize| (full * size).div_ceil(FULL_SIZE);
     Round {
         name: "long",
-        pools: [&pools::COMMON[..], &[RATIONED, SIMULATED], &PROXIED].concat(),
+        pools: [&pools::COMMON[..], &[RATIONED, SIMULATED], &RECYCLING, &PROXIED].concat(),
         habits: habits::long_round(),
         repeats: scaled(6),
+        reset_drills: schedule::reset_drills(),
         faults: scaled(200),
         leases: scaled(100_000),
         single_use_leases: size,
         batches: scaled(1000),
-        limit: seconds(300 + scaled(1500) as u64),
+        limit: seconds(600 + scaled(1500) as u64),
     }
 }
 
@@ -128,12 +133,14 @@ impl Round {
             && record.batches.len() >= self.batches
             && record.low_priority_leases() > 0
             && record.errors.contains_key(Reason::CallerAtMax.as_str())
+            && resets::has_enough(record)
     }
 
     /// Returns whether the round got its faults, leases and batches in time.
     async fn strike(&self, bed: &Bed<'_>, seed: u64) -> bool {
-        let (wanted, mut dealt) = (self.faults.max(schedule::cycle_length(self.repeats)), 0);
-        for step in schedule::steps(seed, self.repeats) {
+        let cycle = schedule::cycle_length(self.repeats) + self.reset_drills.len();
+        let (wanted, mut dealt) = (self.faults.max(cycle), 0);
+        for step in schedule::steps(seed, self.repeats, &self.reset_drills) {
             // Most faults stop the making of pods. So the next one waits until the single-use leases have caught up,
             // which also spreads the faults evenly over them.
             let due = self.single_use_leases * dealt.min(wanted) / wanted;

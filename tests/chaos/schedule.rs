@@ -76,6 +76,8 @@ pub enum Kind {
     Drain,
     BreakTemplate,
     Lose(Loss),
+    /// A reset is held at a step, and meets a mishap there.
+    Reset(ResetStep, Mishap),
     Adapter(Adapter, Harm),
     /// The pod of a Ready claim is deleted.
     DeleteClaimedPod,
@@ -94,6 +96,34 @@ pub enum Loss {
     Promoted,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResetStep {
+    /// The release has committed, and no call has reached the agent.
+    Released,
+    /// The agent has removed some of the lease's files, and not all.
+    Wiping,
+    /// The template's command runs anew, and does not listen yet.
+    Starting,
+    /// The agent and the probe have answered, and the fact has not committed.
+    Answered,
+    /// The fact has committed, and the lease's labels are still on the pod.
+    Labelled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// The one that took the release.
+    KillCache,
+    KillProvisioners,
+    KillAgent,
+    /// The one that the step needs: to the pod, to Postgres, or to the API server.
+    CutLink,
+    /// The cache that took the release wakes only when the pod has had its next lease.
+    FreezeCache,
+    /// The other cache takes the reset up, and both report it.
+    ReportTwice,
+}
+
 impl Kind {
     pub fn loses_data(self) -> bool {
         matches!(self, Kind::Lose(_))
@@ -105,7 +135,7 @@ impl Kind {
             Kind::Kill(part) | Kind::Pause(part) | Kind::CutLink(part) | Kind::Outage(part) => Some(part),
             Kind::WipeJetStream => Some(Nats),
             Kind::Lose(_) => Some(Postgres),
-            Kind::CutPod | Kind::FreezePod | Kind::NodeOff | Kind::SilenceHolder => None,
+            Kind::CutPod | Kind::FreezePod | Kind::NodeOff | Kind::SilenceHolder | Kind::Reset(..) => None,
             Kind::Drain | Kind::BreakTemplate | Kind::Adapter(..) | Kind::DeleteClaimedPod => None,
         }
     }
@@ -117,6 +147,13 @@ pub struct Blow {
     pub span: Duration,
     /// Picks the replica or the pod.
     pub choice: usize,
+}
+
+impl Blow {
+    pub fn brief(kind: Kind, rng: &mut StdRng) -> Blow {
+        let span = Duration::from_millis(rng.random_range(1000..2000));
+        Blow { kind, span, choice: rng.random_range(0..1000) }
+    }
 }
 
 fn brief_faults() -> Vec<Kind> {
@@ -133,9 +170,25 @@ fn lengthy_faults() -> Vec<Kind> {
     PARTS.map(Kind::Outage).into_iter().chain(others).chain(losses.map(Kind::Lose)).collect()
 }
 
-/// Endless steps, whose blows fall together. Each cycle has every lengthy fault once, by itself, and every
-/// brief one `repeats` times, with up to two others that have other targets.
-pub fn steps(seed: u64, repeats: usize) -> impl Iterator<Item = Vec<Blow>> {
+pub const FEW_RESET_DRILLS: [Kind; 3] = [
+    Kind::Reset(ResetStep::Wiping, Mishap::FreezeCache),
+    Kind::Reset(ResetStep::Answered, Mishap::KillCache),
+    Kind::Reset(ResetStep::Labelled, Mishap::KillProvisioners),
+];
+
+/// Every death at every step, and the late and repeated reports.
+pub fn reset_drills() -> Vec<Kind> {
+    use Mishap::*;
+    use ResetStep::*;
+    let deaths = [Released, Wiping, Starting, Answered, Labelled]
+        .map(|step| [KillCache, KillProvisioners, KillAgent, CutLink].map(|death| Kind::Reset(step, death)));
+    let late = [Released, Wiping, Starting, Answered].map(|step| Kind::Reset(step, FreezeCache));
+    [deaths.as_flattened(), &late, &[Kind::Reset(Answered, ReportTwice)]].concat()
+}
+
+/// Endless steps, whose blows fall together. Each cycle has every lengthy fault and each of `drills` once, by itself,
+/// and every brief one `repeats` times, with up to two others that have other targets.
+pub fn steps(seed: u64, repeats: usize, drills: &[Kind]) -> impl Iterator<Item = Vec<Blow>> {
     let mut rng = StdRng::seed_from_u64(seed);
     std::iter::repeat_with(move || {
         let (mut brief, mut steps) = (brief_faults().repeat(repeats), Vec::<Vec<Kind>>::new());
@@ -149,18 +202,15 @@ pub fn steps(seed: u64, repeats: usize) -> impl Iterator<Item = Vec<Blow>> {
                 None => steps.push(vec![kind]),
             }
         }
-        steps.extend(lengthy_faults().into_iter().map(|kind| vec![kind]));
+        steps.extend(lengthy_faults().iter().chain(drills).map(|kind| vec![*kind]));
         steps.shuffle(&mut rng);
-        let mut blow = |kind| {
-            let span = Duration::from_millis(rng.random_range(1000..2000));
-            Blow { kind, span, choice: rng.random_range(0..1000) }
-        };
+        let mut blow = |kind| Blow::brief(kind, &mut rng);
         Vec::from_iter(steps.into_iter().map(|step| Vec::from_iter(step.into_iter().map(&mut blow))))
     })
     .flatten()
 }
 
-/// How many blows a cycle has.
+/// How many blows a cycle has, beside its drills.
 pub fn cycle_length(repeats: usize) -> usize {
     brief_faults().len() * repeats + lengthy_faults().len()
 }
@@ -191,15 +241,17 @@ mod tests {
 
     #[test]
     fn the_seed_alone_decides_the_schedule() {
-        let schedule = |seed| Vec::from_iter(steps(seed, 2).take(100));
+        let schedule = |seed| Vec::from_iter(steps(seed, 2, &[]).take(100));
         assert_eq!(schedule(7), schedule(7));
         assert_ne!(schedule(7), schedule(8));
     }
 
     #[test]
     fn a_cycle_has_every_fault() {
-        let cycle = Vec::from_iter(steps(1, 1).flatten().take(cycle_length(1)).map(|blow| blow.kind));
-        assert!(brief_faults().iter().chain(&lengthy_faults()).all(|kind| cycle.contains(kind)));
+        let all = [brief_faults(), lengthy_faults(), reset_drills()].concat();
+        let length = cycle_length(1) + reset_drills().len();
+        let cycle = Vec::from_iter(steps(1, 1, &reset_drills()).flatten().take(length).map(|blow| blow.kind));
+        assert!(all.iter().all(|kind| cycle.contains(kind)));
     }
 
     #[test]
@@ -212,7 +264,7 @@ mod tests {
 
     #[test]
     fn only_brief_faults_with_different_targets_fall_together() {
-        for step in steps(1, 5).take(500).filter(|step| step.len() > 1) {
+        for step in steps(1, 5, &reset_drills()).take(500).filter(|step| step.len() > 1) {
             for blow in &step {
                 assert!(brief_faults().contains(&blow.kind));
                 assert_eq!(step.iter().filter(|other| other.kind.target() == blow.kind.target()).count(), 1);

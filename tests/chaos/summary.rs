@@ -33,6 +33,9 @@ pub fn of(record: &Record, breaches: &[Breach]) -> String {
         tally("errors", &record.errors),
         format!("  slowest call: {:.1} s", record.slowest_call.as_secs_f64()),
     ];
+    if record.recycled_leases().next().is_some() {
+        lines.push(recycling(record));
+    }
     if !record.claims.is_empty() {
         lines.extend([Adapter::Gateway, Adapter::FunctionRunner].map(|adapter| calls(record, adapter)));
         lines.push(claims(record));
@@ -44,6 +47,17 @@ pub fn of(record: &Record, breaches: &[Breach]) -> String {
         lines.extend(own.iter().take(BREACHES_SHOWN).map(|breach| format!("       {}", breach.evidence)));
     }
     lines.join("\n") + "\n"
+}
+
+fn recycling(record: &Record) -> String {
+    let drills = &record.reset_drills;
+    format!(
+        "  recycling: {} leases, {} of them on a pod that was reset; {} resets held, of which {} cost the pod",
+        record.recycled_leases().count(),
+        record.reuses(),
+        drills.len(),
+        drills.iter().filter(|drill| !drill.granted_again).count(),
+    )
 }
 
 fn calls(record: &Record, adapter: Adapter) -> String {
@@ -93,6 +107,7 @@ fn family(kind: Kind) -> &'static str {
         Kind::Adapter(_, Harm::Pause) => "adapter paused",
         Kind::Adapter(_, Harm::CutFromCache | Harm::CutFromApiServer) => "adapter cut off",
         Kind::DeleteClaimedPod => "claimed pod deleted",
+        Kind::Reset(..) => "reset disturbed",
         Kind::Drain => "node drained",
         Kind::BreakTemplate => "template broken",
         Kind::Lose(Loss::Emptied) => "database emptied",

@@ -11,7 +11,7 @@ use warmpod_tests::{Stack, seconds};
 use crate::bed::Bed;
 use crate::caller::Caller;
 use crate::faults::drills;
-use crate::pools::{self, DRILL, Pool, REJECTED};
+use crate::pools::{self, DRILL, Pool, REJECTED, RESET_DRILL};
 use crate::schedule::{Kind, Loss, Part};
 use crate::{check, leftovers, observer};
 
@@ -26,11 +26,12 @@ const RESTORED: Pool = Pool { name: "restored", slots: None };
 
 pub async fn run(stack: &Stack) {
     let spec = |pool: Pool| match pool {
-        DRILL => pool.spec(),
+        DRILL | RESET_DRILL => pool.spec(),
         BLIND => json!({"max": 1, "probe": {"tcpSocket": {"port": 8080}, "timeoutSeconds": 10}}),
         _ => merge(pool.spec(), json!({"max": 1, "lease": {}})),
     };
-    join_all([BLIND, RACED, SUSPECTED, RESTORED, DRILL].map(|pool| stack.fill(pool.name, spec(pool)))).await;
+    let pools = [BLIND, RACED, SUSPECTED, RESTORED, DRILL, RESET_DRILL];
+    join_all(pools.map(|pool| stack.fill(pool.name, spec(pool)))).await;
     let bed = || Bed::new(stack);
     // Nothing notices a lost lease from here on. A recovery in one trial would set the next one's pods aside.
     let same_run = "CREATE OR REPLACE FUNCTION server_run() RETURNS text LANGUAGE sql STABLE RETURN 'always';
@@ -43,6 +44,7 @@ pub async fn run(stack: &Stack) {
         trial("a suspect is deleted under its holder", 4, bed(), hasty_eviction).await,
         trial("failures are forgotten at once", 5, bed(), no_back_off).await,
         trial("the outbox is never emptied", 6, bed().with_patience(BRIEFLY), stuck_outbox).await,
+        trial("a reset does not wait for the labels to come off", 8, bed(), lingering_labels).await,
         trial("a restored backup passes for the same database", 2, bed(), careless_restore).await,
         trial("the view does not outlast the watchers", 7, bed(), fleeting_view).await,
     ];
@@ -135,6 +137,19 @@ async fn stuck_outbox(bed: &Bed<'_>) {
     leftovers::await_none(bed, &[]).await;
     // The earlier trials have left more behind, which must not pass for this.
     bed.record().leftovers.retain(|what| what.contains("outbox"));
+    unmeddle(bed).await;
+}
+
+async fn lingering_labels(bed: &Bed<'_>) {
+    meddle(bed, "pods", "NEW.doc = jsonb_set(NEW.doc, '{recycling,awaits_unlabelling}', 'false')").await;
+    let mut caller = Caller::patient(bed);
+    caller.labels = true;
+    let mut first = caller.acquire(RESET_DRILL, TTL).await.expect("the pool is warm");
+    bed.expect("the pod has the lease's labels", async || first.read_labels().await).await;
+    first.release().await;
+    // The next lease stays, so that no reset is under way at the end, which would break this promise too.
+    let mut next = caller.acquire(RESET_DRILL, TTL).await.expect("the pod is recycled");
+    bed.expect("the pod has the next lease's labels", async || next.read_labels().await).await;
     unmeddle(bed).await;
 }
 

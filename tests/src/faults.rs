@@ -43,16 +43,19 @@ pub fn signal_server(pod_uid: &str, signal: Signal) {
     kill(server_of(pod_uid).expect("the pod's server runs"), signal).expect("the server can be signalled");
 }
 
-/// A pod whose server has stopped, while its kernel still accepts connections.
+/// A process that has stopped, such as a pod's server, while its kernel still accepts connections.
 pub struct Freeze(Pid);
 
 impl Freeze {
     /// Returns once the server has really stopped, or `None` if the pod has none.
     pub async fn of(pod_uid: &str) -> Option<Freeze> {
-        let pid = server_of(pod_uid)?;
+        Freeze::of_process(server_of(pod_uid)?).await
+    }
+
+    pub async fn of_process(pid: Pid) -> Option<Freeze> {
         kill(pid, Signal::SIGSTOP).ok()?;
         let status = || std::fs::read_to_string(format!("/proc/{pid}/status")).ok();
-        eventually("the server stops", async || status().is_none_or(|status| status.contains("(stopped)")))
+        eventually("the process stops", async || status().is_none_or(|status| status.contains("(stopped)")))
             .await;
         Some(Freeze(pid))
     }
@@ -187,6 +190,21 @@ impl Partition {
     pub fn from_pod(ip: &str) -> Partition {
         let rule = format!("ip daddr {ip} meta l4proto tcp reject with tcp reset");
         Partition::new(format!("cut{}", ip.replace('.', "_")), &rule)
+    }
+
+    /// Refuses those to some of its ports, and lets the pod's own connections be.
+    pub fn from_pod_ports(ip: &str, ports: &[u16]) -> Partition {
+        let ports = Vec::from_iter(ports.iter().map(u16::to_string)).join(", ");
+        let rule = format!("ip daddr {ip} tcp dport {{ {ports} }} reject with tcp reset");
+        Partition::new(format!("refuse{}", ip.replace('.', "_")), &rule)
+    }
+
+    /// Drops every packet to one port of a pod, so that a call there waits, and goes through afterwards.
+    pub fn stalling(ip: &str, port: u16) -> Partition {
+        Partition::new(
+            format!("stall{}", ip.replace('.', "_")),
+            &format!("ip daddr {ip} tcp dport {port} drop"),
+        )
     }
 
     fn new(table: String, rule: &str) -> Partition {

@@ -1,6 +1,7 @@
 //! A caller that retries on the other replica, and notes all that it sees.
 
 mod batch;
+mod marks;
 
 use std::cell::Cell;
 use std::error::Error as _;
@@ -13,7 +14,7 @@ use warmpod_tests::{http, seconds};
 pub use self::batch::HeldBatch;
 use crate::bed::{Bed, Identity};
 use crate::pools::{HOOKED, PLAIN, Pool};
-use crate::record::{At, Sighting, Tenure};
+use crate::record::{At, Parting, Sighting, Tenure};
 
 /// Taken off each expiry, for rounding, and for renewals that overtake each other.
 const MARGIN: Duration = Duration::from_millis(250);
@@ -24,6 +25,8 @@ pub struct Caller<'a> {
     bed: &'a Bed<'a>,
     pub identity: &'a Identity,
     pub priority: Priority,
+    /// Its leases of a recycled pod have their mark as a label and an annotation too.
+    pub labels: bool,
     pub replica: Cell<usize>,
     /// When it hangs up on a first try, at the earliest. It doubles with each try.
     pub deadline: Option<Duration>,
@@ -50,6 +53,7 @@ impl<'a> Caller<'a> {
             bed,
             identity: &bed.admin,
             priority: Priority::Normal,
+            labels: false,
             replica: Cell::new(0),
             latency: Cell::default(),
             deadline: None,
@@ -60,6 +64,10 @@ impl<'a> Caller<'a> {
 
     pub fn persisting(self, persistence: Duration) -> Caller<'a> {
         Caller { persistence, ..self }
+    }
+
+    pub fn acting_as(self, identity: &'a Identity) -> Caller<'a> {
+        Caller { identity, ..self }
     }
 
     /// Retries whatever has a retry hint.
@@ -99,6 +107,7 @@ impl<'a> Caller<'a> {
         match pool {
             HOOKED => options.payload(key),
             PLAIN => options.label("example.com/key", key),
+            _ if pool.recycles() => marks::carried(options, self.labels),
             _ => options,
         }
     }
@@ -110,7 +119,7 @@ impl<'a> Caller<'a> {
     }
 
     fn hold(&'a self, pool: Pool, options: Acquire, lease: Lease, asked: At) -> Held<'a> {
-        let tenure = self.tenure(pool, &lease, asked);
+        let tenure = self.tenure(pool, &options, &lease, asked);
         self.bed.record().in_hand.insert(tenure.id.clone(), tenure.pod.clone());
         Held { caller: self, pool, options, tenure, lease }
     }
@@ -129,7 +138,7 @@ impl<'a> Caller<'a> {
         .await
     }
 
-    fn tenure(&self, pool: Pool, lease: &Lease, asked: At) -> Tenure {
+    fn tenure(&self, pool: Pool, options: &Acquire, lease: &Lease, asked: At) -> Tenure {
         let pod = lease.pod.clone().unwrap_or_default();
         let (id, granted, until) = (lease.id.clone(), self.bed.now(), self.expiry(lease));
         Tenure {
@@ -140,7 +149,8 @@ impl<'a> Caller<'a> {
             low_priority: self.priority == Priority::Low,
             pod: pod.name,
             node: pod.node,
-            slots: pool.slots,
+            slots: if pool.recycles() { Some(1) } else { pool.slots },
+            mark: pool.recycles().then(|| marks::mark_of(options)),
             asked,
             granted,
             until,
@@ -164,6 +174,10 @@ impl<'a> Caller<'a> {
 impl Held<'_> {
     pub fn ip(&self) -> &str {
         self.lease.pod.as_ref().map_or("", |pod| &pod.ip)
+    }
+
+    pub fn pod_uid(&self) -> &str {
+        self.lease.pod.as_ref().map_or("", |pod| &pod.uid)
     }
 
     fn note(&mut self, sighting: Sighting) {
@@ -230,7 +244,7 @@ impl Held<'_> {
     /// Another lease that the key has brought. An earlier try that was held up may have made it, so it counts as asked
     /// for with the first.
     fn note_successor(&self, other: &Lease) {
-        let tenure = self.caller.tenure(self.pool, other, self.tenure.asked);
+        let tenure = self.caller.tenure(self.pool, &self.options, other, self.tenure.asked);
         self.caller.bed.record().tenures.push(tenure);
     }
 
@@ -253,6 +267,7 @@ impl Held<'_> {
 
     async fn end(&mut self, discard: bool) {
         self.let_go();
+        self.tenure.parting = if discard { Parting::Discard } else { Parting::Release };
         let id = &self.lease.id;
         let end =
             async |client: &Client| if discard { client.discard(id).await } else { client.release(id).await };

@@ -20,7 +20,7 @@ pub fn may_be_lost(record: &Record, tenure: &Tenure, at: At) -> bool {
 }
 
 /// What holders saw while their leases surely lasted.
-fn sightings(record: &Record) -> impl Iterator<Item = (&Tenure, At, &Sighting)> {
+pub fn sightings(record: &Record) -> impl Iterator<Item = (&Tenure, At, &Sighting)> {
     let tenures = record.tenures.iter().filter(|tenure| !ended_by_others(record, &tenure.pod));
     tenures.flat_map(|tenure| {
         let timely = tenure.sightings.iter().filter(|(at, _)| *at < tenure.until);

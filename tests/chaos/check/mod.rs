@@ -5,6 +5,7 @@ mod calls;
 mod claims;
 mod leases;
 mod pods;
+mod recycling;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ use std::time::Duration;
 
 use crate::record::Record;
 
-pub const PROMISES: [&str; 7] = [
+pub const PROMISES: [&str; 8] = [
     "A granted pod answers",
     "No slot is granted twice",
     "An acknowledged lease is durable",
@@ -21,6 +22,7 @@ pub const PROMISES: [&str; 7] = [
     "A rejected pod holds no capacity, nor loops",
     "Nothing hangs and nothing leaks",
     "Each service fails alone",
+    "A lease leaves nothing to the next",
 ];
 
 /// The client gives an acquire this long beyond its wait. No fault lasts nearly as long.
@@ -35,7 +37,7 @@ pub struct Breach {
 
 type Rule = fn(&Record) -> Vec<String>;
 
-const RULES: [(usize, Rule); 20] = [
+const RULES: [(usize, Rule); 26] = [
     (1, leases::granted_while_silent),
     (1, leases::not_answering),
     (1, unclear_refusals),
@@ -56,6 +58,12 @@ const RULES: [(usize, Rule); 20] = [
     (6, hangs_and_leaks),
     (6, calls::hangs),
     (7, table::departures),
+    (8, recycling::left_behind),
+    (8, recycling::own_marks_missing),
+    (8, recycling::out_of_turn),
+    (8, recycling::reused_without_reset),
+    (8, recycling::freed_by_a_mishap),
+    (8, recycling::stuck),
 ];
 
 pub fn check(record: &Record) -> Vec<Breach> {

@@ -1,4 +1,5 @@
 mod adapters;
+mod recycling;
 
 use super::*;
 use crate::record::{At, Batch, Drill, Fault, PodLife, Sighting, Sign, StoredLease, Tenure};

@@ -5,7 +5,7 @@ use std::fs::File;
 use futures::future::join_all;
 use serde_json::json;
 use tokio::process::Command;
-use warmpod_client::v1::{self, lease::Notice};
+use warmpod_client::v1::{self, lease::Notice, pod::State};
 use warmpod_tests::faults::Cordon;
 use warmpod_tests::pools::{manifest, merge, template};
 use warmpod_tests::seconds;
@@ -58,7 +58,7 @@ async fn drain(bed: &Bed<'_>, mut held: Vec<Held<'_>>) {
         let held_pods = record.held_pods(bed.now());
         pods.iter().filter(|pod| pod.node == FRAIL_NODE).all(|pod| {
             let labelled = objects.iter().any(|object| name_of(object) == pod.name && is_labelled(object));
-            let is_closed = pod.draining || pod.state() >= v1::pod::State::Retired;
+            let is_closed = pod.draining || matches!(pod.state(), State::Retired | State::Gone);
             let is_held = pod.leases > 0 || held_pods.contains(pod.name.as_str());
             is_closed && (labelled || !is_held)
         })

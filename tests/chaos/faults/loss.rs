@@ -8,7 +8,7 @@ use super::drills::settle;
 use crate::bed::{Bed, name_of};
 use crate::caller::Caller;
 use crate::observer::read_database;
-use crate::pools::{DRILL, HOOKED, PLAIN, WIDE};
+use crate::pools::{DRILL, HOOKED, PLAIN, RECYCLED, RESET_DRILL, WIDE};
 use crate::schedule::{Kind, Loss};
 
 pub async fn lose_database(bed: &Bed<'_>, loss: Loss) {
@@ -28,7 +28,7 @@ pub async fn lose_database(bed: &Bed<'_>, loss: Loss) {
         tokio::time::sleep(seconds(3)).await;
     }
     // No copy knows these. They are never released, so their pods must outlast the recovery.
-    let held = join_all([PLAIN, HOOKED, WIDE].map(|pool| caller.acquire(pool, seconds(15)))).await;
+    let held = join_all([PLAIN, HOOKED, WIDE, RECYCLED].map(|pool| caller.acquire(pool, seconds(15)))).await;
     let lose = async {
         if stops_services {
             bed.kill("");
@@ -36,7 +36,7 @@ pub async fn lose_database(bed: &Bed<'_>, loss: Loss) {
         postgres.link.cut().await;
         read_database(bed).await;
         // The other pools wait out their maxDuration. Nobody holds these, so an operator may delete them.
-        for pod in bed.pods(DRILL.name).await {
+        for pod in [bed.pods(DRILL.name).await, bed.pods(RESET_DRILL.name).await].concat() {
             bed.record().removed.insert(name_of(&pod).into());
             drop(stack.kubernetes.call("DELETE", &format!("pods/{}", name_of(&pod)), Value::Null).await);
         }

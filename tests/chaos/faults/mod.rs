@@ -4,6 +4,7 @@ pub mod adapters;
 mod drain;
 pub mod drills;
 mod loss;
+mod resets;
 mod template;
 
 use std::net::SocketAddr;
@@ -14,7 +15,7 @@ use warmpod_tests::faults::{Crash, Freeze, Partition};
 
 use crate::bed::{Bed, name_of, text};
 use crate::caller::visit;
-use crate::pools::{FRAIL_NODE, WIDE};
+use crate::pools::{FRAIL_NODE, SERVER_PORT, WIDE};
 use crate::record::Sighting;
 use crate::schedule::{Blow, Kind, Part};
 
@@ -61,6 +62,7 @@ pub async fn deal(bed: &Bed<'_>, blow: Blow) {
         Kind::Drain => drain::drain_node(bed).await,
         Kind::BreakTemplate => template::break_template(bed).await,
         Kind::Lose(loss) => loss::lose_database(bed, loss).await,
+        Kind::Reset(step, mishap) => resets::drill(bed, step, mishap, blow).await,
         Kind::Adapter(..) | Kind::DeleteClaimedPod => {
             unreachable!("the adapters have a schedule of their own")
         }
@@ -85,7 +87,7 @@ async fn silence_pod(bed: &Bed<'_>, Blow { kind, span, choice }: Blow) {
         let Some(pod) = pods.get(choice % pods.len().max(1)) else { return false };
         let (name, uid, ip) = (name_of(pod), text(&pod["metadata"]["uid"]), text(&pod["status"]["podIP"]));
         // After a node's reboot, the address in its status may be another pod's.
-        if ip.is_empty() || visit(&format!("{ip}:8080")).await != Some(Sighting::Pod(name.into())) {
+        if ip.is_empty() || visit(&format!("{ip}:{SERVER_PORT}")).await != Some(Sighting::Pod(name.into())) {
             return false;
         }
         let (what, pause) = ((kind, Some(name)), async { sleep(span).await });
