@@ -124,6 +124,8 @@ fn read(stack: &Stack) -> Reading {
     let name_of = |folder: &Path| std::fs::read_to_string(folder.join("comm")).unwrap_or_default();
     let network_of = |folder: &Path| std::fs::read_link(folder.join("ns/net")).ok();
     let network = network_of(Path::new("/proc/self"));
+    // Nodes and pods have networks of their own, but mounts from the cluster's folder.
+    let nodes = format!("{}/node-", std::env::var("CLUSTER_STATE").unwrap_or_default());
 
     let mut processes = vec![(NATS, stack.nats.id())];
     let running = SERVICES.into_iter().filter(|name| stack.service(name).is_running());
@@ -133,12 +135,14 @@ fn read(stack: &Stack) -> Reading {
         let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
         // The machine may run another cluster, or a Postgres of its own.
         let is_ours = || network_of(&entry.path()) == network;
+        let is_on_our_node =
+            || std::fs::read_to_string(entry.path().join("mountinfo")).is_ok_and(|it| it.contains(&nodes));
         match name_of(&entry.path()).trim_end() {
             "postgres" if is_ours() => processes.push((POSTGRES, pid)),
             "kube-apiserver" | "etcd" if is_ours() => processes.push((API_SERVER, pid)),
             "warmpod-example" => processes.push((PODS, pid)),
-            "kubelet" | "containerd" => processes.push((NODES, pid)),
-            "warmpod-agent" => agents.push(entry.path()),
+            "kubelet" | "containerd" if is_on_our_node() => processes.push((NODES, pid)),
+            "warmpod-agent" if is_on_our_node() => agents.push(entry.path()),
             _ => {}
         }
     }

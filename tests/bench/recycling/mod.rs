@@ -71,7 +71,7 @@ pub async fn measure(stack: &Stack) -> bool {
 
 async fn run(stack: &Stack, side: Side) -> Outcome {
     let (Side { pool, recycle, warm_up, span }, (callers, pods)) = (side, callers_and_pods());
-    println!("\n  -- {pool}, timed for {span:?} after {} leases", pods * warm_up);
+    println!("\n  -- {pool}, timed for at least {span:?}, after {} leases", pods * warm_up);
     let at_first = Writes::so_far();
     let own = json!({"warm": pods, "max": pods, "recycle": recycle});
     stack.apply(pool, merge(recycling_pool(cluster::BUSYBOX, json!({})), own)).await;
@@ -99,6 +99,11 @@ async fn run(stack: &Stack, side: Side) -> Outcome {
         }
         let (phase, earlier) = (Phase::begin(stack), tally.successes());
         tokio::time::sleep(span).await;
+        if !lasts {
+            // The pods are used up together, so leases come in waves, and a part of one would bend the rate.
+            let whole_waves = (tally.successes() - earlier).max(1).next_multiple_of(pods * warm_up);
+            eventually("the wave is over", async || tally.successes() - earlier >= whole_waves).await;
+        }
         let (leases, profile) = (tally.successes() - earlier, phase.end());
         let writes = Writes::so_far().since(&before);
         done.set(true);
