@@ -3,8 +3,8 @@
 use futures::TryStreamExt;
 use serde_json::{Value, json};
 use tokio::time::timeout;
-use warmpod_agent_client::{Agent, Command};
-use warmpod_client::Acquire;
+use warmpod_agent_client::{Agent, Command, Error};
+use warmpod_client::{Acquire, Reason};
 use warmpod_tests::seconds;
 
 use super::Held;
@@ -49,7 +49,7 @@ impl Held<'_> {
         if let Some((_, earlier)) = earlier.filter(|(lease, _)| *lease != self.lease.id) {
             match timeout(WAIT, earlier.stat("/")).await {
                 Ok(Ok(_)) => self.note(Sighting::EarlierToken { admitted: true }),
-                Ok(Err(error)) if error.is("unauthenticated") => {
+                Ok(Err(Error::Warmpod(error))) if error.reason == Reason::LeaseEnded => {
                     self.note(Sighting::EarlierToken { admitted: false })
                 }
                 _ => {}
