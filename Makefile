@@ -1,14 +1,16 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo down bench chaos queries test test-store test-agent test-interpreter test-rust test-chaos test-helm
-.PHONY: test-versions test-compose test-install lint agent debug release python-envs
+.PHONY: help demo down bench omitted-steps chaos queries test test-store test-agent test-interpreter test-rust test-chaos test-helm
+.PHONY: test-versions test-compose test-install lint agent tenant debug release python-envs
 
 LOCAL := $(CURDIR)/deploy/local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 TOOLS = $(shell $(LOCAL)/cluster tools)
 # The agent is a workspace of its own, and cargo reads its linker settings only from within its folder.
 IN_AGENT = cd agent && CARGO_TARGET_DIR=target
+# So is the program that leaves things behind in recycled pods.
+IN_TENANT = cd tests/tenant && CARGO_TARGET_DIR=target
 
 # Tests and benchmarks get a cluster of their own, so they leave a running demo alone.
 WITH_CLUSTER = export CLUSTER_STATE=$${TMPDIR:-/tmp}/warmpod-tests; trap '$(LOCAL)/cluster down' EXIT; $(LOCAL)/cluster up;
@@ -24,9 +26,14 @@ demo: release ## start a cluster and warmpod, give a tour, and leave them up
 down: ## remove what the demo left up
 	@$(LOCAL)/cluster down
 
-bench: release python-envs ## measure a release build; ONLY="latency gateway" picks parts, FLAGS=--help lists them
+bench: release tenant python-envs ## measure a release build; ONLY="latency gateway" picks parts, FLAGS=--help lists them
 	@$(LOCAL)/install test
 	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-bench $(ONLY) $(FLAGS)
+
+omitted-steps: release tenant ## show that the test of recycling fails without each step of the agent's reset
+	$(IN_AGENT) cargo build --locked --release --examples --features omit-steps --target-dir target/omit-steps
+	@install -Dp agent/target/omit-steps/*/release/examples/warmpod-agent $(TARGET)/release/omit-steps/warmpod-agent
+	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-bench omitted-steps
 
 chaos: release ## check the promises under faults; ROUND=short, long or unguarded, SEED=N, SIZE=N
 	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-chaos $(or $(ROUND),short) $(or $(SEED),1) $(SIZE)
@@ -84,6 +91,9 @@ lint: ## run the linters
 	$(IN_AGENT) cargo fmt --check
 	$(IN_AGENT) cargo clippy --locked --release --all-targets -- -D warnings
 	$(IN_AGENT) PATH=$$PATH:$(TOOLS) cargo deny --locked check --config ../deny.toml --allow license-not-encountered licenses sources
+	$(IN_TENANT) cargo fmt --check
+	$(IN_TENANT) cargo clippy --locked --release --all-targets -- -D warnings
+	$(IN_TENANT) PATH=$$PATH:$(TOOLS) cargo deny --locked check --config ../../deny.toml --allow license-not-encountered licenses sources
 	git grep -lE --untracked '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
 	$(TOOLS)/ruff check .
 	$(TOOLS)/mypy --strict deploy/local/lib/make_image.py
@@ -102,7 +112,13 @@ agent:
 	@for profile in debug release; do \
 		install -Dp agent/target/*/release/examples/warmpod-agent $(TARGET)/$$profile/warmpod-agent; done
 
-debug: agent
+tenant:
+	@$(LOCAL)/install build
+	$(IN_TENANT) cargo build --locked --release --examples
+	@for profile in debug release; do \
+		install -Dp tests/tenant/target/*/release/examples/warmpod-tenant $(TARGET)/$$profile/warmpod-tenant; done
+
+debug: agent tenant
 	cargo build --locked --workspace --all-targets
 	@ln -f $(TARGET)/debug/examples/warmpod-example $(TARGET)/debug/
 

@@ -15,6 +15,7 @@ mod held;
 mod history;
 mod idle;
 mod latency;
+mod leftovers;
 mod machine;
 mod neighbours;
 mod plot;
@@ -41,11 +42,16 @@ use clap::builder::PossibleValuesParser;
 use serde_json::{Value, json};
 use warmpod_tests::Scenario;
 
+use crate::leftovers::omitted_steps;
+
 /// Returns whether it met its targets.
 type Benchmark = fn() -> bool;
 
 /// With the default log level.
 const SETUP: Scenario = Scenario { log_level: "", ..Scenario::EXCLUSIVE };
+
+/// It needs another build of the agent, which `make omitted-steps` makes.
+const ONLY_IF_NAMED: &str = "omitted-steps";
 
 /// Those that leave the cluster bloated or a node restarted come last.
 const PARTS: &[(&str, Benchmark)] = &[
@@ -67,6 +73,10 @@ const PARTS: &[(&str, Benchmark)] = &[
     ("gateway", || SETUP.run(gateway::measure)),
     ("flood", || SETUP.run(flood::measure)),
     ("history", || Scenario { cache_flags: history::CACHE_FLAGS, ..SETUP }.run(history::measure)),
+    ("leftovers", || SETUP.run(leftovers::measure)),
+    (ONLY_IF_NAMED, || {
+        Scenario { agent_image: omitted_steps::AGENT_IMAGE, ..SETUP }.run(omitted_steps::measure)
+    }),
     ("burst", || SETUP.run(burst::measure)),
     ("unschedulable", || SETUP.run(neighbours::unschedulable)),
     ("silence", || SETUP.run(neighbours::silence)),
@@ -101,8 +111,9 @@ struct Args {
 static ARGS: LazyLock<Args> = LazyLock::new(Args::parse);
 
 fn main() -> ExitCode {
+    let is_named = |name: &str| ARGS.parts.iter().any(|part| part == name);
     let chosen =
-        PARTS.iter().filter(|(name, _)| ARGS.parts.is_empty() || ARGS.parts.iter().any(|part| part == name));
+        PARTS.iter().filter(|(name, _)| is_named(name) || ARGS.parts.is_empty() && *name != ONLY_IF_NAMED);
     let mut missed = Vec::new();
     for (index, (name, run)) in chosen.enumerate() {
         if index > 0 {

@@ -22,6 +22,7 @@ pub mod registry;
 mod scenario;
 pub mod simulation;
 mod stack;
+pub mod tenants;
 
 use std::time::{Duration, Instant};
 

@@ -3,7 +3,7 @@ use std::panic::{AssertUnwindSafe, resume_unwind};
 use futures::FutureExt;
 use tokio::sync::RwLock;
 
-use crate::{Stack, invariants};
+use crate::{Stack, cluster, invariants};
 
 /// Held for writing by a scenario that disturbs a node.
 static CLUSTER: RwLock<()> = RwLock::const_new(());
@@ -20,6 +20,7 @@ pub struct Scenario {
     /// On the API, NATS and a Postgres of its own, as the chart has it. `Stack::client` alone can call the API.
     pub tls: bool,
     pub log_level: &'static str,
+    pub agent_image: &'static str,
 }
 
 impl Scenario {
@@ -31,6 +32,7 @@ impl Scenario {
         own_postgres: false,
         tls: false,
         log_level: "trace",
+        agent_image: cluster::AGENT_IMAGE,
     };
     pub const REPLICATED: Scenario = Scenario { replicas: 2, ..Scenario::PLAIN };
     pub const EXCLUSIVE: Scenario = Scenario { exclusive: true, ..Scenario::PLAIN };

@@ -124,7 +124,7 @@ impl Stack {
                     command.env("DATABASE_URL", format!("{postgres}/{}", database(&namespace)));
                 }
                 if service == "provisioner" {
-                    command.args(["--agent-image", cluster::AGENT_IMAGE]);
+                    command.args(["--agent-image", scenario.agent_image]);
                 }
                 if service == "cache" {
                     let address = format!("127.0.0.1:{}", free_port());

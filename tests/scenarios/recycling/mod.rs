@@ -1,5 +1,6 @@
 //! Pools with `recycle`.
 
+mod leftovers;
 mod lives;
 mod reach;
 
