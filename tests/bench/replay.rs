@@ -74,10 +74,11 @@ pub async fn measure(stack: &Stack) -> bool {
         part.stretch,
         part.peak_rate(),
     );
-    // As in the simulation, the pool begins full, and has learned nothing.
     let max = size(40, 10);
-    stack.fill("replay", json!({"warm": WARM, "max": max, "probe": default_probe()})).await;
-    stack.edit("replay", json!({"autoWarm": {"hitRate": HIT_RATE}})).await;
+    let spec = json!({"warm": WARM, "max": max, "autoWarm": {"hitRate": HIT_RATE}, "probe": default_probe()});
+    stack.fill("replay", spec).await;
+    // As in the simulation, the calls begin when the pool has the pods of its first guess.
+    stack.status("replay", "is full", |status| status["starting"] == 0).await;
 
     let began = Instant::now();
     let call = async |at: &f64| {
