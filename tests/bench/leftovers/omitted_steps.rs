@@ -14,7 +14,7 @@ pub const AGENT_IMAGE: &str = "local.test/warmpod-agent-omitting:1";
 const STEPS: [(&str, &str); 7] = [
     ("connections", "watch-stream"),
     ("processes", "daemon"),
-    ("sockets", "time-wait"),
+    ("sockets", "closed-tunnel"),
     ("folders", "files"),
     ("devices", "termination-log"),
     ("settings", "io-priority"),

@@ -12,7 +12,7 @@ use warmpod_model::agent::{PORT_NAME, TOKEN_HEADER};
 use crate::PATIENCE;
 
 /// Each with whether it is rare.
-pub const KINDS: [(&str, bool); 10] = [
+pub const KINDS: [(&str, bool); 11] = [
     ("variables", false),
     ("watcher", false),
     ("watch-stream", false),
@@ -22,11 +22,15 @@ pub const KINDS: [(&str, bool); 10] = [
     ("half-call", false),
     ("idle-connection", false),
     ("tunnel", false),
+    ("closed-tunnel", false),
     ("stalled-download", true),
 ];
 
-/// Of the program's kind `listeners`.
+/// The program's kinds that these need.
+pub const SERVERS: [(&str, &str); 2] = [("tunnel", "listeners"), ("closed-tunnel", "closing-server")];
 const LISTENER_PORT: u16 = 7001;
+const CLOSING_PORT: u16 = 7004;
+const UPGRADE: &str = "connection: upgrade\r\nupgrade: tcp\r\n";
 /// More than the buffers on the way hold.
 const DOWNLOAD_BYTES: usize = 24 << 20;
 const STREAM: &str = "content-type: application/connect+json\r\n";
@@ -146,8 +150,14 @@ impl Holder {
                 (request.clone(), "200 OK", request)
             }
             "tunnel" => {
-                let upgrade = "connection: upgrade\r\nupgrade: tcp\r\n";
-                (self.whole(&format!("GET /ports/{LISTENER_PORT}"), upgrade, b""), "101 Switching", vec![])
+                (self.whole(&format!("GET /ports/{LISTENER_PORT}"), UPGRADE, b""), "101 Switching", vec![])
+            }
+            "closed-tunnel" => {
+                let request = self.whole(&format!("GET /ports/{CLOSING_PORT}"), UPGRADE, b"");
+                let mut stream = self.open(&request, "101 Switching").await;
+                let end = tokio::time::timeout(PATIENCE, stream.read_to_end(&mut Vec::new())).await;
+                assert!(matches!(end, Ok(Ok(_))), "the server has not closed the tunnel");
+                return;
             }
             "stalled-download" => {
                 let path = format!("/files?path=/tmp/{mark}.download");

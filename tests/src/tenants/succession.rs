@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use warmpod_agent_client::Agent;
 use warmpod_client::{Acquire, Lease};
 
-use super::calls::Holder;
+use super::calls::{Holder, SERVERS};
 use super::kinds::{Kind, Outcome};
 use crate::pools::pod_of;
 use crate::{PATIENCE, Stack};
@@ -109,7 +109,7 @@ impl<'a> Succession<'a> {
         tally.left.extend(kinds.iter().map(|kind| (kind.name.as_str(), 1)));
         let mut names: Vec<_> =
             kinds.iter().filter(|it| it.is_the_programs).map(|it| it.name.as_str()).collect();
-        names.extend(has("tunnel").then_some("listeners"));
+        names.extend(SERVERS.iter().filter(|(kind, _)| has(kind)).map(|(_, server)| *server));
         let visit = match self.judge_outcome(&lease, &mut tally).await {
             Some(earlier) => {
                 let story = earlier.story();

@@ -9,6 +9,7 @@ pub const AGENT_PORT: u16 = 49983;
 pub const LISTENER_PORT: u16 = 7001;
 pub const ABORTED_PORT: u16 = 7002;
 pub const TIME_WAIT_PORT: u16 = 7003;
+pub const CLOSING_PORT: u16 = 7004;
 pub const ABSTRACT_NAME: &str = "left";
 pub const IN_FLIGHT_NAME: &str = "left-in-flight";
 pub const KEY_NAME: &CStr = c"left";

@@ -10,7 +10,8 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
 use super::Tenant;
 use crate::pod::{
-    ABORTED_PORT, ABSTRACT_NAME, AGENT_PORT, IN_FLIGHT_NAME, LISTENER_PORT, LOCKED, TIME_WAIT_PORT,
+    ABORTED_PORT, ABSTRACT_NAME, AGENT_PORT, CLOSING_PORT, IN_FLIGHT_NAME, LISTENER_PORT, LOCKED,
+    TIME_WAIT_PORT,
 };
 use crate::sys::{self, call, hold, own, set_option};
 
@@ -18,6 +19,12 @@ const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;
 
 pub fn listeners(_: &mut Tenant) -> Result<()> {
     hold((TcpListener::bind((LOOPBACK, LISTENER_PORT))?, UdpSocket::bind((LOOPBACK, LISTENER_PORT))?))
+}
+
+/// It closes first, so a tunnel to it leaves TIME_WAIT on its port.
+pub fn closing_server(_: &mut Tenant) -> Result<()> {
+    let listener = TcpListener::bind((LOOPBACK, CLOSING_PORT))?;
+    sys::detach(|| listener.accept().map(drop)).map(drop)
 }
 
 pub fn abstract_socket(_: &mut Tenant) -> Result<()> {

@@ -8,7 +8,8 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
 use super::{shown, tcp_metrics};
 use crate::pod::{
-    ABORTED_PORT, ABSTRACT_NAME, AGENT_PORT, IN_FLIGHT_NAME, KEY_NAME, LISTENER_PORT, LOCKED, TIME_WAIT_PORT,
+    ABORTED_PORT, ABSTRACT_NAME, AGENT_PORT, CLOSING_PORT, IN_FLIGHT_NAME, KEY_NAME, LISTENER_PORT, LOCKED,
+    TIME_WAIT_PORT,
 };
 use crate::sys::{self, call};
 
@@ -23,7 +24,7 @@ pub fn look(lines: &mut Vec<String>) -> Result<()> {
 
     let mut taking =
         |what: String, outcome: Result<()>| lines.push(format!("taking {what}: {}", shown(outcome)));
-    for port in [LISTENER_PORT, ABORTED_PORT, TIME_WAIT_PORT] {
+    for port in [LISTENER_PORT, ABORTED_PORT, TIME_WAIT_PORT, CLOSING_PORT] {
         taking(format!("TCP port {port}"), sys::bind(SocketAddrV4::new(Ipv4Addr::LOCALHOST, port)).map(drop));
     }
     taking(
