@@ -8,9 +8,10 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use rustix::buffer::{SpareCapacity, spare_capacity};
 use rustix::fs::{self, Access, AtFlags, CWD, FileType, IFlags, OFlags, Stat, Timespec};
 use rustix::io::Errno;
-use rustix::process::{Uid, geteuid};
+use rustix::process::{Gid, Uid, getegid, geteuid, getgroups};
 
 use super::folder::{for_each_name, open};
 use super::verdict::Verdict;
@@ -51,7 +52,7 @@ pub enum Times {
     None { changed: Timespec },
 }
 
-/// An inode that cannot be made anew: a mount point, another user's, one with several names, or a folder of such.
+/// An inode that cannot be made anew: a mount point, another user's or group's, one with several names, or a folder of such.
 #[derive(PartialEq)]
 pub struct Kept {
     pub inode: u64,
@@ -110,13 +111,16 @@ impl Entry {
 struct Reader<'a> {
     mount_points: &'a BTreeSet<PathBuf>,
     user: Uid,
+    /// Those that the user can give a file.
+    groups: Vec<Gid>,
     bytes: u64,
     entries: usize,
 }
 
 impl<'a> Reader<'a> {
     fn new(mount_points: &'a BTreeSet<PathBuf>) -> Self {
-        Reader { mount_points, user: geteuid(), bytes: 0, entries: 0 }
+        let groups = getgroups().unwrap_or_default().into_iter().chain([getegid()]).collect();
+        Reader { mount_points, user: geteuid(), groups, bytes: 0, entries: 0 }
     }
 
     fn root(&mut self, path: &Path) -> io::Result<Entry> {
@@ -166,6 +170,7 @@ impl<'a> Reader<'a> {
             Content::File(_) | Content::Link(_) => stat.st_nlink == 1,
             Content::Unread => false,
         };
+        let is_in_group = self.groups.contains(&Gid::from_raw(stat.st_gid));
         Ok(Entry {
             mode: stat.st_mode,
             user: stat.st_uid,
@@ -173,7 +178,7 @@ impl<'a> Reader<'a> {
             times: times(&stat, is_own, can_change),
             attributes: opened.as_ref().map(attributes).transpose()?.unwrap_or_default(),
             flags: opened.and_then(|opened| fs::ioctl_getflags(opened).ok()).map(|flags| flags & SETTABLE),
-            kept: (!(is_own && is_removable && can_be_made)).then(|| kept(&stat)),
+            kept: (!(is_own && is_in_group && is_removable && can_be_made)).then(|| kept(&stat)),
             content,
         })
     }
@@ -225,20 +230,18 @@ fn kept(stat: &Stat) -> Kept {
 
 /// The extended attributes, among which are the ACLs.
 pub fn attributes(opened: &OwnedFd) -> io::Result<Attributes> {
-    let names = match sized(|buffer| fs::flistxattr(opened, buffer)) {
+    let names = match whole(|buffer| fs::flistxattr(opened, buffer)) {
         Err(Errno::NOTSUP) => Vec::new(),
         names => names?,
     };
     let names = names.split(|byte| *byte == 0).filter(|name| !name.is_empty()).map(OsStr::from_bytes);
-    names.map(|name| Ok((name.into(), sized(|buffer| fs::fgetxattr(opened, name, buffer))?))).collect()
+    names.map(|name| Ok((name.into(), whole(|buffer| fs::fgetxattr(opened, name, buffer))?))).collect()
 }
 
-/// `read` gives the size that it needs when it gets no room.
-fn sized(read: impl Fn(&mut [u8]) -> rustix::io::Result<usize>) -> rustix::io::Result<Vec<u8>> {
-    let mut bytes = vec![0; read(&mut [])?];
-    if !bytes.is_empty() {
-        let length = read(&mut bytes)?;
-        bytes.truncate(length);
-    }
+/// Linux gives at most 64 KiB of names, or of one value.
+fn whole(read: impl Fn(SpareCapacity<u8>) -> rustix::io::Result<usize>) -> rustix::io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(64 << 10);
+    read(spare_capacity(&mut bytes))?;
+    bytes.shrink_to_fit();
     Ok(bytes)
 }
