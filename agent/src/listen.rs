@@ -86,7 +86,7 @@ async fn serve_api(listener: TcpListener, agent: &'static Agent) {
             pause().await;
             continue;
         };
-        agent.count_connection(&stream, peer.ip());
+        agent.count_connection();
         let is_near = stream.local_addr().map_or(true, |local| is_from_pod(peer.ip(), local.ip()));
         let strangers = if is_near { &FROM_POD } else { &FROM_OUTSIDE };
         strangers.serve(number, |place| serve_connection(stream, place, agent));

@@ -1,11 +1,9 @@
 //! Which request goes where, and which need the token.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use hyper::StatusCode;
 use hyper::header::{CONNECTION, HeaderValue};
-use tokio::net::TcpStream;
 
 use crate::error::{Code, Result};
 use crate::http::{self, Request, Response};
@@ -39,9 +37,9 @@ impl Agent {
         Ok(Box::leak(Box::new(Agent { tenancy, pod_uid, port, recycler })))
     }
 
-    pub fn count_connection(&self, stream: &TcpStream, peer: IpAddr) {
+    pub fn count_connection(&self) {
         if let Some(recycler) = &self.recycler {
-            recycler.count_connection(stream, peer);
+            recycler.count_connection();
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use hyper::StatusCode;
@@ -21,6 +22,8 @@ const BUFFER: usize = 32 << 10;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 static OPEN: Semaphore = Semaphore::const_new(LIMIT);
+/// How many of the connections that the kernel counts the agent itself has opened. One too many would hide a lease's.
+pub static DIALS: AtomicU64 = AtomicU64::new(0);
 
 pub async fn open(port: &str, own_port: u16, request: Request) -> Result<Response> {
     let port = other_port(port, own_port)?;
@@ -64,7 +67,11 @@ fn other_port(text: &str, own_port: u16) -> Result<u16> {
 /// A server that was told `localhost` may have taken either address.
 async fn connect(port: u16) -> Option<TcpStream> {
     for address in [IpAddr::from(Ipv4Addr::LOCALHOST), IpAddr::from(Ipv6Addr::LOCALHOST)] {
-        if let Ok(stream) = TcpStream::connect((address, port)).await
+        let dialled = TcpStream::connect((address, port)).await;
+        if dialled.as_ref().err().is_none_or(|error| error.kind() == io::ErrorKind::ConnectionRefused) {
+            DIALS.fetch_add(1, Ordering::SeqCst);
+        }
+        if let Ok(stream) = dialled
             // TCP connects a socket to itself if it happens to get the very port that it dials.
             && stream.local_addr().is_ok_and(|local| local.port() != port)
             && stream.set_nodelay(true).is_ok()

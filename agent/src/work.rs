@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::{AbortHandle, JoinHandle};
 
 /// `None` unless the pod is recycled.
@@ -73,14 +73,11 @@ pub fn adopt(task: AbortHandle) {
 }
 
 pub fn spawn_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
-    match &mut *LEASE.lock().unwrap() {
-        Some(Work { threads, .. }) => {
-            let start =
-                || Builder::new_current_thread().build().expect("it opens nothing, so it cannot fail");
-            threads.get_or_insert_with(start).spawn_blocking(work)
-        }
-        None => tokio::task::spawn_blocking(work),
-    }
+    let start = || Builder::new_current_thread().build().expect("it opens nothing, so it cannot fail");
+    let pool =
+        LEASE.lock().unwrap().as_mut().map(|lease| lease.threads.get_or_insert_with(start).handle().clone());
+    // Not under the lock, since it panics if no thread can start, and that must cost one call only.
+    pool.unwrap_or_else(Handle::current).spawn_blocking(work)
 }
 
 /// Resets a connection if its task is ended before `disarm`. A plain close would pass for the end of a reply, and

@@ -6,7 +6,6 @@ use std::io::{self, ErrorKind, Result, Seek};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use rustix::fs::{self, AtFlags, FallocateFlags, FileType, Gid, Mode, OFlags, Stat, Uid};
@@ -38,11 +37,10 @@ struct Temporary {
 
 impl Temporary {
     fn new(folder: &OwnedFd, replaces: bool) -> Result<Self> {
-        static COUNT: AtomicU64 = AtomicU64::new(0);
         // The time tells apart the agents that share a volume.
         let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
-        let (count, suffix) = (COUNT.fetch_add(1, Ordering::Relaxed), if replaces { REPLACES } else { "" });
-        Ok(Self { folder: folder.try_clone()?, name: format!("{PREFIX}{time:x}-{count}{suffix}").into() })
+        let (thread, suffix) = (rustix::thread::gettid(), if replaces { REPLACES } else { "" });
+        Ok(Self { folder: folder.try_clone()?, name: format!("{PREFIX}{time:x}-{thread}{suffix}").into() })
     }
 
     fn create_file(&self) -> rustix::io::Result<File> {

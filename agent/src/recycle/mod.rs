@@ -11,15 +11,13 @@ mod settings;
 mod sight;
 mod snapshot;
 mod steps;
-mod tolerated;
+mod traffic;
 mod verdict;
 mod wipe;
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use tokio::net::TcpStream;
 use tokio::sync::SetOnce;
 
 use self::steps::{Omitted, Pristine};
@@ -54,9 +52,9 @@ impl Recycler {
         self.pristine.as_ref().err().copied()
     }
 
-    pub fn count_connection(&self, stream: &TcpStream, peer: IpAddr) {
-        if let (Ok(pristine), Ok(local)) = (&self.pristine, stream.local_addr()) {
-            pristine.network.count_connection(peer, local.ip());
+    pub fn count_connection(&self) {
+        if let Ok(pristine) = &self.pristine {
+            pristine.network.count_connection();
         }
     }
 

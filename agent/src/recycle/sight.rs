@@ -12,8 +12,24 @@ use super::snapshot::Snapshot;
 use super::verdict::Verdict;
 use super::{census, mounts};
 
-/// What a runtime mounts for every container, and a reset restores.
-const DEVICES: [&str; 5] = ["/dev", "/dev/shm", "/dev/mqueue", "/dev/termination-log", "/dev/pts"];
+/// What a runtime may mount for a container, and a reset restores.
+const DEVICES: [&str; 13] = [
+    "/dev",
+    "/dev/shm",
+    "/dev/mqueue",
+    "/dev/termination-log",
+    "/dev/pts",
+    // In a user namespace, where it cannot make them.
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/tty",
+    // CRI-O's, for a user that the image lacks.
+    "/etc/passwd",
+    "/etc/group",
+];
 /// The kernel gives the node's own namespaces fixed numbers, that of the network since Linux 6.18.
 const NODES_NAMESPACES: [(&str, &str); 2] = [("ipc", "ipc:[4026531839]"), ("net", "net:[4026531833]")];
 

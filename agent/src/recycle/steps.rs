@@ -84,7 +84,15 @@ impl Pristine {
     }
 
     fn compare(&self) -> Verdict {
-        retry(SETTLING, || self.census.compare().and_then(|()| self.network.compare()))?;
+        self.network.compare_sent()?;
+        retry(SETTLING, || {
+            let verdict = self.census.compare().and_then(|()| self.network.compare_sockets());
+            // A socket may have been closed only after that step.
+            if verdict.is_err() && self.runs("sockets") {
+                self.network.clear()?;
+            }
+            verdict
+        })?;
         self.folders.compare().map_err(|_| "a writable folder is not as it was")?;
         self.devices.compare().map_err(|_| "a file under /dev is not as it was")
     }

@@ -6,18 +6,21 @@ use std::net::{Shutdown, TcpListener, TcpStream, UdpSocket};
 use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::fs::XattrFlags;
+use rustix::fs::{self, XattrFlags};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use crate::harness::{Agent, LEASE, shell, until};
-use crate::recycled::{ELSEWHERE, NEIGHBOUR, Recycled, in_network_of};
+use crate::recycled::{CALLER, Recycled, in_network_of};
 
 /// As an init container would leave them, some as root.
 const SEEDS: &str =
     "cd mnt; mkdir -p own/deep theirs/mounted; echo a > own/a; echo b > own/deep/b; ln -s a own/link
     echo twin > twin; ln twin theirs/twin; chmod 400 own/a; chown -hR 65531:65531 own twin; echo c > theirs/c
+    echo d > of-roots-group; chown 65531 of-roots-group
     mount -t tmpfs none theirs/mounted; touch -d 2001-01-01 own/a own/deep; cd ..
     export WARMPOD_RECYCLE='[\"/mnt\", \"/mnt/theirs/mounted/\", \"/tmp\"]'";
 const LISTING: &str = "find /mnt /tmp /dev/shm /dev/mqueue -printf '%p %M %U %G %n %l\\n' | sort
@@ -35,13 +38,52 @@ fn the_writable_folders_are_as_an_init_container_left_them() {
          chmod 600 own/a; echo z > own/a; ln own/a hard; chattr +d own own/a; echo z > twin; touch /dev/mqueue/q
          rm -r own/deep; ln -s /tmp own/deep; chmod 0 own twin; echo z > /dev/termination-log",
     );
-    let marked = [agent.home().to_owned(), agent.home().join("twin"), agent.home().join("../message")];
-    marked
-        .iter()
-        .for_each(|path| rustix::fs::setxattr(path, "user.mark", b"1", XattrFlags::empty()).unwrap());
     agent.recycle();
     assert_eq!(agent.run(LISTING), before);
-    assert_eq!(marked.map(|path| rustix::fs::listxattr(path, &mut [0u8; 0])), [Ok(0); 3]);
+}
+
+#[test]
+fn extended_attributes_are_as_an_init_container_left_them() {
+    let set = |path: &Path, name, value: &[u8]| fs::setxattr(path, name, value, XattrFlags::empty()).unwrap();
+    let names = |path: PathBuf| {
+        let mut names = [0; 256];
+        let length = fs::listxattr(path, &mut names).unwrap();
+        let names = String::from_utf8_lossy(&names[..length]).into_owned();
+        names.split_terminator('\0').filter(|name| !name.starts_with("security.")).collect::<String>()
+    };
+    let seed = tempfile::NamedTempFile::new().unwrap();
+    set(seed.path(), "user.seed", b"1");
+    let setup = format!("cp -a {} mnt/seed; chown 65531:65531 mnt/seed; {SEEDS}", seed.path().display());
+    let mut agent = Recycled { setup: &setup, ..Default::default() }.leased();
+    let marked = ["seed", ".", "twin", "../message"].map(|name| agent.home().join(name));
+    marked.iter().for_each(|path| set(path, "user.mark", b"1"));
+    // Version 2, and then the tags of the owner, the group, the mask and the others, each with the right to read.
+    let entries = [1, 4, 16, 32].map(|tag| [tag, 0, 4, 0, 255, 255, 255, 255]).concat();
+    set(&marked[2], "system.posix_acl_access", &[&[2, 0, 0, 0][..], &entries].concat());
+    assert!(names(marked[2].clone()).contains("acl"));
+    agent.recycle();
+    assert_eq!(marked.map(names), ["user.seed", "", "", ""]);
+}
+
+#[test]
+fn the_shared_output_keeps_no_flag_size_or_lock() {
+    let mut agent = Recycled::default().leased();
+    // The very description that the template's command would inherit.
+    let output = |agent: &Agent| {
+        let pid = Pid::from_raw(agent.pid().cast_signed()).unwrap();
+        pidfd_getfd(pidfd_open(pid, PidfdFlags::empty()).unwrap(), 1, PidfdGetfdFlags::empty()).unwrap()
+    };
+    let look = |agent: &Agent| {
+        let info = std::fs::read_to_string(format!("/proc/{}/fdinfo/1", agent.pid())).unwrap();
+        (info, rustix::pipe::fcntl_getpipe_size(output(agent)).unwrap())
+    };
+    let before = look(&agent);
+    fs::fcntl_setfl(output(&agent), fs::OFlags::NONBLOCK).unwrap();
+    fs::flock(output(&agent), fs::FlockOperation::LockExclusive).unwrap();
+    rustix::pipe::fcntl_setpipe_size(output(&agent), before.1 * 2).unwrap();
+    assert!(look(&agent).0.contains("FLOCK"));
+    agent.recycle();
+    assert_eq!(look(&agent), before);
 }
 
 #[test]
@@ -75,6 +117,7 @@ fn what_cannot_be_undone_ends_the_pods_service() {
         ("prlimit -p 1 --nofile=1000:1000", "hard limit"),
         ("ipcmk -M 4096", "System V shared memory"),
         ("mv theirs moved", "cannot be restored"),
+        ("chattr +d twin", "not as it was"),
         ("rm twin", "cannot be restored"),
     ];
     for (script, cause) in cases {
@@ -109,7 +152,7 @@ fn sockets_on(agent: &Agent, port: u16) -> usize {
 }
 
 #[test]
-fn connections_within_the_pod_leave_no_trace() {
+fn tunnels_leave_no_trace() {
     let mut agent = Recycled::default().leased();
     for address in ["127.0.0.1:8080", "[::1]:8080"] {
         let server = in_network_of(&agent, || TcpListener::bind(address).unwrap());
@@ -124,6 +167,7 @@ fn connections_within_the_pod_leave_no_trace() {
         close_in_turn(other_served, other_caller);
         drop((server, open_served));
         assert!(sockets_on(&agent, 8080) >= 3);
+        assert_eq!(agent.request("GET", "/ports/8081", &[("upgrade", "tcp")], b"").status, 502);
         agent.recycle();
         assert_eq!(sockets_on(&agent, 8080), 0);
         assert!(open.write_all(b"late").and_then(|()| open.read(&mut [0])).is_err());
@@ -131,28 +175,22 @@ fn connections_within_the_pod_leave_no_trace() {
 }
 
 #[test]
-fn a_connection_beyond_the_pod_ends_its_service_whoever_closed_it() {
-    for (is_pod_first, cause) in [(true, "lingers"), (false, "remembers")] {
+fn a_lease_that_has_sent_anything_of_its_own_ends_the_pods_service() {
+    let dial = || drop(TcpStream::connect((CALLER, 1)).unwrap_err());
+    let send = |from, to| assert_eq!(UdpSocket::bind((from, 0)).unwrap().send_to(b"1", (to, 1)).unwrap(), 1);
+    let cases: [(&(dyn Fn() + Sync), _); 3] = [
+        (&dial, "TCP connection"),
+        (&|| send("0.0.0.0", CALLER), "datagram"),
+        (&|| send("::", "::1"), "datagram"),
+    ];
+    for (act, cause) in cases {
         let agent = Recycled::default().leased();
-        let server = TcpListener::bind((ELSEWHERE, 0)).unwrap();
-        let pods = in_network_of(&agent, || TcpStream::connect(server.local_addr().unwrap()).unwrap());
-        let served = server.accept().unwrap().0;
-        if is_pod_first {
-            close_in_turn(pods, served)
-        } else {
-            close_in_turn(served, pods)
-        }
+        // The agent's own dials hide none.
+        assert_eq!(agent.request("GET", "/ports/8081", &[("upgrade", "tcp")], b"").status, 502);
+        in_network_of(&agent, act);
         let refusal = agent.reset(LEASE).unwrap_err();
         assert!(refusal.contains(cause), "{refusal}");
     }
-}
-
-#[test]
-fn a_datagram_to_a_neighbour_ends_the_pods_service() {
-    let agent = Recycled::default().leased();
-    let server = UdpSocket::bind((NEIGHBOUR, 0)).unwrap();
-    in_network_of(&agent, || UdpSocket::bind("0.0.0.0:0")?.send_to(b"1", server.local_addr()?)).unwrap();
-    assert!(agent.reset(LEASE).unwrap_err().contains("remembers"));
 }
 
 #[test]
@@ -180,6 +218,8 @@ fn a_call_from_outside_may_linger_only_on_a_port_that_was_open_when_the_lease_be
     let listen = |port| in_network_of(&agent, || TcpListener::bind(("::", port)).unwrap());
     assert_eq!(agent.reset(LEASE), Ok(()));
     let commands = listen(8080);
+    // As the command might while it starts.
+    in_network_of(&agent, || TcpStream::connect((CALLER, 1)).unwrap_err());
     assert_eq!(agent.hook_after("second", LEASE, "").status, 204);
     call(commands);
     assert_eq!(agent.reset("second"), Ok(()));

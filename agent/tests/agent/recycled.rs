@@ -11,10 +11,7 @@ use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use crate::harness::{Agent, LEASE, Pod, RESTRICTED, Reply, sign};
 
 /// The tests' own address. It is in a network that holds only them and the pod.
-const CALLER: &str = "192.0.2.1";
-/// Others of theirs, from which they never call the agent: one on the pod's link, and one behind its gateway.
-pub const NEIGHBOUR: &str = "192.0.2.3";
-pub const ELSEWHERE: &str = "198.51.100.1";
+pub const CALLER: &str = "192.0.2.1";
 const POD: &str = "192.0.2.2";
 
 const CONTAINER: &str = r#"
@@ -60,9 +57,8 @@ impl Recycled<'_> {
             Pod { namespaces: "--ipc --net", setup: &setup, under: &under, command: self.command }.start();
         let link = format!(
             "ip link add out type veth peer name eth0 netns {0}; ip link set out up
-             ip address add {CALLER}/24 dev out; ip address add {NEIGHBOUR}/24 dev out; ip address add {ELSEWHERE} dev out
-             nsenter -t {0} -n sh -ec 'ip address add {POD}/24 dev eth0; ip link set eth0 up
-                 ip route add {ELSEWHERE} via {CALLER}'",
+             ip address add {CALLER}/24 dev out
+             nsenter -t {0} -n sh -ec 'ip address add {POD}/24 dev eth0; ip link set eth0 up'",
             agent.pid()
         );
         assert!(Command::new("sh").args(["-ec", &link]).status().unwrap().success());
