@@ -1,4 +1,5 @@
 mod args;
+mod connect;
 mod holding;
 mod hooks;
 mod in_pod;
@@ -18,10 +19,10 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use tracing::Instrument;
-use warmpod_client::{Client, Config};
 use warmpod_runtime::{span, telemetry};
 
 use crate::args::{Cli, ClientCommand, Command, Connection};
+use crate::connect::connect;
 use crate::in_pod::PodCommand;
 
 #[global_allocator]
@@ -108,21 +109,4 @@ async fn call(command: ClientCommand, connection: Connection) -> anyhow::Result<
     let outcome = work.instrument(span).await;
     telemetry.flush().await;
     outcome
-}
-
-fn connect(connection: &Connection) -> anyhow::Result<Client> {
-    let mut config = Config::from_env();
-    config.traceparent = telemetry::current;
-    config.url = connection.url.clone().unwrap_or(config.url);
-    let from_env = std::env::var("WARMPOD_NAMESPACE").ok().filter(|name| !name.is_empty());
-    let named = connection.namespace.last().cloned().or(from_env).or_else(context_namespace);
-    config.namespace = named.unwrap_or(config.namespace);
-    Ok(Client::new(config)?)
-}
-
-/// The namespace that kubectl would use.
-fn context_namespace() -> Option<String> {
-    let kubeconfig = kube::config::Kubeconfig::read().ok()?;
-    let current = kubeconfig.current_context?;
-    kubeconfig.contexts.into_iter().find(|named| named.name == current)?.context?.namespace
 }

@@ -14,6 +14,7 @@ use warmpod_model::sizing::{Setup, parse_trace};
 use warmpod_model::{between, show_duration};
 
 use crate::args::{Connection, name};
+use crate::connect::connect;
 use crate::output::{self, Format};
 
 const MOST_BYTES: u64 = 128 << 20;
@@ -62,7 +63,7 @@ struct Replay {
 
 pub async fn simulate(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let Replay { calls, setup, warm } = match (&args.pool, &args.file, args.start) {
-        (Some(pool), ..) => history::read(&crate::connect(connection)?, pool, &args).await?,
+        (Some(pool), ..) => history::read(&connect(connection)?, pool, &args).await?,
         (None, Some(file), Some(start)) => {
             let name = if file == "-" { "standard input".into() } else { file.display().to_string() };
             let calls = read(file).with_context(|| format!("cannot read {name}"))?;

@@ -35,6 +35,7 @@ pub mod recount;
 mod recycling;
 pub mod request;
 pub mod resources;
+mod reuse;
 pub mod schedule;
 pub mod selector;
 mod service;
