@@ -12,9 +12,10 @@ use warmpod_model::parse_duration;
 use warmpod_runtime::ServiceArgs;
 use warmpod_store::StoreArgs;
 
+use crate::connect::Connection;
 use crate::in_pod::PodCommand;
 use crate::key_value::pair;
-use crate::output::Format;
+use crate::name::name;
 
 const ENVIRONMENT: &str = "Environment:
   WARMPOD_URL          The lease API [default: http://127.0.0.1:7070]
@@ -33,24 +34,6 @@ pub struct Cli {
     pub command: Command,
     #[command(flatten)]
     pub connection: Connection,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Global options")]
-pub struct Connection {
-    /// The pool's namespace [default: kubectl's]. For the watcher, the gateway and sandbox-claims,
-    /// one to serve, of any number [default: all]
-    #[arg(short, long, global = true, value_name = "NAME")]
-    pub namespace: Vec<String>,
-    /// How to print the result
-    #[arg(short, long, global = true, default_value = "table", ignore_case = true, value_name = "FORMAT")]
-    pub output: Format,
-    /// The lease API, instead of WARMPOD_URL
-    #[arg(long, global = true)]
-    pub url: Option<String>,
-    /// The gateway, instead of WARMPOD_GATEWAY_URL. Without one, a pod is dialled directly
-    #[arg(long, global = true, value_name = "URL")]
-    pub gateway: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -267,14 +250,4 @@ pub struct Scope {
 fn batch_size(text: &str) -> Result<usize, String> {
     let size = text.trim().parse().ok().filter(|size| (1..=BATCH_LIMIT).contains(size));
     size.ok_or_else(|| format!("it must be a number from 1 to {BATCH_LIMIT}"))
-}
-
-/// Also takes `pod/NAME`, as `kubectl get -o name` prints it.
-pub fn name(text: &str) -> Result<String, &'static str> {
-    let (kind, name) = text.trim().split_once('/').unwrap_or(("pod", text.trim()));
-    match kind {
-        _ if name.is_empty() => Err("the name is empty"),
-        "pod" | "pods" | "po" | "warmpool" | "warmpools" | "wp" | "warmpool.warmpod.dev" => Ok(name.into()),
-        _ => Err("give the name alone, and the namespace with -n"),
-    }
 }

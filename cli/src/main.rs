@@ -6,6 +6,7 @@ mod in_pod;
 mod key_value;
 mod leases;
 mod lists;
+mod name;
 mod operate;
 mod output;
 mod rows;
@@ -21,8 +22,8 @@ use clap::{CommandFactory, Parser};
 use tracing::Instrument;
 use warmpod_runtime::{span, telemetry};
 
-use crate::args::{Cli, ClientCommand, Command, Connection};
-use crate::connect::connect;
+use crate::args::{Cli, ClientCommand, Command};
+use crate::connect::{Connection, connect};
 use crate::in_pod::PodCommand;
 
 #[global_allocator]

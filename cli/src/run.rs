@@ -14,7 +14,8 @@ use tokio::process::{Child, Command};
 use warmpod_client::v1::lease::State;
 use warmpod_client::{Client, Hold, Lease};
 
-use crate::args::{AcquireArgs, Connection};
+use crate::args::AcquireArgs;
+use crate::connect::Connection;
 use crate::holding::{ending, keep_fresh, until_ended};
 use crate::in_pod::{gateway_url, localize};
 use crate::say::say;

@@ -13,8 +13,9 @@ use clap::value_parser;
 use warmpod_model::sizing::{Setup, parse_trace};
 use warmpod_model::{between, show_duration};
 
-use crate::args::{Connection, name};
-use crate::connect::connect;
+use self::history::Replay;
+use crate::connect::{Connection, connect};
+use crate::name::name;
 use crate::output::{self, Format};
 
 const MOST_BYTES: u64 = 128 << 20;
@@ -52,18 +53,11 @@ pub struct Args {
     max_uses: Option<u32>,
 }
 
-/// What is replayed.
-struct Replay {
-    /// In seconds, sorted.
-    calls: Vec<f64>,
-    setup: Setup,
-    /// The size that the pool has now.
-    warm: Option<u32>,
-}
-
 pub async fn simulate(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let Replay { calls, setup, warm } = match (&args.pool, &args.file, args.start) {
-        (Some(pool), ..) => history::read(&connect(connection)?, pool, &args).await?,
+        (Some(pool), ..) => {
+            history::read(&connect(connection)?, pool, args.start, args.reset.is_some()).await?
+        }
         (None, Some(file), Some(start)) => {
             let name = if file == "-" { "standard input".into() } else { file.display().to_string() };
             let calls = read(file).with_context(|| format!("cannot read {name}"))?;

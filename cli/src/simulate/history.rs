@@ -1,6 +1,6 @@
 //! A pool's own past, from the lease API.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -9,19 +9,32 @@ use warmpod_client::{Client, Lease, since_epoch};
 use warmpod_model::EventKind;
 use warmpod_model::sizing::Setup;
 
-use super::{Args, Replay};
+/// What is replayed.
+pub(super) struct Replay {
+    /// In seconds, sorted.
+    pub calls: Vec<f64>,
+    pub setup: Setup,
+    /// The size that the pool has now.
+    pub warm: Option<u32>,
+}
 
-pub(super) async fn read(client: &Client, name: &str, args: &Args) -> anyhow::Result<Replay> {
+/// `start` is measured unless it is given. `recycles`: the replay will recycle its pods.
+pub(super) async fn read(
+    client: &Client,
+    name: &str,
+    start: Option<Duration>,
+    recycles: bool,
+) -> anyhow::Result<Replay> {
     let pool = client.pools().await?.into_iter().find(|pool| pool.name == name);
     let pool =
         pool.with_context(|| format!("there is no pool {name} in namespace {}", client.namespace()))?;
     ensure!(pool.slots == 0, "{name} shares its pods, and only pools with one lease a pod can be simulated");
     let leases = client.leases(Some(name), true).await?;
     ensure!(!leases.is_empty(), "{name} has had no lease within the history's retention");
-    if args.reset.is_none() && has_recycled(&leases) {
+    if !recycles && leases.iter().any(|lease| lease.recycled) {
         eprintln!("{name} recycles its pods. Without --reset, it is simulated as if it deleted them.");
     }
-    let start = match args.start {
+    let start = match start {
         Some(start) => start,
         None => median_start(&client.events(Some(name), 0).await?).with_context(|| {
             format!("no pod of {name} has started within the history's retention; give --start")
@@ -31,11 +44,6 @@ pub(super) async fn read(client: &Client, name: &str, args: &Args) -> anyhow::Re
     calls.sort_by(f64::total_cmp);
     let setup = Setup { max: pool.max, hold: mean_hold(&leases), ..Setup::new(start) };
     Ok(Replay { calls, setup, warm: Some(pool.warm) })
-}
-
-fn has_recycled(leases: &[Lease]) -> bool {
-    let mut seen = HashSet::new();
-    leases.iter().filter_map(|lease| lease.pod.as_ref()).any(|pod| !seen.insert(&pod.name))
 }
 
 /// Of the leases that have ended.

@@ -15,7 +15,7 @@ use warmpod_runtime::kubernetes::{Error, call};
 use crate::pods::{MANAGER, PodWriter, REFUSALS};
 use crate::resource::ignore_absence;
 
-/// The watcher's report of a changed pod has about this long to reach the row, before a write is tried again.
+/// About how long the news of a changed pod takes to reach its row.
 const AFTER_CONFLICT: Duration = Duration::from_millis(100);
 
 impl PodWriter {
@@ -23,7 +23,7 @@ impl PodWriter {
     /// or the row is behind.
     pub async fn mark(self, pod: Pod, mark: Mark, guarded: bool) -> bool {
         // A pod on a node that is going waits for no other: its eviction may be on its way.
-        let _permit = if pod.cordoned_at.is_none() { Some(self.patches.acquire().await) } else { None };
+        let permit = if pod.cordoned_at.is_none() { Some(self.patches.acquire().await) } else { None };
         let uid = pod.uid().unwrap_or_default();
         let marked = Box::pin(async {
             match &mark {
@@ -44,8 +44,8 @@ impl PodWriter {
         match outcome {
             Ok(is_attempted) => is_attempted,
             Err(error) if pod.is_recycled() && error.downcast_ref().and_then(Error::code) == Some(409) => {
-                tokio::time::sleep(AFTER_CONFLICT).await;
-                false
+                drop(permit);
+                !self.catches_up(&pod).await
             }
             Err(error) => {
                 tracing::warn!(pod = pod.name, %error, "cannot label a pod; will try again");
@@ -93,13 +93,27 @@ impl PodWriter {
     }
 
     async fn patch(&self, pod: &Pod, mut patch: Value) -> Result<(), Error> {
-        // A late write must not land under a later lease. Kubernetes takes 0, as after a rewind, for any version.
-        if let Some(seen) = pod.seen.as_ref().filter(|_| pod.is_recycled()) {
-            patch["metadata"]["resourceVersion"] = seen.version.max(1).to_string().into();
-        }
         let api: Api<KubePod> = Api::namespaced(self.client.clone(), &pod.namespace);
         let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        ignore_absence(call(api.patch_metadata(&pod.name, &params, &Patch::Merge(patch))).await)
+        let Some(seen) = pod.seen.as_ref().filter(|_| pod.is_recycled()) else {
+            return ignore_absence(call(api.patch_metadata(&pod.name, &params, &Patch::Merge(patch))).await);
+        };
+        // A late write must not land under a later lease. Kubernetes takes 0, as after a rewind, for any version.
+        patch["metadata"]["resourceVersion"] = seen.version.max(1).to_string().into();
+        let outcome = call(api.patch(&pod.name, &params, &Patch::Merge(patch))).await;
+        if let Ok(patched) = &outcome {
+            // The next write needs the new version, and need not wait for the watcher.
+            self.record(pod, Fact::Observed { seen: Box::new(warmpod_crd::observe(patched)), node: None })
+                .await;
+        }
+        ignore_absence(outcome)
+    }
+
+    /// Whether the row soon has a later version of the pod, with which a write may be tried again at once.
+    async fn catches_up(&self, pod: &Pod) -> bool {
+        tokio::time::sleep(AFTER_CONFLICT).await;
+        let version = |pod: &Pod| pod.seen.as_ref().map(|seen| seen.version);
+        matches!(self.store.pod(&pod.key()).await, Ok(Some((now, _))) if version(&now) != version(pod))
     }
 
     pub async fn keep_budget(&self, pool: &Pool, wanted: bool) -> Result<(), Error> {

@@ -32,9 +32,12 @@ fn check_pod(pod: &Value) -> Result<(), Refusal> {
         require(init["restartPolicy"] != "Always", field, format!("not be Always: {alone}"))?;
     }
     require(pod["hostIPC"] != true, "hostIPC", "be false: a lease could leave things on the node")?;
+    let token = "automountServiceAccountToken";
+    require(pod[token] != true, token, format!("be false: {LASTING_TOKEN}"))?;
     require(is_absent_or(&pod["restartPolicy"], "Never"), "restartPolicy", NO_RESTART)
 }
 
+const LASTING_TOKEN: &str = "a holder could keep the token, which is good for as long as the pod lasts";
 const NO_RESTART: &str = "be Never, or absent: a restarted agent cannot tell what the pod was like when new";
 
 fn check_privileges(pod: &Value) -> Result<(), Refusal> {
@@ -86,6 +89,14 @@ fn check_container(pod: &Value) -> Result<(), Refusal> {
     for stream in ["stdin", "tty"] {
         require(container[stream] != true, field(stream), "be false: it would outlast a lease")?;
     }
+    for (at, port) in items(&container["ports"]).iter().enumerate() {
+        let demand = "be absent: an earlier holder could reach the pod through its node";
+        require(
+            port["hostPort"].as_u64().unwrap_or(0) == 0,
+            field(&format!("ports[{at}].hostPort")),
+            demand,
+        )?;
+    }
     let device = "be absent: the agent cannot clear a device";
     require(items(&container["volumeDevices"]).is_empty(), field("volumeDevices"), device)?;
     require(items(&container["resources"]["claims"]).is_empty(), field("resources.claims"), device)?;
@@ -118,13 +129,22 @@ fn check_volumes(pod: &Value) -> Result<(), Refusal> {
         let demand =
             "not show the pod's labels or annotations: the kubelet would show the last lease's to the next";
         require(!shows_metadata(volume), format!("volumes[{place}]"), demand)?;
+        let has_token = sources(volume).any(|source| !source["serviceAccountToken"].is_null());
+        require(
+            !has_token,
+            format!("volumes[{place}]"),
+            format!("have no serviceAccountToken: {LASTING_TOKEN}"),
+        )?;
     }
     Ok(())
 }
 
+fn sources(volume: &Value) -> impl Iterator<Item = &Value> {
+    items(&volume["projected"]["sources"]).iter().chain([volume])
+}
+
 fn shows_metadata(volume: &Value) -> bool {
-    let sources = items(&volume["projected"]["sources"]).iter().chain([volume]);
-    let files = sources.flat_map(|source| items(&source["downwardAPI"]["items"]));
+    let files = sources(volume).flat_map(|source| items(&source["downwardAPI"]["items"]));
     let mut paths = files.filter_map(|file| file["fieldRef"]["fieldPath"].as_str());
     paths.any(|path| path.starts_with("metadata.labels") || path.starts_with("metadata.annotations"))
 }

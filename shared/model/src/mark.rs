@@ -26,7 +26,8 @@ pub enum Mark {
 /// What is to be written to the pod, if anything is.
 pub fn due(pod: &Pod, now: Time) -> Option<Mark> {
     let label = pod.seen.as_ref().filter(|_| pod.is_live())?.lease_label.as_ref();
-    if pod.is_recycled() && !pod.lease_has_metadata {
+    // One that was set aside may have passed to a later holder than the one on record.
+    if pod.is_recycled() && (!pod.lease_has_metadata || pod.set_aside_at.is_some()) {
         return due_on_recycled(pod, label.is_some(), now);
     }
     if !pod.is_shared() {

@@ -60,8 +60,9 @@ impl Entry {
             requests: seen.requests.clone(),
         };
         if pod.is_held(now) {
-            // An outdated one is to be dismissed.
-            return Some(held).filter(|_| !pod.comes_back() || pod.revision == spec.revision);
+            // The plan and the NetworkPolicy must know of each recycled pod that is on its way out.
+            let stays = pod.comes_back() && pod.revision == spec.revision;
+            return (stays || !pod.is_recycled()).then_some(held);
         }
         let ready_at = pod.ready_at.filter(|_| pod.is_grantable() && pod.lease_label().is_none())?;
         let aging = spec.aging_from(pod).is_some_and(|from| from <= now);

@@ -18,7 +18,7 @@ fn recyclable() -> Value {
     let pod = json!({
         "securityContext": {"runAsUser": 1000},
         "initContainers": [{"name": "seed"}],
-        "containers": [{"name": "a", "securityContext": security, "volumeMounts": mounts}],
+        "containers": [{"name": "a", "ports": [{"containerPort": 80}], "securityContext": security, "volumeMounts": mounts}],
         "volumes": [
             {"name": "work", "emptyDir": {}},
             {"name": "bare"},
@@ -50,6 +50,9 @@ fn a_template_that_cannot_be_proved_clean_is_refused_with_the_field_to_change() 
         ("containers", json!([{"name": "a"}, {"name": "b"}])),
         ("initContainers[0].restartPolicy", json!("Always")),
         ("hostIPC", json!(true)),
+        ("automountServiceAccountToken", json!(true)),
+        ("volumes[2]", json!({"name": "settings", "projected": {"sources": [{"serviceAccountToken": {}}]}})),
+        ("containers[0].ports[0].hostPort", json!(8080)),
         ("restartPolicy", json!("Always")),
         ("securityContext.runAsUser", json!(0)),
         ("securityContext.seccompProfile.type", json!("Unconfined")),

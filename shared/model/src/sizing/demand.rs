@@ -2,13 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::forecast::{Forecast, Guess, Mood};
+use super::forecast::{BUSY, Forecast, Guess, Mood};
 use super::timing::Timing;
 
+/// After this many seconds without a call, the pool goes back to its `warm`.
+pub(super) const ABANDONED: f64 = 86_400.0;
 /// In units of [`Timing::unit`].
-const MEMORIES: [f64; 6] = [0.5, 2.0, 8.0, 32.0, 256.0, 4096.0];
-/// The guess that follows those of the memories: the rate within bursts.
-pub(super) const BUSY: usize = MEMORIES.len();
+const MEMORIES: [f64; BUSY] = [0.5, 2.0, 8.0, 32.0, 256.0, 4096.0];
 const BUSY_MEMORY: f64 = 1024.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -5,8 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::demand::BUSY;
-
+/// The guess that follows those of the memories: the rate within bursts.
+pub(super) const BUSY: usize = 6;
 /// For each part: its guess, a factor on it, by what share the rate may differ from that, and its weight at first.
 const PARTS: [(usize, f64, f64, f32); 17] = [
     // The rate stays as one of the memories has it,

@@ -11,6 +11,7 @@ mod levels;
 mod peak;
 mod price;
 mod reason;
+mod seen;
 mod simulation;
 #[cfg(test)]
 mod tests;
@@ -24,12 +25,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use self::demand::Demand;
+use self::demand::{ABANDONED, Demand};
 use self::forecast::{Forecast, Weights};
 use self::levels::Levels;
 use self::peak::Peak;
 use self::price::Price;
 use self::reason::Stated;
+pub use self::seen::{Arrivals, Seen};
 pub use self::simulation::{Outcome, Setup, Size, best_fixed, simulate};
 use self::timing::Timing;
 pub use self::trace::{MOST_CALLS, parse_trace};
@@ -39,8 +41,6 @@ use crate::Time;
 
 /// How long the caches may take to report a call, in seconds.
 const REPORT_DELAY: f64 = 0.2;
-/// After this many seconds without a call, the pool goes back to its `warm`.
-const ABANDONED: f64 = 86_400.0;
 /// For so many seconds, the pod that was started for a miss waits for a caller who gave up and tries again.
 const RETRY: f64 = 15.0;
 
@@ -50,30 +50,6 @@ pub struct Goal {
     pub warm: u32,
     pub max: u32,
     pub recycles: bool,
-}
-
-/// Pods that were asked for at one time. A hit found a free pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Arrivals {
-    pub at: Time,
-    pub hits: u32,
-    pub misses: u32,
-}
-
-/// What has happened since the last step.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Seen<'a> {
-    pub now: Time,
-    /// In any order.
-    pub arrivals: &'a [Arrivals],
-    /// How long new pods took from being planned to being ready.
-    pub starts: &'a [Duration],
-    /// How long recycled pods took from a grant to being free again.
-    pub cycles: &'a [Duration],
-    /// Pods that are leased or being reset.
-    pub in_use: u32,
-    /// The cluster keeps the pool short.
-    pub held_back: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

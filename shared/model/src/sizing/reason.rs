@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ABANDONED;
+use super::demand::ABANDONED;
 
 /// The figures that were last named. Each stays until the true one is well away from it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

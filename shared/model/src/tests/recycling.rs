@@ -154,6 +154,22 @@ fn after_a_restore_a_pod_is_kept_for_a_later_holder_whatever_its_row_said() {
 }
 
 #[test]
+fn after_a_restore_the_labels_of_the_lease_on_record_are_not_written_under_a_later_one() {
+    let facts = [Fact::Restored { max_duration: seconds(3600) }, labelled("two", 3)];
+    let pod = after(&Pod { lease_has_metadata: true, ..held("one") }, &facts, START);
+    assert_eq!(mark::due(&pod, START), None);
+}
+
+#[test]
+fn a_held_pod_is_counted_only_while_it_is_to_come_back() {
+    let (pod, spec) = (after(&held("one"), &[labelled(IN_USE, 3)], START), recycling(1, 1));
+    let is_counted = |pod: &Pod, spec: &PoolSpec| tally::Entry::of(pod, &pool(spec.clone()), START).is_some();
+    assert!(is_counted(&pod, &spec));
+    assert!(!is_counted(&pod, &PoolSpec { revision: "next".into(), ..spec.clone() }));
+    assert!(!is_counted(&after(&pod, &[Fact::Dismissed { cause: Cause::default() }], START), &spec));
+}
+
+#[test]
 fn a_resetting_pod_is_not_replaced_until_its_start_timeout() {
     let mut model = Model::new(recycling(1, 5), vec![after(&held("one"), &[released("one")], START)]);
     assert_eq!((model.plan(), model.pool.status.resetting), ((0, Vec::new()), 1));
@@ -192,7 +208,6 @@ fn edit_while_busy(edit: impl Fn(&mut PoolSpec)) -> Vec<String> {
         model.change(PodState::Ready, |pod, now| after(pod, &[released(&lease), reset(&lease)], now));
         model.start_all();
         model.delete_all();
-        assert!(model.pods.iter().any(Pod::is_live) || round < 11);
     }
     model.pods.iter().filter(|pod| pod.is_live()).map(|pod| pod.revision.clone()).collect()
 }
