@@ -73,8 +73,8 @@ pub async fn update(store: &Store) -> warmpod_store::Result<()> {
         GAUGES.history.get_or_create(&vec![("kind", kind.as_str().into())]).set(bytes as f64);
     }
 
-    let mut pools = GAUGES.pools.lock();
-    let mut gone = std::mem::take(&mut *pools);
+    // Grants take this lock, so it is not held meanwhile.
+    let mut gone = std::mem::take(&mut *GAUGES.pools.lock());
     for pool in vitals.pools {
         let (labels, target) = (labels_of(&pool), pool.warm_target());
         let status = pool.status;
@@ -97,7 +97,7 @@ pub async fn update(store: &Store) -> warmpod_store::Result<()> {
             GAUGES.asked.get_or_create(&with(&labels, "result", result)).inc_by(0);
         }
         gone.remove(&labels);
-        pools.insert(labels);
+        GAUGES.pools.lock().insert(labels);
     }
     for labels in gone {
         for state in STATES {

@@ -24,11 +24,9 @@ pub fn found_pods(step: &Step) -> Option<bool> {
 impl Arrival {
     pub fn of(size: Size, found: usize, spec: &PoolSpec) -> Arrival {
         let slots = spec.max as usize * spec.sharing.map_or(1, |sharing| sharing.slots as usize);
-        let asked = match spec.max_per_caller {
-            // It may be the caller's limit that cut the batch short, and no size of the pool would cure that.
-            Some(_) => size.min,
-            None => size.count.min(slots).max(size.min),
-        };
+        // No size of the pool gives a caller more than its limit.
+        let most = spec.max_per_caller.map_or(slots, |limit| slots.min(limit as usize));
+        let asked = size.count.min(most).max(size.min);
         Arrival { hits: found as u32, misses: asked.saturating_sub(found) as u32 }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::cause::pods;
+use crate::plan::SCHEDULING;
 use crate::sizing::{Aim, Arrivals, Goal, Seen, Sizer};
 use crate::{Cause, Pod, PodState, PoolState, Time, WarmTarget, explain, time_of_lease};
 
@@ -57,7 +58,7 @@ impl Learned {
         let seen = Seen {
             now,
             arrivals,
-            starts: &sample(state, &mut self.started, |pod| Some((pod.created_at, pod.ready_at?))),
+            starts: &sample(state, &mut self.started, start),
             cycles: &sample(state, &mut self.reset, last_use),
             in_use: (state.counted.held + in_use) as u32,
             held_back: trouble.is_some() && free < state.warm() + state.waiting,
@@ -70,7 +71,8 @@ impl Learned {
         let is_cramped = free + state.count(Pod::is_starting) + room < warm as usize;
         if let Some(cause) = trouble.filter(|_| free < warm as usize) {
             self.limit = Some((now, Cause::new("LimitedByCluster", cause.to_string())));
-        } else if aim.capped || is_cramped {
+        } else if (aim.capped || is_cramped) && aim.hit_rate.is_some() {
+            // Before the first call, the aim is only a guess.
             let message = format!("its max of {} leaves too little room", spec.max);
             self.limit = Some((now, Cause::new("LimitedByMax", message)));
         }
@@ -101,6 +103,12 @@ fn sample(state: &PoolState, heard: &mut Time, span: impl Fn(&Pod) -> Option<(Ti
     // A clock that was wrong must not hide every span until the time that it showed.
     *heard = spans.first().map_or(*heard, |(_, end)| *end).min(state.now);
     spans.iter().take(SAMPLE).rev().map(|(begin, end)| end.since(*begin)).collect()
+}
+
+/// A wait for a new node is left out. It would raise the aim, which would ask for more nodes.
+fn start(pod: &Pod) -> Option<(Time, Time)> {
+    let after_wait = pod.scheduled_at.filter(|at| at.since(pod.created_at) > SCHEDULING);
+    Some((after_wait.unwrap_or(pod.created_at), pod.ready_at?))
 }
 
 /// From a recycled pod's last grant until it was free again.

@@ -16,7 +16,7 @@ use crate::{Cause, Fact, Pod, PodState, PoolSpec, PoolState, ServiceKind, Time, 
 /// A suspect is not replaced before the evictor has had this long to clear it.
 const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(2);
 /// A pod that has found no node for this long is taken to need the room that others hold.
-const SCHEDULING: Duration = Duration::from_secs(5);
+pub(crate) const SCHEDULING: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub struct Plan {

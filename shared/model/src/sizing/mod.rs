@@ -43,6 +43,8 @@ use crate::Time;
 const REPORT_DELAY: f64 = 0.2;
 /// For so many seconds, the pod that was started for a miss waits for a caller who gave up and tries again.
 const RETRY: f64 = 15.0;
+/// So many calls in a start time are all learned from, however low `max` is, since it may be raised.
+const NO_FLOOD: u32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Goal {
@@ -132,7 +134,9 @@ impl Sizer {
         self.learn_until(self.clock - REPORT_DELAY);
         let level = self.level(goal);
 
-        let returning = f64::from(seen.in_use) * self.timing.share_returning();
+        // The share is that of leases which have ended, so it says nothing of those that are held for hours.
+        let recent = self.window.count(self.clock, self.timing.span());
+        let returning = (f64::from(seen.in_use) * self.timing.share_returning()).min(recent);
         let needed = if self.quiet() < ABANDONED { (f64::from(level) - returning).round() as u32 } else { 0 };
         let capped = needed > goal.max.saturating_sub(seen.in_use);
         if capped {
@@ -194,8 +198,11 @@ impl Sizer {
                 self.retry_until = at + self.timing.lead() + RETRY;
             }
             self.price.note_outcome(calls, misses, goal.hit_rate, at < self.excused_until);
-            self.window.add(at, calls, self.timing.span());
-            self.demand.add(at, calls, self.timing.unit());
+            // No size serves more than `max` calls at once, and a flood of refused ones would be remembered for hours.
+            let room = f64::from(goal.max.max(NO_FLOOD)) - self.window.count(at, self.timing.span());
+            let servable = calls.min(room.max(f64::from(hits)));
+            self.window.add(at, servable, self.timing.span());
+            self.demand.add(at, servable, self.timing.unit());
         }
     }
 

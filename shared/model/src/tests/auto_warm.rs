@@ -233,4 +233,21 @@ fn a_batch_misses_the_pods_that_a_larger_pool_would_have_given_it() {
     assert_eq!(Arrival::of(size, 0, &auto(0, 6)), Arrival { hits: 0, misses: 6 });
     let limited = PoolSpec { max_per_caller: Some(5), ..auto(0, 20) };
     assert_eq!(Arrival::of(size, 5, &limited), Arrival { hits: 5, misses: 0 });
+    assert_eq!(Arrival::of(size, 2, &limited), Arrival { hits: 2, misses: 3 });
+}
+
+#[test]
+fn a_wait_for_a_new_node_is_not_taken_for_a_start() {
+    let scheduled = after(&requested("a", START), &[observed(pending(1))], START + seconds(300));
+    let mut model = Model::new(auto(0, 20), vec![started(&scheduled, "a", START + seconds(302))]);
+    model.pass(seconds(302));
+    let message = Learned::default().advance(&model.state(), &[]).unwrap().cause.message;
+    assert!(message.contains("a start takes 2.0 s"), "{message}");
+}
+
+#[test]
+fn a_small_pool_is_not_called_limited_before_any_call() {
+    assert!(
+        !Learned::default().advance(&Model::new(auto(0, 2), Vec::new()).state(), &[]).unwrap().is_limited
+    );
 }

@@ -146,6 +146,29 @@ fn misses_for_want_of_room_do_not_raise_the_aim_afterwards() {
 }
 
 #[test]
+fn a_flood_of_refused_calls_is_soon_forgotten() {
+    let (mut bed, usual) = Bed::busy();
+    bed.goal.max = 100;
+    bed.run(10, 0, 2500);
+    let later = bed.serve(300, u32::MAX);
+    assert!(later.warm <= usual.warm + 5, "{} after {}", later.warm, usual.warm);
+}
+
+#[test]
+fn leases_that_are_held_for_hours_are_not_counted_on_to_come_back() {
+    let (mut bed, goal) = (Bed::new(), Goal { recycles: true, ..GOAL });
+    let aims = (0..100).map(|_| {
+        bed.now.0 += 5000;
+        let arrivals = &[Arrivals { at: Time(bed.now.0 - 1000), hits: 1, misses: 0 }];
+        let (starts, cycles) = (&[START], &[Duration::from_millis(200)]);
+        bed.sizer
+            .step(&goal, &Seen { now: bed.now, arrivals, starts, cycles, in_use: 20, held_back: false })
+            .warm
+    });
+    assert_eq!(aims.skip(10).filter(|warm| *warm == 0).count(), 0);
+}
+
+#[test]
 fn a_step_of_the_clock_disturbs_it_only_briefly() {
     for millis in [-3_600_000, 3_600_000] {
         let (mut bed, before) = Bed::busy();
