@@ -47,7 +47,7 @@ impl Agent {
     pub fn answer(&'static self, request: Request, place: &Place) -> impl Future<Output = Response> + use<> {
         let admitted = self.tenancy.admit(http::header(&request, TOKEN));
         if admitted.is_ok()
-            && let Some(connection) = place.leave()
+            && let Some(connection) = place.admit()
         {
             work::adopt(connection);
         }

@@ -4,10 +4,14 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use tokio::task::AbortHandle;
 
 use crate::work;
+
+/// The open connections that have shown a token, and so are strangers no more.
+static ADMITTED: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Strangers {
     limit: usize,
@@ -19,6 +23,7 @@ pub struct Strangers {
 pub struct Place {
     strangers: &'static Strangers,
     number: u64,
+    is_admitted: AtomicBool,
 }
 
 impl Strangers {
@@ -31,7 +36,7 @@ impl Strangers {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let task = work::spawn_lasting(serve(Place { strangers: self, number }));
+        let task = work::spawn_lasting(serve(Place { strangers: self, number, is_admitted: false.into() }));
         let mut tasks = self.tasks.lock().unwrap();
         tasks.insert(number, task);
         if tasks.len() > self.limit
@@ -43,8 +48,15 @@ impl Strangers {
 }
 
 impl Place {
-    /// The connection's task, the first time.
-    pub fn leave(&self) -> Option<AbortHandle> {
+    /// Gives the connection's task, the first time.
+    pub fn admit(&self) -> Option<AbortHandle> {
+        if !self.is_admitted.swap(true, Ordering::SeqCst) {
+            ADMITTED.fetch_add(1, Ordering::SeqCst);
+        }
+        self.leave()
+    }
+
+    fn leave(&self) -> Option<AbortHandle> {
         self.strangers.tasks.lock().unwrap().remove(&self.number)
     }
 }
@@ -52,7 +64,12 @@ impl Place {
 impl Drop for Place {
     fn drop(&mut self) {
         self.leave();
+        ADMITTED.fetch_sub((*self.is_admitted.get_mut()).into(), Ordering::SeqCst);
     }
+}
+
+pub fn admitted() -> usize {
+    ADMITTED.load(Ordering::SeqCst)
 }
 
 pub fn is_from_pod(peer: IpAddr, local: IpAddr) -> bool {

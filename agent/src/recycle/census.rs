@@ -10,7 +10,8 @@ use super::verdict::{Unclean, Verdict};
 
 type Look = fn() -> io::Result<String>;
 
-const LOOKS: [(Unclean, Look); 11] = [
+const LOOKS: [(Unclean, Look); 12] = [
+    ("a connection of the holder is left", || Ok(crate::strangers::admitted().to_string())),
     ("a process is left", processes),
     ("a terminal is left", || names("/dev/pts", |_| true)),
     ("System V shared memory is left", || read_proc("/proc/sysvipc/shm")),

@@ -35,8 +35,10 @@ fn the_token_cannot_be_read() {
 fn no_signal_from_the_pod_stops_the_agent() {
     for mut agent in agents() {
         // At every thread, while the agent starts processes. docs/agent.md says why 32 is left out.
+        // Without a bound they fill the kernel's queue on a busy machine, which then takes minutes to empty.
         let script = "signals=$(seq 64 | grep -vx 32); cd /proc/1/task; echo started
-            until [ -e ~/done ]; do for signal in $signals; do kill -$signal * 2>&-; done; done; kill -9 -1";
+            for _ in $(seq 200); do for signal in $signals; do kill -$signal * 2>&-; done; done
+            until [ -e ~/done ]; do sleep 0.01; done; kill -9 -1";
         let (_, mut sender) = agent.start(shell(script));
         sender.expect("started");
         for _ in 0..30 {

@@ -184,23 +184,27 @@ impl Sizer {
             let (calls, misses) = (f64::from(hits) + f64::from(misses), f64::from(misses));
             self.learn_until(at);
             self.price.forget(at - self.window.latest(), goal.hit_rate, self.timing.unit());
+            // No size serves more than `max` calls at once, and a flood of refused ones would be remembered for hours.
+            let ahead = self.window.count(at, self.timing.span());
+            let room = f64::from(goal.max.max(NO_FLOOD)) - ahead;
+            let servable = calls.min(room.max(f64::from(hits)));
+            if servable < calls {
+                self.excuse();
+            }
+            let is_excused = at < self.excused_until;
             if let Some(decision) = decision_at(&self.decisions, at - self.timing.lead()) {
-                let ahead = self.window.count(at, self.timing.span());
-                self.price.note_choices(&decision.choices, ahead, calls);
-                if at >= self.excused_until {
-                    self.timing.note_unexplained(
-                        misses - price::misses_at(decision.level, ahead, calls),
-                        ahead + calls,
-                    );
+                if servable == calls {
+                    self.price.note_choices(&decision.choices, ahead, calls);
+                }
+                if !is_excused {
+                    let unexplained = misses - price::misses_at(decision.level, ahead, calls);
+                    self.timing.note_unexplained(unexplained, ahead + calls);
                 }
             }
             if misses > 0.0 {
                 self.retry_until = at + self.timing.lead() + RETRY;
             }
-            self.price.note_outcome(calls, misses, goal.hit_rate, at < self.excused_until);
-            // No size serves more than `max` calls at once, and a flood of refused ones would be remembered for hours.
-            let room = f64::from(goal.max.max(NO_FLOOD)) - self.window.count(at, self.timing.span());
-            let servable = calls.min(room.max(f64::from(hits)));
+            self.price.note_outcome(calls, misses, goal.hit_rate, is_excused);
             self.window.add(at, servable, self.timing.span());
             self.demand.add(at, servable, self.timing.unit());
         }
