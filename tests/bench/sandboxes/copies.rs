@@ -23,7 +23,7 @@ const GROWTH_MIB: f64 = 16.0;
 
 enum Way {
     Plain { url: String },
-    Agent(Agent),
+    Agent(Box<Agent>),
 }
 
 impl Way {
@@ -75,7 +75,7 @@ pub async fn measure(stack: &Stack) -> bool {
     let before = peaks();
     settle(seconds(20)).await;
 
-    let ways = [Way::Plain { url }, Way::Agent(direct.clone()), Way::Agent(through)];
+    let ways = [Way::Plain { url }, Way::Agent(direct.clone().into()), Way::Agent(through.into())];
     let [mut inward, mut outward] = <[[Samples; 3]; 2]>::default();
     for _ in 0..rounds {
         for (at, way) in ways.iter().enumerate() {
