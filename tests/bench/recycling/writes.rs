@@ -7,9 +7,10 @@ use warmpod_tests::cluster;
 const VERBS: [&str; 6] = ["POST", "PUT", "PATCH", "APPLY", "DELETE", "DELETECOLLECTION"];
 /// Nodes and the control plane send these whatever runs on them. The leases are Kubernetes' own.
 const HEARTBEATS: [&str; 2] = ["leases", "nodes/status"];
-/// A timer bounds each: a pool's status and its budget's, its NetworkPolicy, and the cached reviews of a caller.
-const PACED: [&str; 5] = [
+/// A timer bounds each: a pool's status, its budget and NetworkPolicy, and the cached reviews of a caller.
+const PACED: [&str; 6] = [
     "warmpools/status",
+    "poddisruptionbudgets",
     "poddisruptionbudgets/status",
     "networkpolicies",
     "tokenreviews",
