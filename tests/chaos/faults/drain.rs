@@ -68,7 +68,7 @@ async fn drain(bed: &Bed<'_>, mut held: Vec<Held<'_>>) {
     let file = File::create(&log).expect("the log can be written");
     let mut command = Command::new("kubectl");
     let selector = format!("--pod-selector=warmpod.dev/pool,!{KEPT_LABEL}");
-    command.args(["drain", FRAIL_NODE, &selector]).kill_on_drop(true);
+    command.args(["drain", FRAIL_NODE, "--delete-emptydir-data", &selector]).kill_on_drop(true);
     command.stdout(file.try_clone().expect("a file can be shared")).stderr(file);
     let mut kubectl = command.spawn().expect("kubectl starts");
     let said = || std::fs::read_to_string(&log).unwrap_or_default();
