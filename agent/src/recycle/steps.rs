@@ -93,7 +93,13 @@ impl Pristine {
             }
             verdict
         })?;
-        self.folders.compare().map_err(|_| "a writable folder is not as it was")?;
+        // The kubelet walks each emptyDir to measure it, which may move a time of access just after the restore.
+        if self.folders.compare().is_err() {
+            if self.runs("folders") {
+                restore::all(&self.folders)?;
+            }
+            self.folders.compare().map_err(|_| "a writable folder is not as it was")?;
+        }
         self.devices.compare().map_err(|_| "a file under /dev is not as it was")
     }
 
