@@ -13,7 +13,8 @@ use warmpod_tests::{PATIENCE, Stack};
 use crate::samples::Samples;
 use crate::{ARGS, default_probe, figure, size, target};
 
-const HIT_RATE: f64 = 0.99;
+/// So few calls may have no miss at the first, which would show little.
+const HIT_RATES: [f64; 2] = [0.99, 0.8];
 const WARM: u32 = 1;
 /// Calls a second: over the whole part, and at most over any [`PEAK_SPAN`] seconds. Two cores start about four pods
 /// a second, and a simulation knows nothing of starts that queue.
@@ -66,43 +67,58 @@ pub async fn measure(stack: &Stack) -> bool {
     };
     let part = Part::choose(&trace, size(360, 30));
     println!(
-        "{} calls from second {:.0} of {source}, on single-use real pods with a hitRate of {HIT_RATE}. So that the cluster \
-         can serve them, their gaps are multiplied by {:.2}, to {MEAN_RATE} calls a second, and the part is the first whose \
+        "{} calls from second {:.0} of {source}, on single-use real pods. So that the cluster can serve them, \
+         their gaps are multiplied by {:.2}, to {MEAN_RATE} calls a second, and the part is the first whose \
          busiest {PEAK_SPAN} s have at most {PEAK_RATE} a second, or else the calmest; it has {:.1}",
         part.calls.len(),
         part.from,
         part.stretch,
         part.peak_rate(),
     );
-    let max = size(40, 10);
-    let spec = json!({"warm": WARM, "max": max, "autoWarm": {"hitRate": HIT_RATE}, "probe": default_probe()});
-    stack.fill("replay", spec).await;
-    // As in the simulation, the calls begin when the pool has the pods of its first guess.
-    stack.status("replay", "is full", |status| status["starting"] == 0).await;
+    let mut is_met = true;
+    for (index, hit_rate) in HIT_RATES.into_iter().enumerate() {
+        println!("  with a hitRate of {hit_rate}");
+        is_met &= replay(stack, &format!("replay-{index}"), &part, hit_rate).await;
+    }
+    is_met
+}
 
-    let began = Instant::now();
+async fn replay(stack: &Stack, pool: &str, part: &Part, hit_rate: f64) -> bool {
+    let max = size(40, 10);
+    let spec = json!({"warm": WARM, "max": max, "autoWarm": {"hitRate": hit_rate}, "probe": default_probe()});
+    stack.fill(pool, spec).await;
+    // As in the simulation, the calls begin when the pool has the pods of its first guess.
+    stack.status(pool, "is full", |status| status["starting"] == 0).await;
+
+    // Not the count that the pool sizes itself by, which could be wrong in its own favour.
+    let cache = stack.service("cache");
+    let hits = || cache.metric(r#"warmpod_acquire_duration_seconds_count{start="warm""#);
+    let (began, earlier_hits) = (Instant::now(), hits().await);
     let call = async |at: &f64| {
         sleep_until(began + Duration::from_secs_f64(*at)).await;
-        let lease = stack.client.acquire("replay", Acquire::default().wait(PATIENCE)).await;
+        let lease = stack.client.acquire(pool, Acquire::default().wait(PATIENCE)).await;
         stack.client.release(&lease.expect("a pod is granted").id).await.expect("the lease ends");
     };
     join_all(part.calls.iter().map(call)).await;
-    // Not the count that the pool sizes itself by, which could be wrong in its own favour.
-    let hits = stack.service("cache").metric(r#"warmpod_acquire_duration_seconds_count{start="warm""#).await;
-    let real = hits / part.calls.len() as f64;
+    let real = (hits().await - earlier_hits) / part.calls.len() as f64;
 
-    let query = "SELECT (doc->>'ready_at')::bigint - (doc->>'created_at')::bigint FROM pods WHERE doc->>'ready_at' IS NOT NULL";
-    let took: Vec<i64> =
-        sqlx::query_scalar(query).fetch_all(&mut stack.database().await).await.expect("the pods have rows");
+    let query = "SELECT (doc->>'ready_at')::bigint - (doc->>'created_at')::bigint FROM pods
+                 WHERE doc->>'pool' = $1 AND doc->>'ready_at' IS NOT NULL";
+    let took: Vec<i64> = sqlx::query_scalar(query)
+        .bind(pool)
+        .fetch_all(&mut stack.database().await)
+        .await
+        .expect("the pods have rows");
     let mut starts = Samples::default();
     took.iter().for_each(|millis| starts.add(Duration::from_millis(*millis as u64)));
     let start = starts.sorted().iter().sum::<Duration>() / starts.count() as u32;
     let setup = Setup { max, ..Setup::new(start) };
-    let simulated = simulate(&part.calls, &setup, Size::Auto { hit_rate: HIT_RATE, warm: WARM });
+    let simulated = simulate(&part.calls, &setup, Size::Auto { hit_rate, warm: WARM });
 
     starts.print("a start, from the plan until ready");
-    let status = stack.status("replay", "has a status", |_| true).await;
+    let status = stack.status(pool, "has a status", |_| true).await;
     println!("  at the end, {}", condition(&status, "AutoWarm")["message"].as_str().unwrap_or_default());
+    stack.kubernetes.delete(&format!("warmpools/{pool}")).await;
     figure("the mean start, which the simulation takes", format!("{:.2} s", start.as_secs_f64()));
     figure("pods started, real and simulated", format!("{}, {}", starts.count(), simulated.pods_started));
     figure("real hit rate", format!("{real:.3}"));

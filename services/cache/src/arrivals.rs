@@ -1,6 +1,6 @@
 //! Counts the pods that callers ask for. Those of pools with `autoWarm` go on to Postgres, behind the calls' backs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
@@ -8,13 +8,13 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use warmpod_bus::{Bus, News};
 use warmpod_model::arrival::Arrival;
 use warmpod_model::request::Request;
 use warmpod_model::{Pool, PoolSpec};
 use warmpod_store::{Arrived, Store};
 
 use crate::gauges;
-use crate::outbox::Outbox;
 
 /// Calls within this time share a row. A write waits as long, so that the call which caused it has its reply first.
 const TICK: Duration = Duration::from_millis(20);
@@ -81,28 +81,32 @@ impl Arrivals {
         }
     }
 
-    pub async fn relay(&self, store: &Store, outbox: &Outbox) -> ! {
+    /// The demand bypasses the outbox, since waking that would cut short every other pool's yield to a burst.
+    pub async fn relay(&self, store: &Store, bus: &Bus) -> ! {
         loop {
             self.has_news.notified().await;
             tokio::time::sleep(TICK).await;
-            self.write(store, outbox).await;
+            let demand = |pool_uid| (News::Demand { pool_uid }, String::new());
+            let demands = Vec::from_iter(self.write(store).await.into_iter().map(demand));
+            // The outbox reports a failing bus, and the provisioner's timer makes up for a lost demand.
+            let _ = bus.publish_all(&demands).await;
             tokio::time::sleep(BETWEEN_WRITES).await;
         }
     }
 
-    /// A write that fails is not repeated: it may have committed, and its calls would count twice.
-    pub async fn write(&self, store: &Store, outbox: &Outbox) {
+    /// Returns the pools' UIDs. A write that fails is not repeated: it may have committed, and its calls would count
+    /// twice.
+    pub async fn write(&self, store: &Store) -> BTreeSet<String> {
         let unwritten = std::mem::take(&mut *self.unwritten.lock());
         let arrived = Vec::from_iter(unwritten.into_iter().map(|((pool_uid, tick), pods)| {
             let at = self.epoch + Duration::from_millis(tick * TICK.as_millis() as u64);
             Arrived { pool_uid, ago: at.elapsed(), pods }
         }));
-        if arrived.is_empty() {
-            return;
+        if !arrived.is_empty()
+            && let Err(error) = store.record_arrivals(&arrived).await
+        {
+            tracing::warn!(%error, "cannot record the latest arrivals");
         }
-        match store.record_arrivals(&arrived).await {
-            Ok(()) => arrived.iter().for_each(|it| outbox.demand(&it.pool_uid)),
-            Err(error) => tracing::warn!(%error, "cannot record the latest arrivals"),
-        }
+        arrived.into_iter().map(|it| it.pool_uid).collect()
     }
 }

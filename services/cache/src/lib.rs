@@ -101,7 +101,7 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
         tokio::time::sleep(args.shutdown_delay).await;
         closing.cancel();
         let served = serve.await;
-        state.arrivals.write(&store, &state.outbox).await;
+        state.arrivals.write(&store).await;
         served
     });
     let follow = async {
@@ -113,7 +113,7 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     let chores = futures::future::select_all([
         facts::fold(&bus, &state).map(drop).boxed(),
         state.outbox.relay(&store, &bus).map(drop).boxed(),
-        state.arrivals.relay(&store, &state.outbox).map(drop).boxed(),
+        state.arrivals.relay(&store, &bus).map(drop).boxed(),
         every(SECOND, "record the heartbeat", || state.excuses.beat(&state.renewals)).map(drop).boxed(),
         state.watches.serve(&store).map(drop).boxed(),
         resets::serve(&state, released).boxed(),

@@ -118,7 +118,7 @@ impl Work for Reports {
     type Outcome = ();
 
     async fn run(&self, facts: &[&PodFact]) -> Result<Vec<()>> {
-        self.0.apply_news(&Vec::from_iter(facts.iter().copied().cloned())).await?;
+        self.0.apply_news(facts).await?;
         Ok(vec![(); facts.len()])
     }
 }

@@ -1,5 +1,6 @@
 //! What the parts of one replica share. Every change that it makes to a pod goes through here, to be counted and announced.
 
+use std::borrow::Borrow;
 use std::sync::{Arc, LazyLock};
 
 use tokio::sync::mpsc::UnboundedSender;
@@ -98,9 +99,10 @@ impl State {
     }
 
     /// For facts that are expected to change their pods.
-    pub async fn apply_news(&self, facts: &[PodFact]) -> Result<()> {
+    pub async fn apply_news(&self, facts: &[impl Borrow<PodFact> + Sync]) -> Result<()> {
         for chunk in facts.chunks(PODS_AT_ONCE) {
-            self.announce(&self.store.apply_news(&Vec::from_iter(chunk)).await?);
+            let chunk: Vec<&PodFact> = chunk.iter().map(Borrow::borrow).collect();
+            self.announce(&self.store.apply_news(&chunk).await?);
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use sqlx::types::Json;
 use warmpod_model::queue::Usage;
 use warmpod_model::request::Request;
-use warmpod_model::{Lease, Metadata, Pod, Pool, PoolNotices, Time};
+use warmpod_model::{Lease, Pod, Pool, PoolNotices, Time};
 
 use crate::lease_rows::{LeaseRow, select_leases};
 use crate::{Result, Store, pods};
@@ -69,24 +69,6 @@ impl Store {
             pool.uid,
         );
         Ok(Usage { held: call!(self, |db| query.fetch_one(db).await)? as usize, served_at: None })
-    }
-
-    /// What an active lease puts on its pod.
-    pub async fn lease_metadata(&self, id: &str) -> Result<Option<Metadata>> {
-        let query = sqlx::query_scalar!(
-            r#"SELECT metadata AS "metadata: Json<Metadata>" FROM leases WHERE id = $1 AND state = 'ACTIVE'"#,
-            id
-        );
-        Ok(call!(self, |db| query.fetch_optional(db).await)?.map(|metadata| metadata.unwrap_or_default().0))
-    }
-
-    /// Of a lease in any state. `None` if it has been purged.
-    pub async fn past_metadata(&self, id: &str) -> Result<Option<Metadata>> {
-        let query = sqlx::query_scalar!(
-            r#"SELECT metadata AS "metadata: Json<Metadata>" FROM leases WHERE id = $1"#,
-            id
-        );
-        Ok(call!(self, |db| query.fetch_optional(db).await)?.map(|metadata| metadata.unwrap_or_default().0))
     }
 
     /// The leases' pods, by name.

@@ -58,7 +58,7 @@ async fn a_lease_with_labels_keeps_its_pod_until_they_are_off() {
     release(&bed, &lease).await;
     reset(&bed, &lease).await;
     assert_eq!((bed.stock().await.free, due().await), (0, Some(mark::Mark::Released(lease.id.clone()))));
-    assert_eq!(bed.store().past_metadata(&lease.id).await.unwrap(), Some(metadata));
+    assert_eq!(bed.store().leases(&[&lease.id]).await.unwrap()[&lease.id].metadata, metadata);
     tell(&bed, &lease, Fact::MetadataRemoved { lease: lease.id.clone() }).await;
     assert_eq!(bed.stock().await.free, 1);
 }
