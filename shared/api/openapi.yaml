@@ -448,7 +448,7 @@ components:
           description: How long the lease lasts without a renewal, from 1 s to 365 days. The pool's when absent.
         labels:
           $ref: "#/components/schemas/Strings"
-          description: Put on a single-use pod. The pool's `lease.metadataPrefixes` must allow each key.
+          description: Put on the pod, unless it is shared. The pool's `lease.metadataPrefixes` must allow each key.
           maxProperties: 32
         annotations:
           $ref: "#/components/schemas/Strings"
@@ -622,7 +622,7 @@ components:
         waiting: {type: integer, description: Pods that callers wait for. A batch counts its `min`.}
         resources: {$ref: "#/components/schemas/Strings", description: The sum of its pods' requests.}
         conditions: {type: array, items: {$ref: "#/components/schemas/Condition"}}
-        slots: {type: integer, description: "How many leases a pod takes at once. 0: the pool is single-use."}
+        slots: {type: integer, description: "How many leases a pod takes at once. 0: the pool is not shared."}
         reserve: {type: integer, description: Free pods that a LOW acquire may not take.}
         maxPerCaller: {type: integer, description: "The most live leases of one identity. 0: there is no limit."}
         warmTarget: {type: integer, description: "The free pods that it aims at now: `warm`, or what autoWarm has chosen."}
@@ -652,14 +652,14 @@ components:
           description: REQUESTED, STARTING, READY, RESETTING, SUSPECT, RETIRED or GONE.
         ip: {type: string}
         node: {type: string}
-        lease: {type: string, description: "The ID of the lease that holds a single-use pod, if one does."}
+        lease: {type: string, description: "The ID of the lease that holds the pod, if one does and the pod is not shared."}
         revision: {type: string, description: A hash of the template and probe that it was made with.}
         draining: {type: boolean, description: It takes no new lease.}
         reason: {type: string, description: "Why it is not simply ready, if it is not."}
         message: {type: string}
         createdAt: {type: string, format: date-time}
         leases: {type: integer, description: How many leases hold it.}
-        slots: {type: integer, description: "How many it takes at once. 0: it is single-use."}
+        slots: {type: integer, description: "How many it takes at once. 0: it is not shared."}
         service: {type: string}
     Event:
       type: object
@@ -765,7 +765,7 @@ components:
         | STORE_UNAVAILABLE | 503 | Retry with the same key. The call may have taken effect. |
         | AUTH_UNAVAILABLE | 503 | The token could not be checked. Retry. |
         | SHUTTING_DOWN | 503 | This replica is stopping. Retry with the same key. |
-        | POOL_NOT_SHARED | 409 | A call named a single-use pool. Acquire a lease and name that. |
+        | POOL_NOT_SHARED | 409 | A call named a pool that is not shared. Acquire a lease and name that. |
         | POD_FAILED | 502 | No pod could be reached, or one broke off a call that was not repeated. |
         | RESPONSE_TOO_LARGE | 502 | The pod's response is over the function runner's limit. |
         | DEADLINE_EXCEEDED | 504 | The call timed out. |

@@ -57,7 +57,7 @@ reasons! {
     StoreUnavailable = "STORE_UNAVAILABLE", Unavailable, 503;
     AuthUnavailable = "AUTH_UNAVAILABLE", Unavailable, 503;
     ShuttingDown = "SHUTTING_DOWN", Unavailable, 503;
-    /// The gateway's: a call named a single-use pool.
+    /// The gateway's: a call named a pool that is not shared.
     PoolNotShared = "POOL_NOT_SHARED", FailedPrecondition, 409;
     /// An adapter's: no pod could be reached, or one broke off a call that was not repeated.
     PodFailed = "POD_FAILED", Unavailable, 502;

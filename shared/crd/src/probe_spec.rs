@@ -57,6 +57,13 @@ impl Default for ProbeSpec {
     }
 }
 
+impl ProbeSpec {
+    /// A pool with an agent may leave it out, and then its agent is probed.
+    pub fn has_check(&self) -> bool {
+        self.http_get.is_some() || self.grpc.is_some() || self.tcp_socket.is_some() || self.kubelet.is_some()
+    }
+}
+
 pub fn read_probe(spec: &ProbeSpec, named: &BTreeMap<String, u16>, has_agent: bool) -> Result<Probe, String> {
     let port_of = |field: &str, action: &Action| {
         resolve(&action.port, named)

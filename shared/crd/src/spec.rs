@@ -14,6 +14,7 @@ use warmpod_model::{
     parse_duration, show_duration,
 };
 
+use crate::json::items;
 use crate::probe_spec::{HookSpec, ProbeSpec, read_hook, read_probe};
 
 /// A pool's report must fit one NATS message.
@@ -147,7 +148,7 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
         spec.lease.metadata_prefixes.push(agent::E2B_PREFIX.into());
     }
     if spec.recycle.is_some() {
-        check_recycle(&spec, raw)?;
+        check_recycle(&spec, raw, first)?;
     }
     let named = declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.number))).collect();
     let probe = read_probe(&spec.probe, &named, spec.agent.is_some())?;
@@ -160,7 +161,7 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
         return Err("spec.service: a Service with a cluster IP needs a port, and the template declares none; declare one, or set headless: true".into());
     }
     if spec.sharing.is_some() && (hook.is_some() || !spec.lease.metadata_prefixes.is_empty()) {
-        return Err("spec.onLease and spec.lease.metadataPrefixes are for single-use pools, so they cannot go with spec.sharing".into());
+        return Err("spec.onLease and spec.lease.metadataPrefixes are for pods with one holder, so they cannot go with spec.sharing".into());
     }
     if spec.sharing.is_some() && spec.auto_warm.is_some() {
         return Err("spec.autoWarm counts pods and not slots, so it cannot go with spec.sharing".into());
@@ -244,7 +245,8 @@ fn check_agent(spec: &Spec, raw: &Value) -> Result<(), String> {
     crate::agent::check(&raw["template"]["spec"])
 }
 
-fn check_recycle(spec: &Spec, raw: &Value) -> Result<(), String> {
+/// `port` is the first TCP port that the template declares.
+fn check_recycle(spec: &Spec, raw: &Value, port: Option<u16>) -> Result<(), String> {
     if spec.agent.is_none() {
         return Err("spec.recycle needs spec.agent, which resets the pod".into());
     }
@@ -253,7 +255,16 @@ fn check_recycle(spec: &Spec, raw: &Value) -> Result<(), String> {
             "spec.recycle cannot go with spec.service, by which an earlier holder would reach the pod".into(),
         );
     }
-    crate::recycle::check(&raw["template"]["spec"])
+    let pod = &raw["template"]["spec"];
+    crate::recycle::check(pod)?;
+    match port {
+        Some(port) if !items(&pod["containers"][0]["command"]).is_empty() && !spec.probe.has_check() => {
+            Err(format!(
+                "with spec.recycle, spec.probe must have a check, such as tcpSocket: {{port: {port}}}: the template has a command and a port, and a lease would begin before its server is back"
+            ))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn declared_ports(pod: &PodSpec) -> Vec<DeclaredPort> {

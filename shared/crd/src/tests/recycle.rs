@@ -94,6 +94,24 @@ fn recycling_needs_an_agent_and_no_service() {
 }
 
 #[test]
+fn a_server_that_each_reset_starts_anew_needs_a_probe_of_its_own() {
+    let unprobed = |mut spec: Value| {
+        spec["probe"]["httpGet"].take();
+        read(&spec).map(drop)
+    };
+    let mut server = with("containers[0].command", json!(["serve"]));
+    assert!(read(&server).is_ok());
+    assert!(
+        unprobed(server.clone())
+            .unwrap_err()
+            .contains("spec.probe must have a check, such as tcpSocket: {port: 80}")
+    );
+    assert_eq!(unprobed(recyclable()), Ok(()));
+    server["template"]["spec"]["containers"][0]["ports"] = json!([]);
+    assert_eq!(unprobed(server), Ok(()));
+}
+
+#[test]
 fn recycling_makes_a_revision_and_sizing_does_not() {
     let revision = |field: &str, value| {
         let mut spec = recyclable();
