@@ -1,12 +1,17 @@
 """A holder that has not heard of its lease's end, while its pod serves the next."""
 
+import asyncio
+import socket
 import threading
+from types import SimpleNamespace
 
+import httpcore
 import httpx
 import pytest
 from bed import PATIENCE, apply, pool, until
 
 import warmpod
+from warmpod._agent.tunnels import Tunnels
 
 
 @pytest.fixture(scope="module")
@@ -54,3 +59,11 @@ def test_the_last_holder_does_not_reach_the_next(client, relay, relayed, recycli
 def test_a_port_where_nothing_listens_refuses_the_connection(client, recycling):
     with client.lease(recycling, wait=PATIENCE) as pod, pytest.raises(httpx.ConnectError, match="nothing listens"):
         pod.http.get(pod.http.base_url.copy_with(port=9))
+
+
+def test_an_agent_that_does_not_answer_costs_a_call_only_its_own_timeout():
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        endpoints = {"warmpod-agent": f"127.0.0.1:{frozen.getsockname()[1]}"}
+        held = SimpleNamespace(lease=SimpleNamespace(endpoints=endpoints, pod=SimpleNamespace(uid="uid")))
+        with pytest.raises(httpcore.ConnectTimeout, match="did not open a tunnel"):
+            asyncio.run(Tunnels(held).connect_tcp("127.0.0.1", 80, timeout=1))

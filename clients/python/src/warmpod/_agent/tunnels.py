@@ -48,7 +48,9 @@ class Tunnels(Backend):
         async with self._dials:
             stream = await super().connect_tcp(host, agent.port, timeout, local_address, socket_options)
             try:
-                return await _upgrade(httpcore.AsyncHTTP11Connection(agent, stream), agent, lease, port)
+                with anyio.move_on_after(timeout):
+                    return await _upgrade(httpcore.AsyncHTTP11Connection(agent, stream), agent, lease, port)
+                raise httpcore.ConnectTimeout(f"the agent did not open a tunnel to port {port} within {timeout} s")
             except BaseException:
                 await stream.aclose()
                 raise
