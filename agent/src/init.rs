@@ -37,13 +37,13 @@ pub fn run(port: u16, command: &[OsString]) -> Result<()> {
         let template = Template::new(command, children);
         let recycler = Recycler::if_asked(listeners.port(), template)?;
         let doubt = recycler.as_ref().and_then(Recycler::doubt);
-        let tenancy = Seat::new(key, children, if recycler.is_some() { Turn::First } else { Turn::Only });
-        let agent = Agent::new(&variable("WARMPOD_POD_UID")?, tenancy, listeners.port(), recycler)?;
+        let seat = Seat::new(key, children, if recycler.is_some() { Turn::First } else { Turn::Only });
+        let agent = Agent::new(&variable("WARMPOD_POD_UID")?, seat, listeners.port(), recycler)?;
         log(format_args!("listening on port {} as {}", listeners.port(), user.name));
         if let Some(doubt) = doubt {
             log(format_args!("this pod will serve one lease only: {doubt}"));
         }
-        template.start(agent.tenancy.current()?.lease.clone()).await?;
+        template.start(agent.seat.current()?.lease.clone()).await?;
         listeners.serve(agent);
         let Ok(signal) = stop.await else { return std::future::pending().await };
         template.stop(signal).await;

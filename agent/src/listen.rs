@@ -115,7 +115,7 @@ async fn serve_env(listener: UnixListener, agent: &'static Agent) {
             pause().await;
             continue;
         };
-        let Ok(tenancy) = agent.tenancy.current() else { continue };
+        let Ok(tenancy) = agent.seat.current() else { continue };
         let env = serde_json::to_vec(tenancy.lease.env()).expect("variables are JSON");
         let _ = tokio::time::timeout(Duration::from_secs(1), stream.write_all(&env)).await;
     }

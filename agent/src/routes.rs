@@ -19,22 +19,17 @@ const PROCESS: &str = "/process.Process/";
 const FILESYSTEM: &str = "/filesystem.Filesystem/";
 
 pub struct Agent {
-    pub tenancy: Seat,
+    pub seat: Seat,
     pod_uid: HeaderValue,
     port: u16,
     recycler: Option<Recycler>,
 }
 
 impl Agent {
-    pub fn new(
-        pod_uid: &str,
-        tenancy: Seat,
-        port: u16,
-        recycler: Option<Recycler>,
-    ) -> Result<&'static Agent> {
+    pub fn new(pod_uid: &str, seat: Seat, port: u16, recycler: Option<Recycler>) -> Result<&'static Agent> {
         let pod_uid =
             pod_uid.parse().map_err(|_| Code::InvalidArgument.because("WARMPOD_POD_UID is no UID"))?;
-        Ok(Box::leak(Box::new(Agent { tenancy, pod_uid, port, recycler })))
+        Ok(Box::leak(Box::new(Agent { seat, pod_uid, port, recycler })))
     }
 
     pub fn count_connection(&self) {
@@ -45,7 +40,7 @@ impl Agent {
 
     /// A connection is no stranger from the moment that it shows the token. It is then the lease's, and ends with it.
     pub fn answer(&'static self, request: Request, place: &Place) -> impl Future<Output = Response> + use<> {
-        let admitted = self.tenancy.admit(http::header(&request, TOKEN));
+        let admitted = self.seat.admit(http::header(&request, TOKEN));
         if admitted.is_ok()
             && let Some(connection) = place.admit()
         {
@@ -90,8 +85,8 @@ impl Agent {
             ("POST", "/lease") => return self.hook(request).await.map(done),
             ("POST", "/reset") if let Some(recycler) = &self.recycler => {
                 let [id, signature] = id_and_signature(&request);
-                self.tenancy.key.check_reset(&id, &signature)?;
-                return recycler.reset(&self.tenancy, id).await.map(done);
+                self.seat.key.check_reset(&id, &signature)?;
+                return recycler.reset(&self.seat, id).await.map(done);
             }
             _ => admitted?,
         };
@@ -120,7 +115,7 @@ impl Agent {
         let after = http::header(&request, "warmpod-after").map(String::from);
         let payload = http::read(request.into_body(), PAYLOAD_LIMIT).await?;
         // Only now, since a reset may have come while the payload was on its way.
-        let lease = &self.tenancy.current()?.lease;
+        let lease = &self.seat.current()?.lease;
         let is_repeat = lease.is_granted();
         lease.take_hook(&id, after.as_deref(), &signature, &payload)?;
         if !is_repeat && let Some(recycler) = &self.recycler {

@@ -18,7 +18,12 @@ pub struct Work {
     threads: Option<Runtime>,
 }
 
-/// Gives all that was started since the last call. Nothing is kept track of before the first.
+/// Nothing is kept track of before this.
+pub fn track() {
+    *LEASE.lock().unwrap() = Some(Work::default());
+}
+
+/// Gives all that was started since the last call.
 pub fn take() -> Work {
     LEASE.lock().unwrap().replace(Work::default()).unwrap_or_default()
 }

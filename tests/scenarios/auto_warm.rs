@@ -37,6 +37,9 @@ fn a_pool_counts_each_call_of_any_replica_once_and_grows_as_far_as_its_max_allow
         }
         assert_says(&stack.explained("p", "AutoWarm", &["LimitedByMax"]).await, "its max of 1");
 
+        // What the pool has learned outlasts them.
+        stack.replicas("provisioner").iter().for_each(|provisioner| provisioner.kill());
+        join_all(stack.replicas("provisioner").iter().map(|provisioner| provisioner.start())).await;
         stack.edit("p", json!({"max": 2})).await;
         let rate = format!("the recent hit rate is {:.3}", 1.0 - (calls - 1) as f64 / calls as f64);
         let is_told = |status: &Value| {

@@ -43,7 +43,7 @@ impl Recycler {
         let Some(folders) = std::env::var_os("WARMPOD_RECYCLE") else { return Ok(None) };
         let folders: Vec<PathBuf> = serde_json::from_slice(folders.as_encoded_bytes())
             .map_err(|_| Code::InvalidArgument.because("WARMPOD_RECYCLE is not a JSON array of paths"))?;
-        work::take();
+        work::track();
         let pristine = Pristine::record(&folders, port, Omitted::asked()?);
         Ok(Some(Recycler { pristine, template, last: Mutex::default() }))
     }

@@ -1,9 +1,10 @@
 //! What a lease leaves in a recycled pod is either undone or found.
 
+use std::fs::File;
 use std::io::{IoSlice, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::{Shutdown, TcpListener, TcpStream, UdpSocket};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
@@ -116,6 +117,8 @@ fn what_cannot_be_undone_ends_the_pods_service() {
         ("chrt --reset-on-fork --other -p 0 1", "scheduling"),
         ("prlimit -p 1 --nofile=1000:1000", "hard limit"),
         ("ipcmk -M 4096", "System V shared memory"),
+        ("ipcmk -S 1", "System V semaphore"),
+        ("ipcmk -Q", "System V message queue"),
         ("mv theirs moved", "cannot be restored"),
         ("chattr +d twin", "not as it was"),
         ("rm twin", "cannot be restored"),
@@ -188,8 +191,24 @@ fn a_lease_that_has_sent_anything_of_its_own_ends_the_pods_service() {
         // The agent's own dials hide none.
         assert_eq!(agent.request("GET", "/ports/8081", &[("upgrade", "tcp")], b"").status, 502);
         in_network_of(&agent, act);
+        // Nor does a hook that is delivered twice.
+        assert_eq!(agent.hook(LEASE, "").status, 204);
         let refusal = agent.reset(LEASE).unwrap_err();
         assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+/// As a process outside the container could, which no reset kills.
+#[test]
+fn a_socket_or_a_terminal_that_stays_open_is_found() {
+    type Open = fn(&Agent) -> OwnedFd;
+    let socket: Open = |agent| in_network_of(agent, || UnixDatagram::unbound().unwrap().into());
+    let terminal: Open =
+        |agent| File::open(format!("/proc/{}/root/dev/pts/ptmx", agent.pid())).unwrap().into();
+    for (open, cause) in [(socket, "a socket is left"), (terminal, "a terminal is left")] {
+        let agent = Recycled::default().leased();
+        let _kept = open(&agent);
+        assert_eq!(agent.reset(LEASE), Err(cause.into()));
     }
 }
 

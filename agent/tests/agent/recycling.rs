@@ -110,8 +110,10 @@ fn an_agent_that_cannot_see_all_serves_one_lease_and_touches_nothing() {
     for (pod, cause) in cases {
         let agent = pod.leased();
         agent.run("touch mine");
+        let mut open = agent.request("GET", "/health", &[], b"").connection;
         let refusal = agent.reset(LEASE).unwrap_err();
         assert!(refusal.contains(cause) && agent.log().contains(&refusal), "{refusal}");
+        assert_eq!(open.read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::ConnectionReset);
         assert!(agent.home().join("mine").exists());
     }
 }

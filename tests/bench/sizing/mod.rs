@@ -18,6 +18,11 @@ const COST_TARGETS: [(&str, f64); 2] = [("bursty", 0.7), ("steady", 1.1)];
 pub fn measure() -> bool {
     generated();
     let mut traces = Vec::from_iter(ARGS.trace.iter().map(|file| read(file)));
+    if traces.is_empty() {
+        println!(
+            "  the targets for bursty.txt and steady.txt are not measured; give those files with --trace"
+        );
+    }
     let missed = traces.iter().filter(|(name, calls)| !judge(name, calls)).count();
     if let Some(file) = &ARGS.sizing_plot {
         if traces.is_empty() {

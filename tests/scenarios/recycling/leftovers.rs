@@ -2,14 +2,11 @@
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use rand::seq::IteratorRandom;
 use warmpod_tests::tenants::{self, Kind, Outcome, Succession, Tally, kinds, mix, tenants_pool};
 
 use crate::prelude::*;
 
 const MIXES: usize = 60;
-/// Each costs a pod, so the bench part `leftovers` has the others.
-const RETIRING_KINDS: usize = 2;
 
 /// Leaves each plan, and then looks once more.
 async fn follow(stack: &Stack, pool: &str, plans: Vec<Vec<&'static Kind>>) -> Tally {
@@ -34,11 +31,11 @@ fn what_a_lease_leaves_is_gone_for_the_next_or_else_the_pod_is() {
             sparing.push(mix(&mut random, 12).into_iter().filter(|kind| kind.spares_the_pod()).collect());
         }
         let retiring = kinds().filter(|kind| kind.outcome == Outcome::Retired).map(|kind| vec![kind]);
-        let retiring = retiring.choose_multiple(&mut random, RETIRING_KINDS);
+        let retiring = Vec::from_iter(retiring);
 
         let (spared, retired) =
             tokio::join!(follow(stack, "spared", sparing), follow(stack, "retired", retiring));
         assert_eq!(spared.reuses, spared.leases - 1);
-        assert_eq!(retired.retired.values().sum::<u64>(), RETIRING_KINDS as u64);
+        assert_eq!(retired.retired.values().sum::<u64>(), retired.leases - 1);
     });
 }
