@@ -1,4 +1,4 @@
-//! Counts the pods that callers ask for. Those of pools with `autoWarm` go on to Postgres, behind the calls' backs.
+//! Counts the pods that callers ask for. Those of pools with `autoWarm` go on to Postgres, in the background.
 
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
@@ -8,6 +8,7 @@ use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
 use warmpod_bus::{Bus, News};
 use warmpod_model::arrival::Arrival;
 use warmpod_model::request::Request;
@@ -22,7 +23,7 @@ const BETWEEN_WRITES: Duration = Duration::from_millis(80);
 /// A caller who keeps asking with one key counts again after this long, or a pool that had shrunk would never hear of it.
 const RETRIES_WITHIN: Duration = Duration::from_secs(30);
 
-pub struct Arrivals {
+pub struct ArrivalCounter {
     epoch: Instant,
     /// By pool UID, and ticks since the epoch.
     unwritten: Mutex<HashMap<(String, u64), Arrival>>,
@@ -33,20 +34,20 @@ pub struct Arrivals {
 }
 
 /// A call that has just learnt how many pods the pool has for it.
-pub struct Finding<'a> {
+pub struct Attempt<'a> {
     pub request: &'a Request,
     pub pool: &'a Pool,
     pub spec: &'a PoolSpec,
     pub began: Instant,
     pub found: usize,
-    /// No earlier finding was of this call.
+    /// No earlier attempt was of this call.
     pub is_first: bool,
 }
 
-impl Arrivals {
-    pub fn new() -> Arrivals {
+impl ArrivalCounter {
+    pub fn new() -> ArrivalCounter {
         let unserved = Cache::builder().max_capacity(10_000).eviction_policy(EvictionPolicy::lru());
-        Arrivals {
+        ArrivalCounter {
             epoch: Instant::now(),
             unwritten: Mutex::default(),
             has_news: Notify::new(),
@@ -55,8 +56,8 @@ impl Arrivals {
         }
     }
 
-    pub fn note(&self, finding: Finding) {
-        let Finding { request, pool, spec, began, found, is_first } = finding;
+    pub fn note(&self, attempt: Attempt) {
+        let Attempt { request, pool, spec, began, found, is_first } = attempt;
         if self.follow_key(request, pool, found > 0) || !is_first {
             return;
         }
@@ -85,12 +86,11 @@ impl Arrivals {
     pub async fn relay(&self, store: &Store, bus: &Bus) -> ! {
         loop {
             self.has_news.notified().await;
-            tokio::time::sleep(TICK).await;
+            sleep(TICK).await;
             let demand = |pool_uid| (News::Demand { pool_uid }, String::new());
             let demands = Vec::from_iter(self.write(store).await.into_iter().map(demand));
             // The outbox reports a failing bus, and the provisioner's timer makes up for a lost demand.
-            let _ = bus.publish_all(&demands).await;
-            tokio::time::sleep(BETWEEN_WRITES).await;
+            let _ = tokio::join!(timeout(BETWEEN_WRITES, bus.publish_all(&demands)), sleep(BETWEEN_WRITES));
         }
     }
 

@@ -10,7 +10,7 @@ use warmpod_runtime::metrics::Counters;
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::{Applied, PodFact, Result, Store};
 
-use crate::arrivals::Arrivals;
+use crate::arrivals::ArrivalCounter;
 use crate::continuity::Witnesses;
 use crate::excuses::Excuses;
 use crate::lookup::Lookup;
@@ -63,7 +63,7 @@ pub struct State {
     pub witnesses: Witnesses,
     pub excuses: Excuses,
     pub outbox: Outbox,
-    pub arrivals: Arrivals,
+    pub arrivals: ArrivalCounter,
     /// By pool UID: it may have a slot to give.
     pub restocked: Signals,
     pub watches: Arc<Watches>,
@@ -86,7 +86,7 @@ impl State {
             witnesses: Witnesses::default(),
             excuses: Excuses::default(),
             outbox: Outbox::default(),
-            arrivals: Arrivals::new(),
+            arrivals: ArrivalCounter::new(),
             restocked: Signals::default(),
             watches: Arc::default(),
             to_reset,

@@ -114,7 +114,7 @@ fn start(pod: &Pod) -> Option<(Time, Time)> {
 /// From a recycled pod's last grant until it was free again.
 fn last_use(pod: &Pod) -> Option<(Time, Time)> {
     let recycling = pod.recycling.as_ref().filter(|_| pod.state == PodState::Ready)?;
-    Some((time_of_lease(pod.previous_lease()?)?, recycling.released_at? + recycling.reset_took?))
+    Some((time_of_lease(pod.previous_lease()?)?, recycling.reset_at?))
 }
 
 fn describe(warm: u32, hit_rate: f64, aim: &Aim) -> String {

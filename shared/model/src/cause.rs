@@ -11,6 +11,7 @@ pub struct Cause {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CauseKind {
     AtMax,
+    Filling,
     /// The API server's own reason when it, or a webhook, has failed.
     InternalError,
     NodeCordoned,
@@ -18,18 +19,21 @@ pub enum CauseKind {
     RevisionFailing,
     StartTimeout,
     Used,
+    Warm,
 }
 
 impl CauseKind {
     fn as_str(self) -> &'static str {
         match self {
             CauseKind::AtMax => "AtMax",
+            CauseKind::Filling => "Filling",
             CauseKind::InternalError => "InternalError",
             CauseKind::NodeCordoned => "NodeCordoned",
             CauseKind::NodeNotReady => "NodeNotReady",
             CauseKind::RevisionFailing => "RevisionFailing",
             CauseKind::StartTimeout => "StartTimeout",
             CauseKind::Used => "Used",
+            CauseKind::Warm => "Warm",
         }
     }
 }

@@ -35,7 +35,6 @@ pub mod recount;
 mod recycling;
 pub mod request;
 pub mod resources;
-mod reuse;
 pub mod schedule;
 pub mod selector;
 mod service;

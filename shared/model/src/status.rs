@@ -62,7 +62,7 @@ fn ready(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
         && status.waiting <= status.ready
         && pool.spec.as_ref().is_some_and(|spec| status.ready >= spec.warm)
     {
-        return (true, Cause::new("Warm", "the pool has the free pods that it should"));
+        return (true, Cause::of(CauseKind::Warm, "the pool has the free pods that it should"));
     }
     let cause = match explain::shortage(state) {
         Shortage::Invalid(problem) => Cause::new("InvalidSpec", problem),
@@ -71,7 +71,7 @@ fn ready(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
         }
         Shortage::AtMax(message) => Cause::of(CauseKind::AtMax, message),
         Shortage::Unhealthy(cause) => cause,
-        Shortage::Starting(message) => Cause::new("Filling", message),
+        Shortage::Starting(message) => Cause::of(CauseKind::Filling, message),
     };
     (false, cause)
 }

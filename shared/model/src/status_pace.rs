@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Condition, ConditionKind, Pool, PoolStatus, Time};
+use crate::{CauseKind, Condition, ConditionKind, Pool, PoolStatus, Time};
 
 const LEAST: Duration = Duration::from_millis(250);
 const MOST: Duration = Duration::from_secs(5);
@@ -44,7 +44,9 @@ fn essence(status: &PoolStatus, pool: &Pool) -> PoolStatus {
     let is_busy = |condition: &&Condition| {
         recycles
             && condition.is(ConditionKind::Ready)
-            && ["Warm", "Filling", "AtMax"].contains(&&*condition.cause.reason)
+            && [CauseKind::Warm, CauseKind::Filling, CauseKind::AtMax]
+                .into_iter()
+                .any(|kind| condition.cause.is(kind))
     };
     essence.conditions = status.conditions.iter().filter(|condition| !is_busy(condition)).cloned().collect();
     for condition in essence.conditions.iter_mut().filter(|condition| condition.is(ConditionKind::AutoWarm)) {

@@ -17,7 +17,7 @@ use super::probes::Probes;
 use super::readings::{Needs, Reading};
 use super::refusal;
 use super::waiters::Place;
-use crate::arrivals::Finding;
+use crate::arrivals::Attempt;
 use crate::errors::store_error;
 use crate::signals::Listener;
 
@@ -103,8 +103,8 @@ impl<'a> Call<'a> {
         let is_first = !std::mem::replace(&mut self.is_counted, true);
         let found = if found_pods { self.leases.len() + self.reserved.len() } else { 0 };
         let (pool, spec) = admitted(self.reading());
-        let finding = Finding { request: &self.request, pool, spec, began: self.began, found, is_first };
-        self.context.state.arrivals.note(finding);
+        let attempt = Attempt { request: &self.request, pool, spec, began: self.began, found, is_first };
+        self.context.state.arrivals.note(attempt);
     }
 
     fn reading(&self) -> &Arc<Reading> {

@@ -1,6 +1,7 @@
 //! A file with the time of one call on each line.
 
-use std::time::UNIX_EPOCH;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
 
 use crate::clip;
 
@@ -103,22 +104,8 @@ fn parse_time(text: &str) -> Result<f64, &'static str> {
 
 /// RFC 3339, also with a space for the T, and as psql prints it. With no offset, it is UTC.
 fn parse_date(text: &str) -> Option<f64> {
-    let text = text.to_ascii_uppercase();
-    let (local, offset) = match text.rfind(['+', '-']).filter(|at| *at > "2026-01-31".len()) {
-        Some(at) => (text[..at].trim_end(), parse_offset(&text[at..])?),
-        None => (text.as_str(), 0.0),
-    };
-    let time = humantime::parse_rfc3339_weak(local).ok()?;
-    Some(time.duration_since(UNIX_EPOCH).ok()?.as_secs_f64() - offset)
-}
-
-/// `+02:00`, `+0200` or `+02`, in seconds.
-fn parse_offset(text: &str) -> Option<f64> {
-    let digits = text[1..].replacen(':', "", 1);
-    let (hours, minutes) = digits.split_at_checked(2).filter(|_| [2, 4].contains(&digits.len()))?;
-    let hours = hours.parse::<u32>().ok().filter(|hours| *hours < 24)?;
-    let minutes =
-        if minutes.is_empty() { 0 } else { minutes.parse().ok().filter(|minutes: &u32| *minutes < 60)? };
-    let seconds = f64::from(hours * 3600 + minutes * 60);
-    Some(if text.starts_with('-') { -seconds } else { seconds })
+    let text = text.replace(" +", "+").replace(" -", "-");
+    let pieces = Pieces::parse(&text).ok()?;
+    let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC);
+    Some(offset.to_timestamp(pieces.date().to_datetime(pieces.time()?)).ok()?.as_duration().as_secs_f64())
 }

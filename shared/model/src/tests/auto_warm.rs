@@ -180,9 +180,8 @@ fn a_recycling_pool_needs_fewer_pods_the_sooner_they_are_free_again() {
             let lease =
                 format!("{:08x}-{:04x}-7000-8000-000000000000", granted_at >> 16, granted_at & 0xffff);
             model.pods[0].recycling = Some(Recycling {
-                last_lease: Some(lease),
-                released_at: Some(Time(granted_at)),
-                reset_took: Some(reset_took),
+                previous_lease: Some(lease),
+                reset_at: Some(model.now),
                 ..Recycling::default()
             });
             learned.advance(&model.state(), &[Arrivals { at: model.now, hits: 2, misses: 0 }]).unwrap().warm

@@ -42,7 +42,7 @@ fn only_the_reset_that_names_its_last_lease_frees_a_pod() {
     let (pod, events) = transition(&pod, &reset("one"), START + seconds(1));
     assert!(pod.is_grantable());
     assert_eq!((events[0].kind, events[0].lease.as_deref()), (EventKind::Recycled, Some("one")));
-    assert_eq!(pod.recycling.as_ref().unwrap().reset_took, Some(seconds(1)));
+    assert_eq!(pod.recycling.as_ref().unwrap().reset_at, Some(START + seconds(1)));
 
     let failed = Fact::ResetFailed { lease: "one".into(), cause: Cause::default() };
     let pod = after(

@@ -13,7 +13,7 @@ impl Step {
             self.pod.state = PodState::Resetting;
             self.pod.recycling = Some(Recycling {
                 uses: recycling.uses + 1,
-                last_lease: Some(lease.into()),
+                previous_lease: Some(lease.into()),
                 released_at: Some(self.now),
                 awaits_agent: true,
                 awaits_unlabelling: std::mem::take(&mut self.pod.lease_has_metadata),
@@ -34,10 +34,10 @@ impl Step {
         if recycling.awaits_agent || recycling.awaits_unlabelling {
             return;
         }
-        recycling.reset_took = recycling.released_at.map(|at| self.now.since(at));
+        recycling.reset_at = Some(self.now);
         let message =
             format!("it is as it was when new, after {} of {} uses", recycling.uses, recycling.max_uses);
-        let lease = recycling.last_lease.clone();
+        let lease = recycling.previous_lease.clone();
         self.events.push(Event { kind: EventKind::Recycled, cause: Cause::new("Clean", message), lease });
         // The refusal may quote the last holder.
         (self.pod.state, self.pod.used, self.pod.metadata_refusal) = (PodState::Ready, false, None);
