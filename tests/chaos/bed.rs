@@ -118,6 +118,7 @@ impl<'a> Bed<'a> {
         meanwhile: impl Future<Output = T>,
         lift: impl AsyncFnOnce(F),
     ) -> (Fault, T) {
+        self.stack.services.iter().for_each(Process::assert_no_crash);
         let began = self.now();
         let harm = strike.await;
         let struck = self.now();

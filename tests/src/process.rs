@@ -114,6 +114,13 @@ impl Process {
         self.child.lock().is_some()
     }
 
+    /// A later `kill` and `start` would hide that it has crashed.
+    pub fn assert_no_crash(&self) {
+        if let Some(status) = self.exit_status() {
+            panic!("{} has ended by itself, with {status}", self.name);
+        }
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill(Pid::from_raw(self.id() as i32), signal).expect("it can be signalled");
     }
