@@ -32,6 +32,7 @@ mod probe;
 pub mod queue;
 pub mod ranking;
 pub mod recount;
+mod recycled_pod;
 mod recycling;
 pub mod request;
 pub mod resources;
