@@ -58,9 +58,9 @@ impl Default for ProbeSpec {
 }
 
 impl ProbeSpec {
-    /// A pool with an agent may leave it out, and then its agent is probed.
-    pub fn has_check(&self) -> bool {
-        self.http_get.is_some() || self.grpc.is_some() || self.tcp_socket.is_some() || self.kubelet.is_some()
+    /// Otherwise it takes the kubelet's word, or probes the agent.
+    pub fn names_a_port(&self) -> bool {
+        self.http_get.is_some() || self.grpc.is_some() || self.tcp_socket.is_some()
     }
 }
 

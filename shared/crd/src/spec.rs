@@ -258,9 +258,9 @@ fn check_recycle(spec: &Spec, raw: &Value, port: Option<u16>) -> Result<(), Stri
     let pod = &raw["template"]["spec"];
     crate::recycle::check(pod)?;
     match port {
-        Some(port) if !items(&pod["containers"][0]["command"]).is_empty() && !spec.probe.has_check() => {
+        Some(port) if !items(&pod["containers"][0]["command"]).is_empty() && !spec.probe.names_a_port() => {
             Err(format!(
-                "with spec.recycle, spec.probe must have a check, such as tcpSocket: {{port: {port}}}: the template has a command and a port, and a lease would begin before its server is back"
+                "with spec.recycle, spec.probe must dial a port, as with tcpSocket: {{port: {port}}}: the template has a command and a port, and a lease would begin before its server is back"
             ))
         }
         _ => Ok(()),

@@ -104,8 +104,11 @@ fn a_server_that_each_reset_starts_anew_needs_a_probe_of_its_own() {
     assert!(
         unprobed(server.clone())
             .unwrap_err()
-            .contains("spec.probe must have a check, such as tcpSocket: {port: 80}")
+            .contains("spec.probe must dial a port, as with tcpSocket: {port: 80}")
     );
+    let mut trusting = server.clone();
+    trusting["probe"]["kubelet"] = json!({});
+    assert!(unprobed(trusting).unwrap_err().contains("spec.probe must dial a port"));
     assert_eq!(unprobed(recyclable()), Ok(()));
     server["template"]["spec"]["containers"][0]["ports"] = json!([]);
     assert_eq!(unprobed(server), Ok(()));
