@@ -114,6 +114,7 @@ impl Round {
                 adapters::claims::run(&bed, seed, &stop),
             );
             adapters::winding_down(&bed, leftovers::await_none(&bed, &self.pools)).await;
+            fleet.assert_no_crash();
             observer::read_database(&bed).await;
             complete
         })

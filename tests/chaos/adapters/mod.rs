@@ -66,6 +66,10 @@ impl Fleet {
     pub fn replicas(&self, adapter: Adapter) -> Vec<&Replica> {
         self.replicas.iter().filter(|replica| replica.adapter == adapter).collect()
     }
+
+    pub fn assert_no_crash(&self) {
+        self.replicas.iter().for_each(|replica| replica.process.assert_no_crash());
+    }
 }
 
 fn kept_for(adapter: Adapter) -> Value {

@@ -31,7 +31,7 @@ pub async fn strike(bed: &Bed<'_>, fleet: &Fleet, seed: u64, others_done: &Cell<
 async fn deal(bed: &Bed<'_>, fleet: &Fleet, Blow { kind, span, choice }: Blow) {
     let Kind::Adapter(adapter, harm) = kind else { return delete_claimed_pod(bed, choice).await };
     let (what, pause, replicas) = ((kind, None), async { sleep(span).await }, fleet.replicas(adapter));
-    replicas.iter().for_each(|replica| replica.process.assert_no_crash());
+    fleet.assert_no_crash();
     let replica = replicas[choice % replicas.len()];
     match harm {
         Harm::KillOne | Harm::KillAll => {
