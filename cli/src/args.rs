@@ -3,19 +3,16 @@
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Parser, Subcommand};
 use warmpod_client::BATCH_LIMIT;
-use warmpod_model::parse_duration;
 use warmpod_runtime::ServiceArgs;
 use warmpod_store::StoreArgs;
 
 use crate::connect::Connection;
 use crate::in_pod::PodCommand;
-use crate::key_value::pair;
-use crate::name::name;
+use crate::leases::{AcquireArgs, LeaseCommand};
+use crate::lists::ListCommand;
 
 const ENVIRONMENT: &str = "Environment:
   WARMPOD_URL          The lease API [default: http://127.0.0.1:7070]
@@ -121,130 +118,6 @@ pub enum ClientCommand {
     Lease(LeaseCommand),
     #[command(flatten)]
     List(ListCommand),
-}
-
-#[derive(Args)]
-pub struct AcquireArgs {
-    /// The pool's name
-    #[arg(value_parser = name)]
-    pub pool: String,
-    /// Name the lease: while it lives, the same key returns it
-    #[arg(long)]
-    pub key: Option<String>,
-    /// How long to wait for a pod; 0 fails fast [default: 30s]
-    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
-    pub wait: Option<Duration>,
-    /// How long the lease lasts without a renewal [default: the pool's]
-    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
-    pub ttl: Option<Duration>,
-    /// Who goes first when pods are short
-    #[arg(long, default_value = "normal", ignore_case = true)]
-    pub priority: Priority,
-    /// A label for the pod; repeat it for more
-    #[arg(short, long = "label", value_parser = pair, value_name = "KEY=VALUE")]
-    pub labels: Vec<(String, String)>,
-    /// An annotation for the pod; repeat it for more
-    #[arg(long = "annotation", value_parser = pair, value_name = "KEY=VALUE")]
-    pub annotations: Vec<(String, String)>,
-    /// Return only once the pod carries the labels and annotations
-    #[arg(long)]
-    pub wait_for_metadata: bool,
-    /// Post this file to the pool's onLease hook; - is standard input
-    #[arg(long, value_name = "FILE")]
-    pub payload_file: Option<PathBuf>,
-}
-
-#[derive(ValueEnum, Clone, Copy)]
-pub enum Priority {
-    Normal,
-    /// Wait behind every normal call, and leave the pool's reserve alone
-    Low,
-}
-
-#[derive(Subcommand)]
-pub enum LeaseCommand {
-    /// Show a lease
-    Get {
-        id: String,
-        /// Show each change, until the lease ends
-        #[arg(short, long)]
-        watch: bool,
-    },
-    /// Move the expiry of leases
-    Renew {
-        #[arg(required = true, value_name = "ID")]
-        ids: Vec<String>,
-        /// A new ttl [default: the lease's]
-        #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
-        ttl: Option<Duration>,
-    },
-    /// End leases, and with them their single-use pods
-    Release {
-        #[arg(required = true, value_name = "ID")]
-        ids: Vec<String>,
-        /// Have a shared or recycled pod replaced, too
-        #[arg(long)]
-        discard: bool,
-    },
-    /// Say that a lease's pod did not answer
-    Report {
-        id: String,
-        /// What happened, for the pod's history
-        #[arg(short, long, default_value = "", hide_default_value = true)]
-        message: String,
-    },
-}
-
-#[derive(Subcommand)]
-pub enum ListCommand {
-    /// List the pools
-    Pools {
-        /// Keep printing what changes
-        #[arg(short, long)]
-        watch: bool,
-    },
-    /// List the pods
-    Pods {
-        #[command(flatten)]
-        scope: Scope,
-        /// Also those that are gone
-        #[arg(long)]
-        all: bool,
-    },
-    /// List the leases
-    Leases {
-        #[command(flatten)]
-        scope: Scope,
-        /// Only those that were acquired with this key, alone or as a batch
-        #[arg(long, value_parser = NonEmptyStringValueParser::new())]
-        key: Option<String>,
-        /// Only those of this Kubernetes username
-        #[arg(long, value_parser = NonEmptyStringValueParser::new(), value_name = "USERNAME")]
-        holder: Option<String>,
-        /// Only those whose own labels match, such as a=b,c!=d
-        #[arg(short = 'l', long)]
-        selector: Option<String>,
-        /// Also those that have ended
-        #[arg(long)]
-        all: bool,
-    },
-    /// List what happened to the pods
-    Events(Scope),
-    /// Show a pod's history, with the evidence for each step, also after it is gone
-    Why {
-        #[arg(value_parser = name)]
-        pod: String,
-    },
-}
-
-#[derive(Args)]
-pub struct Scope {
-    /// Only this pool
-    #[arg(value_parser = name)]
-    pub pool: Option<String>,
-    /// Keep printing what changes
-    #[arg(short, long)]
-    pub watch: bool,
 }
 
 fn batch_size(text: &str) -> Result<usize, String> {

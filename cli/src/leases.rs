@@ -1,5 +1,7 @@
 //! The commands that acquire leases, and act on them by ID.
 
+mod args;
+
 use std::fs::File;
 use std::io::{Read, stdin};
 use std::path::Path;
@@ -8,7 +10,8 @@ use anyhow::Context;
 use futures::StreamExt;
 use warmpod_client::{Acquire, Client, Error, Lease, PAYLOAD_LIMIT, v1};
 
-use crate::args::{AcquireArgs, LeaseCommand, Priority};
+use self::args::Priority;
+pub use self::args::{AcquireArgs, LeaseCommand};
 use crate::output::{self, Feed, Format};
 
 pub async fn acquire(client: &Client, args: AcquireArgs) -> anyhow::Result<Lease> {

@@ -1,12 +1,15 @@
 //! The commands that list, and watch by listing again.
 
+mod args;
+
 use std::collections::HashMap;
 use std::time::Duration;
 
 use warmpod_client::v1::{Event, Pod, pod};
 use warmpod_client::{Client, Error, Lease, LeaseFilter, since_epoch};
 
-use crate::args::{ListCommand, Scope};
+pub use self::args::ListCommand;
+use self::args::Scope;
 use crate::output::{self, Feed, Format};
 use crate::rows::{Row, Step};
 

@@ -14,10 +14,10 @@ use tokio::process::{Child, Command};
 use warmpod_client::v1::lease::State;
 use warmpod_client::{Client, Hold, Lease};
 
-use crate::args::AcquireArgs;
 use crate::connect::Connection;
 use crate::holding::{ending, keep_fresh, until_ended};
 use crate::in_pod::{gateway_url, localize};
+use crate::leases::AcquireArgs;
 use crate::say::say;
 use crate::signals::{self, killed_by};
 
