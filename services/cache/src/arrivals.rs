@@ -106,6 +106,7 @@ impl ArrivalCounter {
             && let Err(error) = store.record_arrivals(&arrived).await
         {
             tracing::warn!(%error, "cannot record the latest arrivals");
+            return BTreeSet::new();
         }
         arrived.into_iter().map(|it| it.pool_uid).collect()
     }
