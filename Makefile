@@ -1,8 +1,8 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
-.PHONY: help demo down bench omitted-steps chaos queries test test-store test-agent test-interpreter test-rust test-chaos test-helm
-.PHONY: test-versions test-compose test-install lint agent tenant debug release python-envs
+.PHONY: help demo down package bench omitted-steps chaos queries test test-store test-agent test-interpreter test-rust test-chaos test-helm
+.PHONY: test-versions test-compose test-install lint agent tenant debug release release-command python-envs
 
 LOCAL := $(CURDIR)/deploy/local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -25,6 +25,9 @@ demo: release ## start a cluster and warmpod, give a tour, and leave them up
 
 down: ## remove what the demo left up
 	@$(LOCAL)/cluster down
+
+package: $(if $(WARMPOD_BIN_DIR),,release-command) ## put the command, the chart and the wheel in dist/; WARMPOD_BIN_DIR names a build to use
+	@deploy/package $(or $(WARMPOD_BIN_DIR),$(TARGET)/release)/warmpod $(or $(DIST),dist)
 
 bench: release tenant python-envs ## measure a release build; ONLY="latency gateway" picks parts, FLAGS=--help lists them
 	@$(LOCAL)/install test
@@ -125,3 +128,7 @@ debug: agent tenant
 release: agent
 	cargo build --locked --release -p warmpod -p warmpod-example -p warmpod-tests --bins --examples
 	@ln -f $(TARGET)/release/examples/warmpod-example $(TARGET)/release/
+
+release-command:
+	@$(LOCAL)/install build
+	cargo build --locked --release -p warmpod
