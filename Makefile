@@ -89,6 +89,7 @@ lint: ## run the linters
 	@$(LOCAL)/install build lint conda cargo-deny
 	cargo fmt --all --check
 	python3 tests/import_circles.py
+	python3 tests/doc_links.py
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	PATH=$$PATH:$(TOOLS) cargo deny --locked check licenses sources
 	$(IN_AGENT) cargo fmt --check
@@ -100,7 +101,7 @@ lint: ## run the linters
 	git grep -lE --untracked '^#!.*sh$$|^# shellcheck shell=' | xargs shellcheck -x
 	$(TOOLS)/ruff check .
 	$(TOOLS)/mypy --strict deploy/local/lib/make_image.py
-	$(TOOLS)/mypy --strict tests/import_circles.py
+	$(TOOLS)/mypy --strict tests/import_circles.py tests/doc_links.py
 	$(TOOLS)/mypy --strict tests/browser
 	$(TOOLS)/mypy --strict --python-executable "$$(tests/python-env)/bin/python" clients/python/src/warmpod examples/sandbox
 	$(TOOLS)/mypy --strict --python-executable "$$(tests/e2b/env 2.68.0)/bin/python" tests/e2b/{bed,connect_proxy}.py \
