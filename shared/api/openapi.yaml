@@ -8,6 +8,7 @@ info:
 
     - A request with an unknown field is refused. Plain fields may go in the query instead of the body, but not in both.
     - Replies may gain fields, and each `x-extensible-enum` may gain values. Ignore what you do not know.
+    - In a list, the namespace `-` means all of them. That needs the verb `list` in the whole cluster.
     - A W3C `traceparent` header joins a call to the caller's trace.
   license: {name: Apache-2.0, identifier: Apache-2.0}
 servers:
@@ -48,6 +49,7 @@ paths:
         - $ref: "#/components/parameters/key"
         - $ref: "#/components/parameters/holder"
         - $ref: "#/components/parameters/labelSelector"
+        - $ref: "#/components/parameters/idPrefix"
       responses:
         "200": {$ref: "#/components/responses/Leases"}
         "404": {$ref: "#/components/responses/NotFound"}
@@ -90,6 +92,7 @@ paths:
         - $ref: "#/components/parameters/key"
         - $ref: "#/components/parameters/holder"
         - $ref: "#/components/parameters/labelSelector"
+        - $ref: "#/components/parameters/idPrefix"
       responses:
         "200": {$ref: "#/components/responses/Leases"}
         default: {$ref: "#/components/responses/Error"}
@@ -211,8 +214,35 @@ paths:
       parameters:
         - $ref: "#/components/parameters/pageSize"
         - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/labelSelector"
       responses:
         "200": {$ref: "#/components/responses/Pools"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/pools/{pool}:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/pool"
+    get:
+      operationId: getPool
+      summary: Show a pool with its settings, its pods by node and its queue
+      responses:
+        "200": {$ref: "#/components/responses/PoolDetail"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/namespaces/{namespace}/pools/{pool}/usage:
+    parameters:
+      - $ref: "#/components/parameters/namespace"
+      - $ref: "#/components/parameters/pool"
+    get:
+      operationId: getUsage
+      summary: Show how often a pool's callers found a free pod, and how its pods spent their time
+      parameters:
+        - $ref: "#/components/parameters/window"
+      responses:
+        "200": {$ref: "#/components/responses/PoolUsage"}
+        "404": {$ref: "#/components/responses/NotFound"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/namespaces/{namespace}/pods:
@@ -225,6 +255,10 @@ paths:
         - $ref: "#/components/parameters/pageSize"
         - $ref: "#/components/parameters/pageToken"
         - $ref: "#/components/parameters/all"
+        - $ref: "#/components/parameters/labelSelector"
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/node"
+        - $ref: "#/components/parameters/name"
       responses:
         "200": {$ref: "#/components/responses/Pods"}
         default: {$ref: "#/components/responses/Error"}
@@ -240,6 +274,10 @@ paths:
         - $ref: "#/components/parameters/pageSize"
         - $ref: "#/components/parameters/pageToken"
         - $ref: "#/components/parameters/all"
+        - $ref: "#/components/parameters/labelSelector"
+        - $ref: "#/components/parameters/state"
+        - $ref: "#/components/parameters/node"
+        - $ref: "#/components/parameters/name"
       responses:
         "200": {$ref: "#/components/responses/Pods"}
         "404": {$ref: "#/components/responses/NotFound"}
@@ -254,6 +292,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/pageSize"
         - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/newestFirst"
       responses:
         "200": {$ref: "#/components/responses/Events"}
         default: {$ref: "#/components/responses/Error"}
@@ -268,6 +307,7 @@ paths:
       parameters:
         - $ref: "#/components/parameters/pageSize"
         - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/newestFirst"
       responses:
         "200": {$ref: "#/components/responses/Events"}
         "404": {$ref: "#/components/responses/NotFound"}
@@ -283,9 +323,19 @@ paths:
       parameters:
         - $ref: "#/components/parameters/pageSize"
         - $ref: "#/components/parameters/pageToken"
+        - $ref: "#/components/parameters/newestFirst"
       responses:
         "200": {$ref: "#/components/responses/Events"}
         "404": {$ref: "#/components/responses/NotFound"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: Say who the caller is, and how the installation is doing
+      description: Any valid token may ask.
+      responses:
+        "200": {$ref: "#/components/responses/ServerStatus"}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/openapi.yaml:
@@ -342,8 +392,32 @@ components:
     labelSelector:
       name: labelSelector
       in: query
-      description: Only the leases whose own labels match, in Kubernetes' syntax.
+      description: >-
+        Only the items whose labels match, in Kubernetes' syntax. A pod has its template's, warmpod's own and its
+        lease's.
       schema: {type: string, examples: ["example.com/job=7,example.com/stage in (train,eval)"]}
+    idPrefix:
+      name: idPrefix
+      in: query
+      description: Only the leases whose ID starts with this.
+      schema: {type: string}
+    state:
+      name: state
+      in: query
+      description: Only the pods with this `status`. `free` means `ready`.
+      schema: {type: string, enum: [starting, ready, free, leased, resetting, suspect, terminating, gone]}
+    node: {name: node, in: query, description: Only the pods on this node., schema: {type: string}}
+    name: {name: name, in: query, description: Only the pod of this name., schema: {type: string}}
+    newestFirst:
+      name: newestFirst
+      in: query
+      description: Start with the latest event, and go back.
+      schema: {type: boolean, default: false}
+    window:
+      name: window
+      in: query
+      description: How far back to look, from 1m to 7d. It is rounded up to whole steps.
+      schema: {$ref: "#/components/schemas/Span", default: 1h}
     discard:
       name: discard
       in: query
@@ -388,17 +462,32 @@ components:
         application/json:
           schema: {$ref: "#/components/schemas/ListLeasesResponse"}
     Pools:
-      description: A page of pools.
+      description: A page of pools. It may be short or empty, and still have a `nextPageToken`.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/ListPoolsResponse"}
+    PoolDetail:
+      description: The pool as it now is.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/PoolDetail"}
+    PoolUsage:
+      description: What the pool did in the window.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/PoolUsage"}
+    ServerStatus:
+      description: The status.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/ServerStatus"}
     Pods:
-      description: A page of pods.
+      description: A page of pods. It may be short or empty, and still have a `nextPageToken`.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/ListPodsResponse"}
     Events:
-      description: A page of events, oldest first.
+      description: A page of events, oldest first unless `newestFirst` was given.
       content:
         application/json:
           schema: {$ref: "#/components/schemas/ListEventsResponse"}
@@ -607,7 +696,7 @@ components:
       type: object
       required:
         [namespace, name, warm, max, ready, starting, suspect, leased, terminating, outdated, waiting, resources,
-         conditions, slots, reserve, maxPerCaller, warmTarget, resetting]
+         conditions, slots, reserve, maxPerCaller, warmTarget, resetting, labels]
       properties:
         namespace: {type: string}
         name: {type: string}
@@ -627,6 +716,96 @@ components:
         maxPerCaller: {type: integer, description: "The most live leases of one identity. 0: there is no limit."}
         warmTarget: {type: integer, description: "The free pods that it aims at now: `warm`, or what autoWarm has chosen."}
         resetting: {type: integer, description: Recycled pods between two leases.}
+        labels: {$ref: "#/components/schemas/Strings", description: The WarmPool's own labels.}
+        createdAt: {type: string, format: date-time, description: Absent until the watcher has reported it.}
+        usage: {$ref: "#/components/schemas/Usage", description: "Over the last hour, or since the pool was made."}
+    PoolDetail:
+      type: object
+      required: [pool, settings, nodes, queue]
+      properties:
+        pool: {$ref: "#/components/schemas/Pool"}
+        settings:
+          type: array
+          items: {$ref: "#/components/schemas/Setting"}
+          description: Its latest valid spec, with the defaults filled in. It never has the value of a variable or a header.
+        nodes:
+          type: array
+          items: {$ref: "#/components/schemas/NodePods"}
+          description: By the node's name. The pods that have no node come first, under the empty name.
+        queue:
+          type: array
+          items: {$ref: "#/components/schemas/Waiter"}
+          description: The first 100 callers who wait, in the order of their turns.
+    Setting:
+      type: object
+      required: [name, value]
+      properties:
+        name: {type: string, description: "The field's path below `spec`, such as lease.ttl, or `image` or `requests`."}
+        value: {type: string}
+    NodePods:
+      type: object
+      description: How many of a pool's pods on one node have each status.
+      required: [node, starting, ready, leased, resetting, suspect, terminating]
+      properties:
+        node: {type: string}
+        starting: {type: integer}
+        ready: {type: integer}
+        leased: {type: integer}
+        resetting: {type: integer}
+        suspect: {type: integer}
+        terminating: {type: integer}
+    Waiter:
+      type: object
+      required: [holder, priority, count, since]
+      properties:
+        holder: {type: string, description: A Kubernetes username.}
+        priority: {$ref: "#/components/schemas/Priority"}
+        count: {type: integer, description: How many pods it asks for.}
+        since: {type: string, format: date-time}
+    PoolUsage:
+      type: object
+      required: [total, step, points]
+      properties:
+        total: {$ref: "#/components/schemas/Usage", description: The sum of the points.}
+        step: {$ref: "#/components/schemas/Seconds", description: The time from one point's start to the next one's.}
+        points:
+          type: array
+          items: {$ref: "#/components/schemas/Usage"}
+          maxItems: 121
+          description: >-
+            Oldest first, without gaps. None is from before the pool was made. The last ends now, and so is shorter than
+            a step.
+    Usage:
+      type: object
+      description: What one pool did in a span of time. A figure that has nothing to be computed from is absent.
+      required:
+        [start, span, hits, misses, starts, freePodSeconds, leasedPodSeconds, startingPodSeconds, freeCpuSeconds,
+         freeMemoryByteSeconds]
+      properties:
+        start: {type: string, format: date-time}
+        span: {$ref: "#/components/schemas/Seconds"}
+        hits: {type: number, description: Pods that callers asked for and found free.}
+        misses: {type: number, description: Pods that callers asked for and did not find free.}
+        hitRate: {type: number, minimum: 0, maximum: 1}
+        waitMeanSeconds: {type: number, description: "How long the acquires took that got a pod, hits included."}
+        waitP95Seconds: {type: number, description: "Their 95th percentile, estimated from a histogram."}
+        startMeanSeconds: {type: number, description: From the request for a pod until it was first ready.}
+        starts: {type: number, description: How many pods became ready.}
+        freePodSeconds: {type: number, description: Divide it by `span` for the mean number of free pods.}
+        leasedPodSeconds: {type: number, description: A shared pod is leased while any lease holds it.}
+        startingPodSeconds: {type: number}
+        freeCpuSeconds: {type: number, description: "The core-seconds that free pods kept from other work, by their requests."}
+        freeMemoryByteSeconds: {type: number, description: The same for memory.}
+    ServerStatus:
+      type: object
+      required: [version, user, outboxLag]
+      properties:
+        version: {type: string, description: The release of the cache that answered.}
+        user: {type: string, description: The caller's Kubernetes username.}
+        viewAge:
+          $ref: "#/components/schemas/Seconds"
+          description: How old warmpod's view of Kubernetes is. Absent if no watcher has reported yet.
+        outboxLag: {$ref: "#/components/schemas/Seconds", description: The age of the oldest event that NATS has not been told.}
     Condition:
       type: object
       required: [type, status, reason, message, lastTransitionTime]
@@ -640,7 +819,7 @@ components:
       type: object
       required:
         [namespace, pool, name, uid, state, ip, node, lease, revision, draining, reason, message, createdAt, leases,
-         slots, service]
+         slots, service, status]
       properties:
         namespace: {type: string}
         pool: {type: string}
@@ -661,10 +840,14 @@ components:
         leases: {type: integer, description: How many leases hold it.}
         slots: {type: integer, description: "How many it takes at once. 0: it is not shared."}
         service: {type: string}
+        status:
+          type: string
+          x-extensible-enum: [starting, ready, leased, resetting, suspect, terminating, gone]
+          description: Which of its pool's counts it is in. `ready` means free as well.
     Event:
       type: object
       description: One step in a pod's history.
-      required: [id, time, pool, pod, type, reason, message, lease, traceId]
+      required: [id, time, pool, pod, type, reason, message, lease, traceId, namespace]
       properties:
         id: {type: string, pattern: "^[0-9]+$", description: A 64-bit number that grows with each step of a pod.}
         time: {type: string, format: date-time}
@@ -675,6 +858,7 @@ components:
         message: {type: string, description: The evidence.}
         lease: {type: string}
         traceId: {type: string}
+        namespace: {type: string}
 
     AcquireManyResponse:
       type: object
@@ -781,6 +965,7 @@ components:
       oneOf:
         - type: string
         - {type: number, minimum: 0}
+    Seconds: {type: string, pattern: '^[0-9]+(\.[0-9]+)?s$', examples: [60s]}
     Strings:
       type: object
       additionalProperties: {type: string}

@@ -10,7 +10,7 @@ pub const OPENAPI: &str = include_str!("../openapi.yaml");
 pub const PAYLOAD_LIMIT: usize = 64 * 1024;
 /// The most leases that one call acquires, renews or releases.
 pub const BATCH_LIMIT: usize = 1000;
-/// In a Get, this stands for whichever namespace has the lease.
+/// In a list, this stands for every namespace, and in a Get for whichever has the lease.
 pub const ANY_NAMESPACE: &str = "-";
 
 #[allow(clippy::all, reason = "generated")]

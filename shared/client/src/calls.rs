@@ -1,4 +1,4 @@
-//! The calls on leases that exist, and the lists.
+//! The calls on leases that exist.
 
 use std::time::Duration;
 
@@ -6,27 +6,7 @@ use futures::{Stream, TryStreamExt};
 use warmpod_api::v1::*;
 
 use crate::retry::Timing;
-use crate::{BATCH_LIMIT, Client, Error, LeaseFilter, Reason};
-
-const PAGE_SIZE: u32 = 1000;
-
-/// Follows a list to its last page.
-macro_rules! all_pages {
-    ($client:expr, $method:ident, $request:expr, $items:ident) => {{
-        let (mut request, mut items) = ($request, Vec::new());
-        (request.namespace, request.page_size) = ($client.namespace().into(), PAGE_SIZE);
-        loop {
-            let page = $client
-                .call(Timing::PLAIN, || request.clone(), async |mut rpc, request| rpc.$method(request).await)
-                .await?;
-            items.extend(page.$items);
-            request.page_token = page.next_page_token;
-            if request.page_token.is_empty() {
-                break Ok(items);
-            }
-        }
-    }};
-}
+use crate::{BATCH_LIMIT, Client, Error, Reason};
 
 /// The server refuses what is out of range, and says what the range is.
 pub fn wire(span: Duration) -> pbjson_types::Duration {
@@ -135,51 +115,6 @@ impl Client {
             .await?
             .map_ok(known)
             .map_err(Error::from))
-    }
-
-    pub async fn pools(&self) -> Result<Vec<Pool>, Error> {
-        all_pages!(self, list_pools, ListPoolsRequest::default(), pools)
-    }
-
-    /// `all` includes the pods that are gone.
-    pub async fn pods(&self, pool: Option<&str>, all: bool) -> Result<Vec<Pod>, Error> {
-        all_pages!(
-            self,
-            list_pods,
-            ListPodsRequest { pool: pool.unwrap_or_default().into(), all, ..Default::default() },
-            pods
-        )
-    }
-
-    /// `all` includes the leases that have ended.
-    pub async fn leases(&self, pool: Option<&str>, all: bool) -> Result<Vec<Lease>, Error> {
-        self.find_leases(LeaseFilter { pool: pool.map(String::from), all, ..LeaseFilter::default() }).await
-    }
-
-    /// The leases that pass every part of the filter: pool by pool, and oldest first within a pool.
-    pub async fn find_leases(&self, filter: LeaseFilter) -> Result<Vec<Lease>, Error> {
-        let passes = filter.test()?;
-        let request = ListLeasesRequest {
-            pool: filter.pool.unwrap_or_default(),
-            key: filter.key.unwrap_or_default(),
-            holder: filter.holder.unwrap_or_default(),
-            label_selector: filter.label_selector.unwrap_or_default(),
-            all: filter.all,
-            ..Default::default()
-        };
-        let leases: Result<_, Error> = all_pages!(self, list_leases, request, leases);
-        Ok(leases?.into_iter().filter(passes).map(known).collect())
-    }
-
-    /// The events whose ID is above `after`, oldest first.
-    pub async fn events(&self, pool: Option<&str>, after: u64) -> Result<Vec<Event>, Error> {
-        let (pool, page_token) = (pool.unwrap_or_default().into(), after.to_string());
-        all_pages!(self, list_events, ListEventsRequest { pool, page_token, ..Default::default() }, events)
-    }
-
-    /// One pod's events, oldest first, also after it is gone.
-    pub async fn history(&self, pod: &str) -> Result<Vec<Event>, Error> {
-        all_pages!(self, list_events, ListEventsRequest { pod: pod.into(), ..Default::default() }, events)
     }
 }
 

@@ -1,4 +1,4 @@
-use warmpod_api::v1::Lease;
+use warmpod_api::v1::{Lease, Pod};
 use warmpod_api::{Error, Reason};
 use warmpod_model::selector::Selector;
 
@@ -10,6 +10,7 @@ pub struct LeaseFilter {
     pub key: Option<String>,
     pub holder: Option<String>,
     pub label_selector: Option<String>,
+    pub id_prefix: Option<String>,
     pub all: bool,
 }
 
@@ -33,6 +34,11 @@ impl LeaseFilter {
         LeaseFilter { label_selector: Some(selector.into()), ..self }
     }
 
+    /// Only those whose ID starts with this.
+    pub fn id_prefix(self, prefix: impl Into<String>) -> LeaseFilter {
+        LeaseFilter { id_prefix: Some(prefix.into()), ..self }
+    }
+
     /// Also those that have ended.
     pub fn all(self) -> LeaseFilter {
         LeaseFilter { all: true, ..self }
@@ -42,21 +48,72 @@ impl LeaseFilter {
     /// and so does gRPC one that the server does not know.
     pub(crate) fn test(&self) -> Result<impl Fn(&Lease) -> bool + use<>, Error> {
         let is_blank = |text: &Option<String>| text.as_ref().is_some_and(|text| text.trim().is_empty());
-        if self.key.as_deref() == Some("") || is_blank(&self.holder) || is_blank(&self.label_selector) {
+        let texts = [&self.holder, &self.label_selector, &self.id_prefix];
+        if self.key.as_deref() == Some("") || texts.into_iter().any(is_blank) {
             return Err(Reason::InvalidArgument
-                .because("a key, a holder or a label selector to look for cannot be empty"));
+                .because("a key, a holder, an ID or a label selector to look for cannot be empty"));
         }
-        let labels =
-            Selector::parse(self.label_selector.as_deref().unwrap_or_default()).map_err(|problem| {
-                Reason::InvalidArgument.because(format!("labelSelector is not valid: {problem}"))
-            })?;
+        let labels = selector(self.label_selector.as_deref().unwrap_or_default())?;
+        let id_prefix = self.id_prefix.as_deref().unwrap_or_default().trim().to_ascii_lowercase();
         let LeaseFilter { key, holder, .. } = self.clone();
         Ok(move |lease: &Lease| {
             key.as_ref().is_none_or(|key| *key == lease.key)
                 && holder.as_ref().is_none_or(|holder| holder.trim() == lease.holder)
                 && labels.matches(&lease.labels)
+                && lease.id.starts_with(&id_prefix)
         })
     }
+}
+
+/// Which pods [`crate::Client::find_pods`] lists. The default is every pod of the namespace that is not gone.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct PodFilter {
+    pub pool: Option<String>,
+    pub label_selector: Option<String>,
+    pub state: Option<String>,
+    pub node: Option<String>,
+    pub name: Option<String>,
+    pub all: bool,
+}
+
+impl PodFilter {
+    pub fn pool(self, pool: impl Into<String>) -> PodFilter {
+        PodFilter { pool: Some(pool.into()), ..self }
+    }
+
+    /// Only those whose labels match: the template's, warmpod's own and the lease's.
+    pub fn label_selector(self, selector: impl Into<String>) -> PodFilter {
+        PodFilter { label_selector: Some(selector.into()), ..self }
+    }
+
+    /// Only those with this `status`, such as `ready` or `leased`.
+    pub fn state(self, state: impl Into<String>) -> PodFilter {
+        PodFilter { state: Some(state.into()), ..self }
+    }
+
+    pub fn node(self, node: impl Into<String>) -> PodFilter {
+        PodFilter { node: Some(node.into()), ..self }
+    }
+
+    pub fn name(self, name: impl Into<String>) -> PodFilter {
+        PodFilter { name: Some(name.into()), ..self }
+    }
+
+    /// Also those that are gone.
+    pub fn all(self) -> PodFilter {
+        PodFilter { all: true, ..self }
+    }
+
+    /// A server takes an empty name for no filter, and so would give another pod than the one that was meant.
+    pub(crate) fn admits(&self, pod: &Pod) -> bool {
+        self.name.as_ref().is_none_or(|name| name.trim() == pod.name)
+    }
+}
+
+pub(crate) fn selector(text: &str) -> Result<Selector, Error> {
+    Selector::parse(text)
+        .map_err(|problem| Reason::InvalidArgument.because(format!("labelSelector is not valid: {problem}")))
 }
 
 #[cfg(test)]
@@ -67,7 +124,9 @@ mod tests {
     fn a_filter_is_never_blank_and_lets_only_its_own_leases_through() {
         let any = LeaseFilter::default;
         assert!(
-            [any().key(""), any().holder(" "), any().label_selector("")].iter().all(|it| it.test().is_err())
+            [any().key(""), any().holder(" "), any().label_selector(""), any().id_prefix(" ")]
+                .iter()
+                .all(|it| it.test().is_err())
         );
         let labels = [("job".into(), "7".into())].into();
         let lease = Lease { key: "k".into(), holder: "ann".into(), labels, ..Lease::default() };
@@ -76,7 +135,8 @@ mod tests {
             any().key("other"),
             any().holder("bob"),
             any().label_selector("!job"),
+            any().id_prefix("a"),
         ];
-        assert_eq!(filters.map(|filter| filter.test().unwrap()(&lease)), [true, false, false, false]);
+        assert_eq!(filters.map(|filter| filter.test().unwrap()(&lease)), [true, false, false, false, false]);
     }
 }

@@ -11,13 +11,14 @@ mod ending;
 mod expiry;
 mod filter;
 mod hold;
+mod lists;
 mod retry;
 
 pub use acquire::Acquire;
 pub use connect::{Client, Config, Token};
 pub use ending::Ending;
 pub use expiry::since_epoch;
-pub use filter::LeaseFilter;
+pub use filter::{LeaseFilter, PodFilter};
 pub use hold::Hold;
 pub use warmpod_api::v1::{Lease, Priority};
 pub use warmpod_api::{ANY_NAMESPACE, BATCH_LIMIT, Error, PAYLOAD_LIMIT, Reason, v1};

@@ -77,4 +77,16 @@ impl Leases for Grpc {
     async fn list_events(&self, request: Request<ListEventsRequest>) -> Reply<ListEventsResponse> {
         answer(request, |call, message| self.0.list_events(call, message)).await
     }
+
+    async fn get_pool(&self, _: Request<GetPoolRequest>) -> Reply<PoolDetail> {
+        Err(Status::unimplemented("GetPool"))
+    }
+
+    async fn get_usage(&self, _: Request<GetUsageRequest>) -> Reply<PoolUsage> {
+        Err(Status::unimplemented("GetUsage"))
+    }
+
+    async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<ServerStatus> {
+        Err(Status::unimplemented("GetStatus"))
+    }
 }

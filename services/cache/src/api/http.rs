@@ -270,6 +270,7 @@ async fn list_pools(
         namespace: at.namespace,
         page_size: page.page_size,
         page_token: page.page_token,
+        ..Default::default()
     };
     Ok(Json(api.list_pools(Call(headers), request).await?))
 }
@@ -281,7 +282,14 @@ async fn list_pods(
     Input(page): Input<Page>,
 ) -> Reply<v1::ListPodsResponse> {
     let Page { page_size, page_token, all } = page;
-    let request = v1::ListPodsRequest { namespace: at.namespace, pool: at.pool, page_size, page_token, all };
+    let request = v1::ListPodsRequest {
+        namespace: at.namespace,
+        pool: at.pool,
+        page_size,
+        page_token,
+        all,
+        ..Default::default()
+    };
     Ok(Json(api.list_pods(Call(headers), request).await?))
 }
 
@@ -301,6 +309,7 @@ async fn list_leases(
         key,
         holder,
         label_selector,
+        ..Default::default()
     };
     Ok(Json(api.list_leases(Call(headers), request).await?))
 }
@@ -312,7 +321,13 @@ async fn list_events(
     Input(page): Input<Page>,
 ) -> Reply<v1::ListEventsResponse> {
     let Page { page_size, page_token, .. } = page;
-    let request =
-        v1::ListEventsRequest { namespace: at.namespace, pool: at.pool, pod: at.pod, page_size, page_token };
+    let request = v1::ListEventsRequest {
+        namespace: at.namespace,
+        pool: at.pool,
+        pod: at.pod,
+        page_size,
+        page_token,
+        ..Default::default()
+    };
     Ok(Json(api.list_events(Call(headers), request).await?))
 }

@@ -113,6 +113,7 @@ pub fn pool(pool: Pool) -> v1::Pool {
         max_per_caller,
         warm_target,
         resetting: status.resetting,
+        ..Default::default()
     }
 }
 
@@ -145,6 +146,7 @@ pub fn pod(pod: Pod) -> v1::Pod {
         name: pod.name,
         revision: pod.revision,
         service: pod.service.map(|service| service.name).unwrap_or_default(),
+        ..Default::default()
     }
 }
 
@@ -153,6 +155,7 @@ pub fn event(change: Change) -> v1::Event {
         id: change.id as u64,
         time: timestamp(change.at),
         pool: change.pool,
+        namespace: change.pod.namespace,
         pod: change.pod.name,
         r#type: change.kind,
         reason: change.cause.reason,
