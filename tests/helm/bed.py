@@ -37,7 +37,7 @@ class Bed:
         for namespace in self.namespaces:
             self.drop_finalizers(namespace)
         if self.namespaces:
-            kubectl("delete", "namespace", *self.namespaces, "--timeout=300s")
+            kubectl("delete", "namespace", *self.namespaces, "--ignore-not-found", "--timeout=300s")
         if self.volumes:
             kubectl("delete", "persistentvolume", *self.volumes)
         for definition in set(names("crd")) - self.definitions_before:
@@ -61,6 +61,11 @@ class Bed:
         self.namespaces.append(name)
         eventually("the default account", lambda: names("-n", name, "serviceaccount/default"))
         return name
+
+    def adopt(self, *namespaces):
+        """Namespaces that the scenario's own commands are going to make."""
+        assert not names("namespaces", *namespaces), f"this test makes and deletes the namespaces {namespaces}"
+        self.namespaces += namespaces
 
     def volume(self, namespace, claim):
         """Does for one claim what a storage provisioner would. All nodes see this machine's files."""

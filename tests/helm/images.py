@@ -4,6 +4,7 @@ The chart asks little of those. From postgres: a shell, the server's programs on
 user `postgres` with uid 999. From nats: an entry point that takes nats-server's flags.
 """
 
+import os
 import re
 import shutil
 import tempfile
@@ -29,7 +30,8 @@ def copy(path, root):
 
 def load_postgres(root):
     home = Path(shutil.which("initdb")).resolve().parents[1]
-    programs = [home / "bin" / name for name in ("postgres", "initdb", "pg_ctl", "pg_isready", "psql")]
+    names = ("postgres", "initdb", "pg_ctl", "pg_isready", "psql", "pg_dump", "pg_restore")
+    programs = [home / "bin" / name for name in names]
     modules = [home / "lib" / name for name in ("plpgsql.so", "dict_snowball.so")]
     files = [*programs, *modules, shutil.which("busybox")]
     libraries = re.findall(r"(/\S+) \(0x", attempt("ldd", *files).stdout)
@@ -46,6 +48,12 @@ def load_postgres(root):
     (root / "etc/passwd").write_text("postgres:x:999:999::/var/lib/postgresql:/bin/sh\n")
     output("chmod", "-R", "a+rX", root)
     output(CLUSTER, "image", POSTGRES, root, "postgres")
+
+
+def tag(image, name):
+    """Gives a loaded image another name on every node, so that no kubelet tries to pull that one."""
+    for runtime in Path(os.environ["CLUSTER_STATE"]).glob("node-*/containerd.sock"):
+        output("ctr", "-a", runtime, "-n", "k8s.io", "images", "tag", "--force", image, name)
 
 
 def load_images():

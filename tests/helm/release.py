@@ -18,7 +18,10 @@ STAND_INS = (
     f"--set=postgres.image={images.POSTGRES},nats.image={images.NATS}",
 )
 # For the scenarios that are not about upgrades: fewer pods, which stop at once.
-SMALL = {service: {"replicas": 1} for service in SERVICES} | {"cache": {"replicas": 1, "shutdownDelaySeconds": 0}}
+SMALL = {service: {"replicas": 1} for service in SERVICES} | {
+    "cache": {"replicas": 1, "shutdownDelaySeconds": 0},
+    "gateway": {"enabled": False},
+}
 
 
 class Release:
