@@ -14,7 +14,7 @@ import httpx
 
 from .._held_lease import HeldLease
 from .._network import Backend
-from .._pool import GREETINGS_AT_ONCE, TIMEOUT
+from .._pool import GREETINGS_AT_ONCE
 from ..errors import LeaseEnded
 from ..models import Lease
 from .greeting import greet
@@ -48,21 +48,24 @@ class Tunnels(Backend):
         async with self._dials:
             stream = await super().connect_tcp(host, agent.port, timeout, local_address, socket_options)
             try:
-                with anyio.move_on_after(timeout):
-                    return await _upgrade(httpcore.AsyncHTTP11Connection(agent, stream), agent, lease, port)
-                raise httpcore.ConnectTimeout(f"the agent did not open a tunnel to port {port} within {timeout} s")
-            except BaseException:
+                connection = httpcore.AsyncHTTP11Connection(agent, stream)
+                return await _upgrade(connection, agent, lease, port, httpx.Timeout(timeout))
+            except BaseException as error:
                 await stream.aclose()
+                # The caller's request has not been sent, so to the caller this is a failure to connect.
+                if isinstance(error, httpcore.TimeoutException):
+                    message = f"the agent did not open a tunnel to port {port} within {timeout} s"
+                    raise httpcore.ConnectTimeout(message) from error
                 raise
 
 
 async def _upgrade(
-    connection: httpcore.AsyncHTTP11Connection, agent: httpcore.Origin, lease: Lease, port: int
+    connection: httpcore.AsyncHTTP11Connection, agent: httpcore.Origin, lease: Lease, port: int, timeout: httpx.Timeout
 ) -> httpcore.AsyncNetworkStream:
-    await greet(lease.pod.uid, connection, agent)
+    await greet(lease.pod.uid, connection, agent, timeout)
     url = httpcore.URL(scheme=agent.scheme, host=agent.host, port=agent.port, target=f"/ports/{port}")
     headers = {"host": PORT_NAME, "connection": "upgrade", "upgrade": "tcp", "x-access-token": lease.agent_token}
-    request = httpcore.Request("GET", url, headers=[*headers.items()], extensions={"timeout": TIMEOUT.as_dict()})
+    request = httpcore.Request("GET", url, headers=[*headers.items()], extensions={"timeout": timeout.as_dict()})
     reply = await connection.handle_async_request(request)
     check_for_end(lease, httpx.Headers(reply.headers))
     if reply.status == 502:
