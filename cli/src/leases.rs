@@ -1,18 +1,23 @@
-//! The commands that acquire leases, and act on them by ID.
+//! The commands that acquire leases, and act on them.
 
 mod args;
+mod choice;
+mod lookup;
 
 use std::fs::File;
 use std::io::{Read, stdin};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Context;
-use futures::StreamExt;
 use warmpod_client::{Acquire, Client, Error, Lease, PAYLOAD_LIMIT, v1};
 
 use self::args::Priority;
 pub use self::args::{AcquireArgs, LeaseCommand};
-use crate::output::{self, Feed, Format};
+pub use self::choice::Purpose;
+use self::lookup::on_each;
+pub use self::lookup::{find, resolve};
+use crate::output::{self, Format, Layout, Printer};
 
 pub async fn acquire(client: &Client, args: AcquireArgs) -> anyhow::Result<Lease> {
     Ok(client.acquire(&args.pool, options(&args)?).await?)
@@ -52,19 +57,34 @@ fn payload(path: &Path) -> anyhow::Result<Vec<u8>> {
 }
 
 pub async fn act(client: &Client, command: LeaseCommand, format: Format) -> anyhow::Result<()> {
-    let lease = match command {
-        LeaseCommand::Get { id, watch: true } => return watch(client, &id, format).await,
-        LeaseCommand::Release { ids, discard } => {
-            return show_each(&ids, release(client, &ids, discard).await?, format);
+    let mut results = match command {
+        LeaseCommand::Release { leases, discard } => {
+            let results = on_each(client, &leases, async |ids| release(client, ids, discard).await).await?;
+            return show_each(&leases, results, format);
         }
-        LeaseCommand::Get { id, .. } => client.get(&id).await?,
-        LeaseCommand::Renew { ids, ttl } => match &ids[..] {
-            [id] => client.renew(id, ttl).await?,
-            _ => return show_each(&ids, client.renew_many(&ids, ttl).await?, format),
-        },
-        LeaseCommand::Report { id, message } => client.report(&id, &message).await?,
+        LeaseCommand::Renew { leases, ttl } => {
+            let results = on_each(client, &leases, async |ids| renew(client, ids, ttl).await).await?;
+            if leases.len() > 1 {
+                return show_each(&leases, results, format);
+            }
+            results
+        }
+        LeaseCommand::Report { lease, message } => {
+            on_each(client, &[lease], async |ids| Ok(vec![client.report(&ids[0], &message).await])).await?
+        }
     };
-    Ok(output::one(&lease, format)?)
+    Ok(output::one(&results.remove(0)?, format)?)
+}
+
+async fn renew(
+    client: &Client,
+    ids: &[String],
+    ttl: Option<Duration>,
+) -> Result<Vec<Result<Lease, Error>>, Error> {
+    match ids {
+        [id] => Ok(vec![client.renew(id, ttl).await]),
+        _ => client.renew_many(ids, ttl).await,
+    }
 }
 
 async fn release(client: &Client, ids: &[String], discard: bool) -> Result<Vec<Result<Lease, Error>>, Error> {
@@ -76,7 +96,7 @@ async fn release(client: &Client, ids: &[String], discard: bool) -> Result<Vec<R
     }
 }
 
-/// Prints the leases, and then fails with a line for each ID that failed.
+/// Prints the leases, and then fails with a line for each name that failed.
 fn show_each(ids: &[String], results: Vec<Result<Lease, Error>>, format: Format) -> anyhow::Result<()> {
     let failures = ids.iter().zip(&results).filter_map(|(id, result)| Some((id, result.as_ref().err()?)));
     let line = |(id, error): (&String, &Error)| match ids.len() {
@@ -84,21 +104,6 @@ fn show_each(ids: &[String], results: Vec<Result<Lease, Error>>, format: Format)
         _ => format!("{}: {error}", warmpod_model::clip(id, 80)),
     };
     let errors = Vec::from_iter(failures.map(line));
-    Feed::new(format).show(results.into_iter().flatten().collect())?;
+    Printer::new(format, Layout::default()).feed(&Vec::from_iter(results.into_iter().flatten()))?;
     if errors.is_empty() { Ok(()) } else { Err(anyhow::Error::msg(errors.join("\nerror: "))) }
-}
-
-async fn watch(client: &Client, id: &str, format: Format) -> anyhow::Result<()> {
-    let mut feed = Feed::new(format);
-    loop {
-        let mut updates = client.watch(id).await?;
-        loop {
-            match updates.next().await {
-                None => return Ok(()),
-                Some(Ok(lease)) => feed.show(vec![lease])?,
-                Some(Err(error)) if error.reason.is_passing() => break,
-                Some(Err(error)) => return Err(error.into()),
-            }
-        }
-    }
 }

@@ -1,97 +1,79 @@
-//! The commands that list, and watch by listing again.
+//! The commands that show what there is.
 
 mod args;
+mod describe;
+mod kind;
+mod lister;
+mod query;
+mod watch;
 
-use std::collections::HashMap;
-use std::time::Duration;
-
-use warmpod_client::v1::{Event, Pod, pod};
-use warmpod_client::{Client, Error, Lease, LeaseFilter, since_epoch};
+use warmpod_client::{ANY_NAMESPACE, Client};
 
 pub use self::args::ListCommand;
-use self::args::Scope;
-use crate::output::{self, Feed, Format};
-use crate::rows::{Row, Step};
-
-const POLL: Duration = Duration::from_millis(500);
+use self::args::{Scope, View};
+use self::kind::{Kind, subject};
+use self::lister::Lister;
+use self::query::Query;
+use crate::output::Format;
 
 pub async fn list(client: &Client, command: ListCommand, format: Format) -> anyhow::Result<()> {
-    let lister = |watch| Lister { client, format, watch };
-    match command {
-        ListCommand::Pools { watch } => {
-            lister(watch).run(async || client.pools().await, async |_| None).await
+    let reach =
+        |is_everywhere| if is_everywhere { client.in_namespace(ANY_NAMESPACE) } else { client.clone() };
+    let lister = |view: View, query| Lister { client: reach(view.all_namespaces), format, view, query };
+    let any = Query::default();
+    let (kind, view, mut query) = match command {
+        ListCommand::Get { words, pool, selector, pods, leases, all, view } => {
+            let (kind, names) = or_refuse(subject(&words));
+            (
+                kind.unwrap_or(Kind::Lease),
+                view,
+                Query { names, pool, selector: selector.text, pods, leases, all },
+            )
         }
-        ListCommand::Pods { scope: Scope { pool, watch }, all } => {
-            let gone =
-                async |last: Pod| Some(Pod { state: pod::State::Gone.into(), lease: String::new(), ..last });
-            lister(watch).run(async || client.pods(pool.as_deref(), all).await, gone).await
+        ListCommand::Pools { names, selector, view } => {
+            (Kind::Pool, view, Query { names, selector: selector.text, ..any })
         }
-        ListCommand::Leases { scope: Scope { pool, watch }, key, holder, selector, all } => {
-            let mut filter = LeaseFilter::default();
-            (filter.pool, filter.key, filter.holder) = (pool, key, holder);
-            (filter.label_selector, filter.all) = (selector, all);
-            let fetch = async || {
-                let mut leases = client.find_leases(filter.clone()).await?;
-                // A namespace's leases come pool by pool.
-                leases.sort_by_key(|lease| since_epoch(lease.created_at));
-                Ok(leases)
-            };
-            let ended = async |last: Lease| client.get(&last.id).await.ok();
-            lister(watch).run(fetch, ended).await
+        ListCommand::Pods { scope: Scope { pool, view }, selector, pods, all } => {
+            (Kind::Pod, view, Query { pool, selector: selector.text, pods, all, ..any })
         }
-        ListCommand::Events(Scope { pool, watch }) => {
-            // IDs are drawn before their events commit, so each poll goes back over the last few polls.
-            let mut marks = [0; 4];
-            let fetch = async || {
-                let events = client.events(pool.as_deref(), marks[0]).await?;
-                let latest = events.last().map_or(marks[3], |event: &Event| event.id);
-                marks = [marks[1], marks[2], marks[3], latest];
-                Ok(events)
-            };
-            lister(watch).run(fetch, async |_| None).await
+        ListCommand::Leases { scope: Scope { pool, view }, selector, leases, all } => {
+            (Kind::Lease, view, Query { pool, selector: selector.text, leases, all, ..any })
         }
-        ListCommand::Why { pod } => {
-            let steps: Vec<Step> = client.history(&pod).await?.into_iter().map(Step).collect();
-            if steps.is_empty() {
-                eprintln!("Nothing has happened to {pod} within the history's retention.");
+        ListCommand::Events(Scope { pool, view }) => (Kind::Event, view, Query { pool, ..any }),
+        ListCommand::Describe { words, selector, all_namespaces } => {
+            let (kind, names) = or_refuse(subject(&words));
+            if kind == Some(Kind::Event) {
+                refuse("describe a pool, a pod or a lease; `warmpod events` lists the events");
             }
-            Ok(output::all(&steps, format)?)
+            let query = Query { names, selector: selector.text, ..any };
+            or_refuse(query.check(kind.unwrap_or(Kind::Pool)));
+            return describe::describe(&reach(all_namespaces), kind, &query, format).await;
         }
+        ListCommand::Top { words, since, selector, view } => {
+            let (kind, names) = or_refuse(subject(&words));
+            if kind.is_some_and(|kind| kind != Kind::Pool) {
+                refuse("usage is kept for each pool: give `top [POOL]`");
+            }
+            let query = Query { names, selector: selector.text, ..any };
+            or_refuse(query.check(Kind::Pool));
+            return lister(view, query).top(since).await;
+        }
+        ListCommand::Why { pod, watch, no_headers } => {
+            return lister(View { watch, no_headers, ..View::default() }, any).why(&pod).await;
+        }
+    };
+    or_refuse(query.check(kind));
+    if kind == Kind::Event {
+        query.pool = query.names.pop().or(query.pool);
     }
+    lister(view, query).list(kind).await
 }
 
-struct Lister<'a> {
-    client: &'a Client,
-    format: Format,
-    watch: bool,
+fn or_refuse<T>(outcome: Result<T, &str>) -> T {
+    outcome.unwrap_or_else(|why| refuse(why))
 }
 
-impl Lister<'_> {
-    /// `departed` gives the last word on an item that has left the list.
-    async fn run<T: Row>(
-        &self,
-        mut fetch: impl AsyncFnMut() -> Result<Vec<T>, Error>,
-        departed: impl AsyncFn(T) -> Option<T>,
-    ) -> anyhow::Result<()> {
-        let mut items = fetch().await?;
-        if !self.watch {
-            if items.is_empty() && self.format == Format::Table {
-                eprintln!("No {} in namespace {}.", T::PLURAL, self.client.namespace());
-            }
-            return Ok(output::all(&items, self.format)?);
-        }
-        let mut feed = Feed::new(self.format);
-        let mut known = HashMap::<String, T>::new();
-        loop {
-            let mut before =
-                std::mem::replace(&mut known, items.iter().map(|item| (item.name(), item.clone())).collect());
-            items.retain(|item| before.remove(&item.name()).as_ref() != Some(item));
-            for last in before.into_values() {
-                items.extend(departed(last.clone()).await.filter(|word| *word != last));
-            }
-            feed.show(items)?;
-            tokio::time::sleep(POLL).await;
-            items = fetch().await?;
-        }
-    }
+/// Exits as for any other wrong command line.
+fn refuse(why: &str) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{why}\n")).exit()
 }

@@ -1,18 +1,36 @@
-//! Printing, in kubectl's manner. The JSON is the HTTP API's.
+//! Printing, in kubectl's manner. The JSON is the HTTP API's, and the YAML says the same.
+
+mod document;
+mod table;
+mod text;
 
 use std::io::{self, Write};
+use std::time::SystemTime;
 
+use serde::Serialize;
 use serde_json::json;
 
+pub use self::table::{Layout, Table};
+pub use self::text::printable;
 use crate::rows::Row;
 
-#[derive(clap::ValueEnum, Clone, Copy, PartialEq, Eq)]
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
-    #[value(alias = "wide")]
     Table,
+    /// The table, with more columns
+    Wide,
     Json,
+    #[value(alias = "yml")]
+    Yaml,
     /// Names or IDs alone
     Name,
+}
+
+impl Format {
+    /// Whether a person reads the output, rather than a program.
+    pub fn is_table(self) -> bool {
+        matches!(self, Format::Table | Format::Wide)
+    }
 }
 
 /// Unlike `println!`, it does not panic when the reader has left.
@@ -20,64 +38,59 @@ pub fn print(text: &str) -> io::Result<()> {
     writeln!(io::stdout().lock(), "{text}")
 }
 
-pub fn one<T: Row>(item: &T, format: Format) -> io::Result<()> {
+/// The value as JSON or YAML, or `None` if the format is neither.
+pub fn document(value: &impl Serialize, format: Format) -> io::Result<Option<String>> {
     match format {
-        Format::Json => print(&serde_json::to_string_pretty(item)?),
-        _ => Feed::new(format).show(vec![item.clone()]),
+        Format::Json => document::json(value).map(Some),
+        Format::Yaml => document::yaml(value).map(Some),
+        Format::Table | Format::Wide | Format::Name => Ok(None),
     }
+}
+
+pub fn one<T: Row>(item: &T, format: Format) -> io::Result<()> {
+    Printer::new(format, Layout::default()).one(item)
 }
 
 pub fn all<T: Row>(items: &[T], format: Format) -> io::Result<()> {
-    match format {
-        Format::Json => print(&serde_json::to_string_pretty(&json!({T::PLURAL: items}))?),
-        _ => Feed::new(format).show(items.to_vec()),
-    }
+    Printer::new(format, Layout::default()).all(items)
 }
 
-/// Prints items as they come: under one header, or as a line of JSON each.
-pub struct Feed {
+pub struct Printer {
     format: Format,
-    widths: Vec<usize>,
+    table: Table,
 }
 
-impl Feed {
-    pub fn new(format: Format) -> Feed {
-        Feed { format, widths: Vec::new() }
+impl Printer {
+    pub fn new(format: Format, layout: Layout) -> Printer {
+        Printer { format, table: Table::new(Layout { wide: format == Format::Wide, ..layout }) }
     }
 
-    pub fn show<T: Row>(&mut self, items: Vec<T>) -> io::Result<()> {
+    pub fn one<T: Row>(mut self, item: &T) -> io::Result<()> {
+        match document(item, self.format)? {
+            Some(text) => print(&text),
+            None => self.feed(std::slice::from_ref(item)),
+        }
+    }
+
+    pub fn all<T: Row>(mut self, items: &[T]) -> io::Result<()> {
         match self.format {
-            Format::Json => items.iter().try_for_each(|item| print(&serde_json::to_string(item)?)),
-            Format::Name => items.iter().try_for_each(|item| print(&item.name())),
-            Format::Table if items.is_empty() => Ok(()),
-            Format::Table => {
-                let header =
-                    self.widths.is_empty().then(|| T::HEADER.iter().map(|title| title.to_string()).collect());
-                self.table(&Vec::from_iter(header.into_iter().chain(items.iter().map(Row::cells))))
+            Format::Json => print(&document::json(&json!({T::PLURAL: items}))?),
+            Format::Yaml => print(&document::yaml(&json!({T::PLURAL: items}))?),
+            Format::Table | Format::Wide | Format::Name => self.feed(items),
+        }
+    }
+
+    /// Prints items as they come: under one header, or as a line of JSON or a YAML document each.
+    pub fn feed<T: Row>(&mut self, items: &[T]) -> io::Result<()> {
+        match self.format {
+            Format::Json => items.iter().try_for_each(|item| print(&document::json_line(item)?)),
+            Format::Yaml => {
+                items.iter().try_for_each(|item| print(&format!("---\n{}", document::yaml(item)?)))
+            }
+            Format::Name => items.iter().try_for_each(|item| print(&printable(&item.name()))),
+            Format::Table | Format::Wide => {
+                self.table.lines(items, SystemTime::now()).iter().try_for_each(|line| print(line))
             }
         }
-    }
-
-    fn table(&mut self, rows: &[Vec<String>]) -> io::Result<()> {
-        for row in rows {
-            self.widths.resize(row.len(), 1);
-            self.widths
-                .iter_mut()
-                .zip(row)
-                .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
-        }
-        rows.iter().try_for_each(|row| {
-            // A dash keeps the columns countable for awk.
-            let filled = |(index, cell): (usize, &String)| {
-                if cell.is_empty() && index + 1 < row.len() { "-".into() } else { cell.clone() }
-            };
-            let cells = row
-                .iter()
-                .enumerate()
-                .map(filled)
-                .zip(&self.widths)
-                .map(|(cell, width)| format!("{cell:width$}   "));
-            print(cells.collect::<String>().trim_end())
-        })
     }
 }

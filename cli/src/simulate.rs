@@ -16,7 +16,7 @@ use warmpod_model::{between, show_duration};
 use self::history::Replay;
 use crate::connect::{Connection, connect};
 use crate::name::name;
-use crate::output::{self, Format};
+use crate::output;
 
 const MOST_BYTES: u64 = 128 << 20;
 const MOST_PODS: i64 = 10_000;
@@ -73,7 +73,7 @@ pub async fn simulate(args: Args, connection: &Connection) -> anyhow::Result<()>
         ..setup
     };
     ensure!(args.warm <= setup.max, "--warm ({}) must not be above the max ({})", args.warm, setup.max);
-    if connection.output == Format::Table {
+    if connection.output.is_table() {
         eprintln!("{}", describe(&calls, &setup));
     }
     let sizes = sizes::compare(&calls, &setup, args.hit_rate, args.warm, warm);

@@ -28,7 +28,7 @@ pub enum PodCommand {
     /// Forward local ports to a lease's pod
     #[command(override_usage = "warmpod port-forward [OPTIONS] [LEASE] <[LOCAL:]REMOTE>...")]
     PortForward {
-        /// The lease's ID [default: $WARMPOD_LEASE_ID], and then ports: 3000, 8080:3000, or :3000 for any free one
+        /// The lease's ID, the start of its ID, or a key of yours [default: $WARMPOD_LEASE_ID], and then ports: 3000, 8080:3000, or :3000 for any free one
         #[arg(required = true, value_name = "[LOCAL:]REMOTE")]
         words: Vec<String>,
         /// Where to listen, with commas between. Whoever can connect there reaches the pod's port
@@ -38,7 +38,7 @@ pub enum PodCommand {
     /// Print a URL at which a browser reaches a port of a lease's pod
     #[command(allow_missing_positional = true)]
     Url {
-        /// The lease's ID [default: $WARMPOD_LEASE_ID]
+        /// The lease's ID, the start of its ID, or a key of yours [default: $WARMPOD_LEASE_ID]
         #[arg(value_parser = NonEmptyStringValueParser::new())]
         lease: Option<String>,
         /// The port in the pod
@@ -52,7 +52,7 @@ pub enum PodCommand {
 
 #[derive(Args)]
 pub struct ExecArgs {
-    /// The lease's ID [default: $WARMPOD_LEASE_ID]
+    /// The lease's ID, the start of its ID, or a key of yours [default: $WARMPOD_LEASE_ID]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     pub lease: Option<String>,
     /// Pass standard input to the command

@@ -49,32 +49,28 @@ pub enum Priority {
 
 #[derive(Subcommand)]
 pub enum LeaseCommand {
-    /// Show a lease
-    Get {
-        id: String,
-        /// Show each change, until the lease ends
-        #[arg(short, long)]
-        watch: bool,
-    },
     /// Move the expiry of leases
     Renew {
-        #[arg(required = true, value_name = "ID")]
-        ids: Vec<String>,
+        /// Each is an ID, the start of one, or a key of yours
+        #[arg(required = true, value_name = "LEASE")]
+        leases: Vec<String>,
         /// A new ttl [default: the lease's]
         #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
         ttl: Option<Duration>,
     },
     /// End leases, and with them their single-use pods
     Release {
-        #[arg(required = true, value_name = "ID")]
-        ids: Vec<String>,
+        /// Each is an ID, the start of one, or a key of yours
+        #[arg(required = true, value_name = "LEASE")]
+        leases: Vec<String>,
         /// Have a shared or recycled pod replaced, too
         #[arg(long)]
         discard: bool,
     },
     /// Say that a lease's pod did not answer
     Report {
-        id: String,
+        /// Its ID, the start of its ID, or a key of yours
+        lease: String,
         /// What happened, for the pod's history
         #[arg(short, long, default_value = "", hide_default_value = true)]
         message: String,

@@ -1,6 +1,7 @@
 //! The sizes that are compared, each as a row.
 
 use std::collections::BTreeSet;
+use std::time::SystemTime;
 
 use serde::Serialize;
 use warmpod_model::sizing::{Outcome, Setup, Size, best_fixed, simulate};
@@ -79,7 +80,7 @@ impl Row for Tried {
         if self.auto_warm { "autoWarm".into() } else { format!("warm={}", self.warm) }
     }
 
-    fn cells(&self) -> Vec<String> {
+    fn cells(&self, _: SystemTime) -> Vec<String> {
         let (hit_rate, cost) = (format!("{:.4}", self.hit_rate), format!("{:.0}", self.cost));
         vec![
             self.name(),
