@@ -9,6 +9,7 @@ import sys
 from urllib.parse import urlsplit
 
 from chromium import Browser, chromium
+from expect import expect
 
 # How the agent's tokens, Kubernetes' tokens and E2B's keys start.
 TOKEN_MARKS = ["wpa_", "eyJ", "e2b_"]
@@ -23,12 +24,6 @@ SOCKET = """
     return new Promise(done => { socket.onmessage = event => done(event.data); socket.onerror = () => done('refused') });
 """
 FETCH = "try { return await (await fetch(url, {credentials: 'include'})).text() } catch (error) { return error.name }"
-
-
-def expect(what: str, found: object, wanted: object) -> None:
-    if found != wanted:
-        sys.exit(f"not so: {what}: found {found!r}, wanted {wanted!r}")
-    print(f"ok: {what}")
 
 
 def host_of(url: str) -> str:

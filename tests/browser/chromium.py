@@ -13,15 +13,18 @@ from contextlib import contextmanager
 from typing import Any
 
 PATIENCE = 120
-# Chromium's own sandbox does not work as root. Only names under `localhost` resolve, so it calls nothing else.
+# Chromium's own sandbox does not work as root. Only 127.0.0.1 and names under `localhost` resolve, so it calls nothing
+# else.
 FLAGS = [
     "--headless",
     "--no-sandbox",
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP *.localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+# WebDriver's codes for keys.
+TAB, ENTER, ESCAPE, LEFT = "\ue004", "\ue007", "\ue00c", "\ue012"
 
 
 def post(url: str, message: object) -> Any:
@@ -45,9 +48,45 @@ class Browser:
         call = f"return (async ({', '.join(values)}) => {{ {script} }})(...arguments)"
         return post(f"{self.session}/execute/sync", {"script": call, "args": list(values.values())})
 
+    def back(self) -> None:
+        post(f"{self.session}/back", {})
+
+    def press(self, keys: str) -> None:
+        """Types into whatever has the focus."""
+        strokes = [{"type": stroke, "value": key} for key in keys for stroke in ("keyDown", "keyUp")]
+        post(f"{self.session}/actions", {"actions": [{"type": "key", "id": "keyboard", "actions": strokes}]})
+
+    def devtools(self, command: str, **parameters: object) -> Any:
+        return post(f"{self.session}/goog/cdp/execute", {"cmd": command, "params": parameters})
+
+    def resize(self, width: int, height: int) -> None:
+        self.devtools(
+            "Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1, mobile=False
+        )
+
+    def prefer(self, scheme: str) -> None:
+        """`light` or `dark`."""
+        self.devtools("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+
+    @contextmanager
+    def minimized(self) -> Iterator[None]:
+        post(f"{self.session}/window/minimize", {})
+        yield
+        post(f"{self.session}/window/maximize", {})
+
+    def errors(self) -> list[str]:
+        """What the pages have logged as errors or warnings since the last call."""
+        return [entry["message"] for entry in post(f"{self.session}/se/log", {"type": "browser"})]
+
+    def network_events(self, name: str) -> list[Any]:
+        """DevTools' events of this name since the last call, if the browser was started with `log_network`."""
+        entries = post(f"{self.session}/se/log", {"type": "performance"})
+        events = [json.loads(entry["message"])["message"] for entry in entries]
+        return [event["params"] for event in events if event["method"] == f"Network.{name}"]
+
 
 @contextmanager
-def chromium() -> Iterator[Browser]:
+def chromium(log_network: bool = False) -> Iterator[Browser]:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         environment = os.environ | {"HOME": home, "TMPDIR": home}
         command = ["chromedriver", "--port=0"]
@@ -59,6 +98,7 @@ def chromium() -> Iterator[Browser]:
                 "acceptInsecureCerts": True,
                 "timeouts": {"script": PATIENCE * 1000, "pageLoad": PATIENCE * 1000},
                 "goog:chromeOptions": {"args": FLAGS},
+                "goog:loggingPrefs": {"browser": "WARNING", "performance": "INFO" if log_network else "OFF"},
             }
             sessions = f"http://127.0.0.1:{port}/session"
             session = post(sessions, {"capabilities": {"alwaysMatch": wanted}})["sessionId"]

@@ -108,7 +108,7 @@ def test_the_build_context_has_all_that_cargo_reads_and_no_build_output():
         run("docker", "image", "rm", image)
     context = {Path(line) for line in listing.splitlines()}
 
-    patterns = ("*.rs", "*Cargo.toml", "Cargo.lock", "*.proto", "*.sql")
+    patterns = ("*.rs", "*Cargo.toml", "Cargo.lock", "*.proto", "*.sql", "shared/console/files")
     sources = {Path(line) for line in run("git", "ls-files", *patterns).splitlines()}
     included = {
         (REPO / source.parent / name).resolve().relative_to(REPO)

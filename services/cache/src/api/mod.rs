@@ -37,7 +37,7 @@ pub async fn routes(api: Arc<Api>) -> anyhow::Result<(HealthReporter, Router)> {
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let leases = LeasesServer::new(grpc::Grpc(api.clone())).max_decoding_message_size(check::REQUEST_LIMIT);
-    let routes = tonic::service::Routes::from(http::routes(api))
+    let routes = tonic::service::Routes::from(http::routes(api).merge(warmpod_console::routes()))
         .add_service(leases)
         .add_service(health)
         .add_service(reflection().build_v1()?)
