@@ -13,9 +13,13 @@ use crate::connect::Connection;
 use crate::in_pod::PodCommand;
 use crate::leases::{AcquireArgs, LeaseCommand};
 use crate::lists::ListCommand;
+use crate::name::name;
 
-const ENVIRONMENT: &str = "Environment:
-  WARMPOD_URL          The lease API [default: http://127.0.0.1:7070]
+const ENVIRONMENT: &str =
+    "With no URL and no token, it finds warmpod in the kubeconfig's cluster and signs in as you.
+
+Environment:
+  WARMPOD_URL          The lease API [default without a kubeconfig, or with a token: http://127.0.0.1:7070]
   WARMPOD_TOKEN        A token, as from `kubectl create token ACCOUNT --audience warmpod`
   WARMPOD_TOKEN_FILE   A file with one, read again as it changes
   WARMPOD_CA_FILE      The CA of an https:// URL
@@ -37,6 +41,18 @@ pub struct Cli {
 pub enum Command {
     #[command(flatten)]
     Client(ClientCommand),
+    /// Check the way from here to a pod, and say what to do about each fault
+    Doctor {
+        /// Also lease one of this pool's pods, reach it and release it
+        #[arg(value_parser = name)]
+        pool: Option<String>,
+    },
+    /// Print this command's version, and the server's
+    Version {
+        /// Do not ask the server
+        #[arg(long)]
+        client: bool,
+    },
     /// Replay acquires, and show the hit rate and cost of fixed sizes and of autoWarm
     Simulate(crate::simulate::Args),
     /// Run one of warmpod's services
@@ -118,6 +134,28 @@ pub enum ClientCommand {
     Lease(LeaseCommand),
     #[command(flatten)]
     List(ListCommand),
+    /// Print an address at which a browser shows the console, and serve it until stopped
+    Console {
+        /// The port on 127.0.0.1 [default: a free one]
+        #[arg(long)]
+        port: Option<u16>,
+    },
+    /// Run a program here with the WARMPOD_ variables that lead it to warmpod, as you
+    Connect {
+        /// The program and its arguments
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
+}
+
+impl Command {
+    /// Whether the options that lead to warmpod mean anything to it.
+    pub fn calls_warmpod(&self) -> bool {
+        matches!(
+            self,
+            Command::Client(_) | Command::Doctor { .. } | Command::Version { .. } | Command::Simulate(_)
+        )
+    }
 }
 
 fn batch_size(text: &str) -> Result<usize, String> {

@@ -10,25 +10,20 @@ mod session;
 mod streams;
 mod terminal;
 
-use warmpod_client::Client;
+use warmpod_runtime::variable;
 
 pub use self::args::PodCommand;
 pub use self::local_ports::localize;
-use self::session::Session;
+pub use self::session::Session;
+use crate::connect::Link;
 use crate::output::{self, Format};
 
 /// Returns the exit code.
-pub async fn act(
-    client: &Client,
-    gateway: Option<String>,
-    command: PodCommand,
-    format: Format,
-) -> anyhow::Result<u8> {
-    let gateway = gateway_url(gateway);
+pub async fn act(link: &Link, command: PodCommand, format: Format) -> anyhow::Result<u8> {
     let open = async |named: Option<String>| {
         let lease = named.or_else(|| variable("WARMPOD_LEASE_ID"));
         let lease = lease.unwrap_or_else(|| refuse("name a lease, or run this under `warmpod run`"));
-        Session::open(client, gateway.as_deref(), &lease).await
+        Session::open(link, &lease).await
     };
     match command {
         PodCommand::Exec(args) => {
@@ -47,26 +42,14 @@ pub async fn act(
         }
         PodCommand::Url { lease, port, ttl } => {
             anyhow::ensure!(
-                gateway.is_some(),
+                link.gateway.is_some(),
                 "only a gateway makes previews: give --gateway or WARMPOD_GATEWAY_URL"
             );
             let preview = open(lease).await?.agent(None).preview(port, ttl).await?;
-            output::print(&match format {
-                Format::Json => serde_json::to_string_pretty(&preview)?,
-                _ => preview.url,
-            })?;
+            output::print(&output::document(&preview, format)?.unwrap_or(preview.url))?;
             Ok(0)
         }
     }
-}
-
-/// An empty flag sets the variable aside.
-pub fn gateway_url(flag: Option<String>) -> Option<String> {
-    flag.or_else(|| variable("WARMPOD_GATEWAY_URL")).filter(|url| !url.trim().is_empty())
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
 /// Exits as for any other wrong command line.

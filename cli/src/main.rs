@@ -1,5 +1,9 @@
 mod args;
+mod child;
+mod cluster;
 mod connect;
+mod console;
+mod doctor;
 mod holding;
 mod hooks;
 mod in_pod;
@@ -14,6 +18,7 @@ mod run;
 mod say;
 mod signals;
 mod simulate;
+mod version;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -31,11 +36,20 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = Cli::parse_from(warmpod_function_runner::respell(std::env::args_os()));
+    if let Some(option) = cli.connection.client_option().filter(|_| !cli.command.calls_warmpod()) {
+        let why = format!(
+            "{option} is for the commands that call warmpod. A service reads WARMPOD_URL and KUBECONFIG instead"
+        );
+        Cli::command().error(clap::error::ErrorKind::ArgumentConflict, why).exit();
+    }
     warmpod_runtime::install_crypto();
+    let is_service = matches!(cli.command, Command::Serve { .. });
     let failure = match cli.command {
-        Command::Client(ClientCommand::Run { .. } | ClientCommand::InPod(PodCommand::Exec(_))) => {
-            run::OWN_FAILURE
-        }
+        Command::Client(
+            ClientCommand::Run { .. }
+            | ClientCommand::Connect { .. }
+            | ClientCommand::InPod(PodCommand::Exec(_)),
+        ) => run::OWN_FAILURE,
         _ => 1,
     };
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
@@ -46,10 +60,12 @@ fn main() -> ExitCode {
     });
     outcome.unwrap_or_else(|error| {
         // As when piped into `head`.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        let is_broken_pipe = |error: &std::io::Error| error.kind() == ErrorKind::BrokenPipe;
+        if !is_service && error.downcast_ref().is_some_and(is_broken_pipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("error: {}", warmpod_runtime::describe(error.as_ref()));
+        let lines = Vec::from_iter(warmpod_runtime::describe(error.as_ref()).lines().map(output::printable));
+        eprintln!("error: {}", lines.join("\n"));
         failure.into()
     })
 }
@@ -57,6 +73,8 @@ fn main() -> ExitCode {
 async fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         Command::Client(command) => return call(command, cli.connection).await,
+        Command::Doctor { pool } => return doctor::doctor(&cli.connection, pool.as_deref()).await,
+        Command::Version { client } => version::version(&cli.connection, client).await?,
         Command::Serve { service, common } => {
             operate::serve(*service, &common, cli.connection.namespace).await?
         }
@@ -78,7 +96,8 @@ async fn dispatch(cli: Cli) -> anyhow::Result<ExitCode> {
 
 async fn call(command: ClientCommand, connection: Connection) -> anyhow::Result<ExitCode> {
     let telemetry = telemetry::start("cli", None)?;
-    let client = connect(&connection)?;
+    let link = connect(&connection).await?;
+    let client = link.client.clone();
     let parent = std::env::var("TRACEPARENT").unwrap_or_default();
     let span = match command {
         ClientCommand::Acquire { .. } => span!(&parent, "warmpod acquire"),
@@ -89,12 +108,12 @@ async fn call(command: ClientCommand, connection: Connection) -> anyhow::Result<
     let work = async {
         match command {
             ClientCommand::Run { args, command } => {
-                return run::run(&client, &connection, args, &command).await;
+                return run::run(&link, args, &command).await;
             }
+            ClientCommand::Connect { command } => return child::run_connected(&link, &command).await,
+            ClientCommand::Console { port } => console::console(&link, port.unwrap_or(0)).await?,
             ClientCommand::InPod(command) => {
-                return in_pod::act(&client, connection.gateway.clone(), command, format)
-                    .await
-                    .map(ExitCode::from);
+                return in_pod::act(&link, command, format).await.map(ExitCode::from);
             }
             ClientCommand::Acquire { args, count: None, .. } => {
                 output::one(&leases::acquire(&client, args).await?, format)?

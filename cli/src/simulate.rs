@@ -56,7 +56,7 @@ pub struct Args {
 pub async fn simulate(args: Args, connection: &Connection) -> anyhow::Result<()> {
     let Replay { calls, setup, warm } = match (&args.pool, &args.file, args.start) {
         (Some(pool), ..) => {
-            history::read(&connect(connection)?, pool, args.start, args.reset.is_some()).await?
+            history::read(&connect(connection).await?.client, pool, args.start, args.reset.is_some()).await?
         }
         (None, Some(file), Some(start)) => {
             let name = if file == "-" { "standard input".into() } else { file.display().to_string() };

@@ -6,12 +6,13 @@ use anyhow::Context;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::Api;
 use kube::api::PostParams;
-use kube::config::Kubeconfig;
 use tokio::time::sleep;
 use warmpod_client::{Client, Lease, Token, since_epoch};
 use warmpod_runtime::{describe, kubernetes};
 
 use super::claims::Claims;
+use crate::cluster::Context as KubeContext;
+use crate::connect::Link;
 use crate::say::say;
 
 /// A token expires by the wall clock, which goes on while a laptop sleeps, so that is looked at often.
@@ -19,10 +20,8 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 const BETWEEN_REQUESTS: Duration = Duration::from_secs(10);
 
 /// A token that is written to the file always takes over from those that were made here.
-pub async fn keep_fresh(client: Client, lease: Lease) {
+pub async fn keep_fresh(Link { client, context, .. }: Link, lease: Lease) {
     let Some(source) = client.token() else { return };
-    // The user may switch to another context while the command runs.
-    let context = Kubeconfig::read().ok().and_then(|kubeconfig| kubeconfig.current_context);
     let is_in_file = matches!(source, Token::File(_));
     loop {
         let given = source.read().ok();
@@ -53,7 +52,7 @@ async fn replace_from(
     mut claims: Claims,
     client: &Client,
     lease: &Lease,
-    context: Option<&str>,
+    context: Option<&KubeContext>,
 ) {
     let end = UNIX_EPOCH + since_epoch(lease.max_expires_at);
     let mut has_warned = false;
@@ -90,7 +89,7 @@ fn warning(claims: &Claims, lease: &Lease, why: &str) -> String {
     )
 }
 
-async fn successor(claims: &Claims, context: Option<&str>) -> anyhow::Result<(String, Claims)> {
+async fn successor(claims: &Claims, context: Option<&KubeContext>) -> anyhow::Result<(String, Claims)> {
     let account = claims.account.as_ref().context("it is not a service account's")?;
     let accounts: Api<ServiceAccount> = Api::namespaced(connect(context).await?, &account.namespace);
     let (name, request) = (&account.serviceaccount.name, claims.successor());
@@ -107,9 +106,12 @@ async fn successor(claims: &Claims, context: Option<&str>) -> anyhow::Result<(St
 }
 
 /// Anew for each request, since the user may have logged in again.
-async fn connect(context: Option<&str>) -> anyhow::Result<kube::Client> {
+async fn connect(context: Option<&KubeContext>) -> anyhow::Result<kube::Client> {
     match context {
-        Some(context) => kubernetes::client_in(context).await,
+        Some(context) => {
+            context.forget_client().await;
+            context.client().await
+        }
         None => kubernetes::client().await,
     }
 }

@@ -8,26 +8,23 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
-use warmpod_client::{Client, Lease};
+use warmpod_client::Lease;
 use warmpod_model::agent;
 
 use super::forward::serve;
 use super::session::Session;
+use crate::connect::Link;
 
 /// Puts a local port in the place of each of the lease's addresses but the agent's. They are served, through the agent,
 /// until the result is dropped.
-pub async fn localize(
-    client: &Client,
-    gateway: Option<String>,
-    lease: &mut Lease,
-) -> anyhow::Result<JoinSet<()>> {
+pub async fn localize(link: &Link, lease: &mut Lease) -> anyhow::Result<JoinSet<()>> {
     // Opened by the first connection, since the command may need no way to the pod.
-    let way = Arc::new((OnceCell::new(), client.clone(), gateway, lease.id.clone()));
+    let way = Arc::new((OnceCell::new(), link.clone(), lease.id.clone()));
     let agent = move || {
         let way = way.clone();
         async move {
-            let (session, client, gateway, id) = &*way;
-            Ok(session.get_or_try_init(|| Session::open(client, gateway.as_deref(), id)).await?.agent(None))
+            let (session, link, id) = &*way;
+            Ok(session.get_or_try_init(|| Session::open(link, id)).await?.agent(None))
         }
     };
     let (mut servers, mut locals) = (JoinSet::new(), BTreeMap::new());

@@ -6,31 +6,31 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use nix::sys::signal::Signal;
 use tokio::time::timeout;
-use warmpod_agent_client::{Agent, Caller, Error};
+use warmpod_agent_client::{Agent, Error};
+use warmpod_client::Lease;
 use warmpod_client::v1::lease::State;
-use warmpod_client::{Client, Config, Lease};
 
+use crate::connect::Link;
 use crate::holding::{ending, keep_fresh, until_ended};
+use crate::leases::resolve;
 use crate::signals::killed_by;
 
 /// How long the news of a lease's end may lag behind the end of its pod.
 const NEWS_LAG: Duration = Duration::from_secs(2);
 
 pub struct Session {
-    client: Client,
+    link: Link,
     lease: Lease,
     agent: Agent,
 }
 
 impl Session {
     /// Returns once the pod has answered.
-    pub async fn open(client: &Client, gateway: Option<&str>, id: &str) -> anyhow::Result<Session> {
-        let lease = client.get(id).await?;
+    pub async fn open(link: &Link, name: &str) -> anyhow::Result<Session> {
+        let (lease, gateway) = (resolve(&link.client, name).await?, &link.gateway);
         ensure!(lease.state() == State::Active, ending(&lease));
         let agent = match gateway {
-            Some(url) => {
-                Agent::through(url, Caller::from(client).trusting(Config::from_env().ca_file), &lease)?
-            }
+            Some(url) => Agent::through(url, link.caller(), &lease)?,
             None => Agent::direct(&lease)?,
         };
         let pod = lease.pod.clone().unwrap_or_default();
@@ -38,6 +38,11 @@ impl Session {
             Err(Error::Unreachable { address, cause }) if gateway.is_some() => {
                 bail!("cannot reach pod {} through the gateway at {address}: {cause}", pod.name)
             }
+            Err(Error::Unreachable { address, cause }) if link.cluster.is_some() => bail!(
+                "cannot reach pod {} at {address}: {cause}. From outside the cluster it takes the release's gateway: set \
+                 the chart's gateway.enabled=true and gateway.auth=kubernetes",
+                pod.name
+            ),
             Err(Error::Unreachable { address, cause }) => bail!(
                 "cannot reach pod {} at {address}: {cause}. From outside the cluster, or from a pod that the pool's \
                  `agent.callers` does not admit, go through the gateway: give --gateway or WARMPOD_GATEWAY_URL",
@@ -47,7 +52,7 @@ impl Session {
                 outcome.with_context(|| format!("cannot reach pod {} through the gateway", pod.name))?
             }
         }
-        Ok(Session { client: client.clone(), lease, agent })
+        Ok(Session { link: link.clone(), lease, agent })
     }
 
     pub fn agent(&self, user: Option<&str>) -> Agent {
@@ -56,9 +61,9 @@ impl Session {
 
     /// Renews the lease until the work has returned its exit code. If the lease ends first, the work is dropped.
     pub async fn hold_during(&self, work: impl Future<Output = anyhow::Result<u8>>) -> anyhow::Result<u8> {
-        let mut hold = self.client.hold(self.lease.clone());
+        let mut hold = self.link.client.hold(self.lease.clone());
         // A task of its own, since a kubeconfig's credential plugin blocks its thread.
-        tokio::spawn(keep_fresh(self.client.clone(), self.lease.clone()));
+        tokio::spawn(keep_fresh(self.link.clone(), self.lease.clone()));
         let mut ended = pin!(until_ended(&mut hold, &self.lease));
         let outcome = tokio::select! {
             outcome = work => outcome,
@@ -83,7 +88,7 @@ impl Session {
     }
 
     async fn ending(&self) -> Option<String> {
-        let lease = timeout(NEWS_LAG, self.client.get(&self.lease.id)).await.ok()?.ok()?;
+        let lease = timeout(NEWS_LAG, self.link.client.get(&self.lease.id)).await.ok()?.ok()?;
         (lease.state() != State::Active).then(|| ending(&lease))
     }
 }

@@ -26,6 +26,7 @@ use futures::{FutureExt, StreamExt};
 use tokio_util::sync::CancellationToken;
 use warmpod_auth::{Auth, AuthMode};
 use warmpod_bus::{Bus, BusArgs};
+use warmpod_listen::Entrance;
 use warmpod_listen::tls::TlsFiles;
 use warmpod_model::{between, history};
 use warmpod_runtime::Service;
@@ -73,7 +74,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
-    let tls = args.tls.acceptor()?;
+    let entrance = Entrance { tls: args.tls.acceptor()?, takes_tunnels: args.auth.knows_callers() };
     let store = Store::open(&args.store, 7)?;
     let auth = Auth::new(args.auth, args.max_staleness, &service).await?;
     let bus = Bus::connect(&args.bus, &service).await?;
@@ -94,7 +95,7 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
     service.set_ready();
 
     // Spawned, so that accepting a connection never waits for the work below.
-    let serve = tokio::spawn(warmpod_listen::serve(socket, tls, routes, closing.clone()));
+    let serve = tokio::spawn(warmpod_listen::serve(socket, entrance, routes, closing.clone()));
     let stop = service.finish(async {
         service.stopping().await;
         health.set_service_status("", tonic_health::ServingStatus::NotServing).await;

@@ -16,6 +16,7 @@ use std::time::Duration;
 use anyhow::Context;
 use warmpod_auth::{Auth, AuthMode};
 use warmpod_client::{Client, Config};
+use warmpod_listen::Entrance;
 use warmpod_listen::tls::{self, TlsFiles};
 use warmpod_model::between;
 use warmpod_proxy::{Limits, Listeners, Proxy, Settings, Shutdown};
@@ -86,7 +87,7 @@ fn is_set(variable: &str) -> bool {
 }
 
 pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyhow::Result<()> {
-    let tls = args.tls.acceptor()?;
+    let entrance = Entrance { tls: args.tls.acceptor()?, takes_tunnels: args.auth.knows_callers() };
     let preview_files = args.preview_tls_cert_file.zip(args.preview_tls_key_file);
     let preview_tls = preview_files.map(|(cert, key)| tls::acceptor(cert, key)).transpose()?;
     let mut config = Config::from_env();
@@ -103,7 +104,7 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
         proxy: Proxy::new(Client::new(config)?, args.leases),
         access: Access {
             auth: Auth::new(args.auth, args.max_staleness, &service).await?,
-            knows_callers: matches!(args.auth, AuthMode::Kubernetes),
+            knows_callers: args.auth.knows_callers(),
         },
         traces: telemetry::exports(),
         defaults,
@@ -112,7 +113,7 @@ pub async fn run(args: Args, namespaces: Vec<String>, service: Service) -> anyho
     });
     metrics::register();
     let mut listeners = Listeners::new(gateway.clone(), args.shutdown);
-    let address = listeners.start(args.listen, tls, Gateway::handle);
+    let address = listeners.start(args.listen, entrance, Gateway::handle);
     let address = address.with_context(|| format!("cannot listen on {} (--listen)", args.listen))?;
     tracing::info!(%address, "taking calls");
     // A port of their own keeps the sandboxes' pages off the origin that takes tokens.

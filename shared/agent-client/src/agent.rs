@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::redirect::Policy;
-use reqwest::{ClientBuilder, Method, RequestBuilder, Response, Url};
+use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use warmpod_client::v1::lease::State;
@@ -12,13 +11,11 @@ use warmpod_client::{Lease, Reason};
 use warmpod_model::agent::{PORT_NAME, PROBE_PATH, TOKEN_HEADER, TOKEN_REFUSED_HEADER};
 
 use crate::error::root_cause;
+use crate::http::build;
 use crate::{Caller, Error, reply};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
 const POD_UID: &str = "warmpod-pod-uid";
-/// Shorter than a server or a load balancer keeps an idle connection, so that no call meets one that is closing.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Cheap to clone: the clones share their connections.
 #[derive(Clone)]
@@ -48,12 +45,11 @@ impl Agent {
         })
     }
 
-    /// Calls through a gateway, as the lease's holder. Like the lease API's client, it uses no HTTP proxy.
+    /// Calls through a gateway, as the lease's holder.
     pub fn through(gateway_url: &str, caller: impl Into<Caller>, lease: &Lease) -> Result<Agent, Error> {
         endpoint(lease)?;
         let caller = caller.into();
-        let base = caller.url(gateway_url)?;
-        let http = build(caller.with_roots(reqwest::Client::builder().no_proxy(), &base)?)?;
+        let (base, http) = caller.http(gateway_url)?;
         let mut headers = agent_token(lease)?;
         headers.insert("warmpod-namespace", header("the namespace", &lease.namespace)?);
         headers.insert("warmpod-lease", header("the lease's ID", &lease.id)?);
@@ -121,15 +117,6 @@ impl Agent {
     pub(crate) async fn call<T: DeserializeOwned>(&self, path: &str, message: &Value) -> Result<T, Error> {
         reply::json(self.send(self.request(Method::POST, path)?.json(message)).await?).await
     }
-}
-
-fn build(builder: ClientBuilder) -> Result<reqwest::Client, Error> {
-    let builder = builder.http1_only().redirect(Policy::none());
-    // The default would cut a connection whose other end is alive, but reads nothing for 30 s.
-    #[cfg(target_os = "linux")]
-    let builder = builder.tcp_user_timeout(None);
-    let client = builder.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT).build();
-    client.map_err(|error| Error::Invalid(format!("cannot set up TLS: {}", root_cause(&error))))
 }
 
 fn endpoint(lease: &Lease) -> Result<&String, Error> {

@@ -7,6 +7,7 @@ use reqwest::{Certificate, ClientBuilder, Url};
 use warmpod_client::{Client, Config, Token};
 
 use crate::Error;
+use crate::http::build;
 
 /// The identity for a gateway. Made from a `&Client`, it follows that client's token as it is replaced, and trusts the
 /// system's CAs until [`Caller::trusting`] names others. Made from a `&Config`, it has that token and CA file.
@@ -41,8 +42,15 @@ impl Caller {
         Ok((self.token)().map(|token| token.read()).transpose()?)
     }
 
+    /// The server's URL, and a client that trusts it. Like the lease API's client, it uses no HTTP proxy.
+    pub fn http(&self, url: &str) -> Result<(Url, reqwest::Client), Error> {
+        let base = self.url(url)?;
+        let http = build(self.with_roots(reqwest::Client::builder().no_proxy(), &base)?)?;
+        Ok((base, http))
+    }
+
     /// Without a scheme, it gets `https` if there is a CA file, as the lease API's URL does.
-    pub(crate) fn url(&self, text: &str) -> Result<Url, Error> {
+    fn url(&self, text: &str) -> Result<Url, Error> {
         let scheme = if self.ca_file.is_some() { "https" } else { "http" };
         let text = text.trim();
         let text = if text.contains("://") { text.into() } else { format!("{scheme}://{text}") };
@@ -56,7 +64,7 @@ impl Caller {
         })
     }
 
-    pub(crate) fn with_roots(&self, builder: ClientBuilder, url: &Url) -> Result<ClientBuilder, Error> {
+    fn with_roots(&self, builder: ClientBuilder, url: &Url) -> Result<ClientBuilder, Error> {
         Ok(match &self.ca_file {
             // Loading the system's CAs takes time, and fails where there are none.
             _ if url.scheme() == "http" => builder.tls_certs_only([]),
@@ -66,12 +74,17 @@ impl Caller {
     }
 }
 
-fn read_ca(path: &Path) -> Result<Vec<Certificate>, Error> {
+/// A CA file's text, however it was saved.
+pub fn read_pem(path: &Path) -> Result<Vec<u8>, Error> {
     let mut pem = std::fs::read(path)
         .map_err(|error| Error::Invalid(format!("cannot read the CA from {}: {error}", path.display())))?;
     // PEM is ASCII, so this drops a byte order mark and undoes the UTF-16 that PowerShell's `>` writes.
     pem.retain(|byte| byte.is_ascii() && *byte != 0);
-    let certificates = Certificate::from_pem_bundle(&pem).ok().filter(|all| !all.is_empty());
+    Ok(pem)
+}
+
+fn read_ca(path: &Path) -> Result<Vec<Certificate>, Error> {
+    let certificates = Certificate::from_pem_bundle(&read_pem(path)?).ok().filter(|all| !all.is_empty());
     certificates.ok_or_else(|| Error::Invalid(format!("{} holds no PEM certificate", path.display())))
 }
 

@@ -1,12 +1,14 @@
 //! Who a caller is, and what it may do. Kubernetes decides both.
 
+pub mod login;
 mod memo;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, UserInfo};
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use kube::api::PostParams;
 use kube::{Api, Client};
 use sha2::{Digest, Sha256};
@@ -15,6 +17,7 @@ use warmpod_model::clip;
 use warmpod_runtime::Service;
 use warmpod_runtime::kubernetes::{self, call};
 
+use self::login::Login;
 use self::memo::{Answer, Memo};
 
 const AUDIENCE: &str = "warmpod";
@@ -22,7 +25,7 @@ const TOKEN_LIMIT: usize = 16 * 1024;
 
 #[derive(clap::ValueEnum, Clone, Copy)]
 pub enum AuthMode {
-    /// Tokens with the audience `warmpod`, and RBAC on warmpools/leases
+    /// Logins or tokens with the audience `warmpod`, and RBAC on warmpools/leases
     Kubernetes,
     /// Anybody who can reach the port may do anything
     None,
@@ -57,6 +60,12 @@ struct Reviews {
     rights: Memo<(TokenHash, Verb, String, Option<String>), ()>,
 }
 
+impl AuthMode {
+    pub fn knows_callers(self) -> bool {
+        matches!(self, AuthMode::Kubernetes)
+    }
+}
+
 impl Caller {
     pub fn name(&self) -> &str {
         self.user.username.as_deref().unwrap_or("anonymous")
@@ -85,7 +94,7 @@ impl Auth {
         Ok(Caller { token: hash, user })
     }
 
-    /// Without a pool, the right must hold for the whole namespace.
+    /// Without a pool, the right must hold for the whole namespace, and with an empty namespace for all of them.
     pub async fn require(
         &self,
         caller: &Caller,
@@ -137,7 +146,19 @@ pub fn bearer(authorization: Option<&[u8]>) -> Result<&str, Error> {
     }
 }
 
+async fn review_login(client: Client, login: Login) -> Answer<Arc<UserInfo>> {
+    let requests = Api::<CertificateSigningRequest>::all(client);
+    let request = call(requests.get_opt(&login::request_name(&login.secret))).await?;
+    Ok(login
+        .user(request, SystemTime::now())
+        .map(Arc::new)
+        .map_err(|why| Reason::Unauthenticated.because(why)))
+}
+
 async fn review_token(client: Client, token: String) -> Answer<Arc<UserInfo>> {
+    if let Some(login) = Login::parse(&token) {
+        return review_login(client, login).await;
+    }
     let spec = TokenReviewSpec { token: Some(token), audiences: Some(vec![AUDIENCE.into()]) };
     let review = TokenReview { spec, ..TokenReview::default() };
     let status =
@@ -172,10 +193,8 @@ async fn review_access(
         Verb::Connect => "connect",
     };
     let scope = pool.as_ref().map(|pool| format!(" for pool {pool}")).unwrap_or_default();
-    let refusal = format!(
-        "{} lacks the verb `{verb}` on warmpools/leases{scope} in namespace {namespace}",
-        caller.name()
-    );
+    let place = if namespace.is_empty() { "all namespaces".into() } else { format!("namespace {namespace}") };
+    let refusal = format!("{} lacks the verb `{verb}` on warmpools/leases{scope} in {place}", caller.name());
     let UserInfo { username: user, uid, groups, extra } = UserInfo::clone(&caller.user);
     let resource_attributes = Some(ResourceAttributes {
         group: Some("warmpod.dev".into()),

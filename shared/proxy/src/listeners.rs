@@ -11,9 +11,8 @@ use hyper::body::{Body, Incoming};
 use hyper::service::service_fn;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
-use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use warmpod_listen::{Client, MOST_CONNECTIONS};
+use warmpod_listen::{Client, Entrance, MOST_CONNECTIONS};
 use warmpod_model::between;
 use warmpod_runtime::Service;
 
@@ -48,7 +47,7 @@ impl<S: Send + Sync + 'static> Listeners<S> {
     pub fn start<F, B>(
         &mut self,
         address: SocketAddr,
-        tls: Option<TlsAcceptor>,
+        entrance: impl Into<Entrance>,
         handle: impl Fn(Arc<S>, Client, Peer, Request<Incoming>) -> F + Copy + Send + Sync + 'static,
     ) -> std::io::Result<SocketAddr>
     where
@@ -56,8 +55,8 @@ impl<S: Send + Sync + 'static> Listeners<S> {
         B: Body<Data = Bytes> + Send + 'static,
         B::Error: Into<Box<dyn std::error::Error + Send + Sync>>,
     {
-        let socket = warmpod_listen::bind(address)?;
-        let (bound, is_tls, state) = (socket.local_addr()?, tls.is_some(), self.state.clone());
+        let (socket, entrance) = (warmpod_listen::bind(address)?, entrance.into());
+        let (bound, is_tls, state) = (socket.local_addr()?, entrance.tls.is_some(), self.state.clone());
         let service_for = move |client: Client| {
             let (state, peer) = (state.clone(), Peer::new(client.address, is_tls));
             service_fn(move |request| Box::pin(handle(state.clone(), client.clone(), peer.clone(), request)))
@@ -65,7 +64,7 @@ impl<S: Send + Sync + 'static> Listeners<S> {
         let (closing, drain) = (self.closing.clone(), self.shutdown.drain_timeout);
         self.tasks.spawn(warmpod_listen::serve_each(
             socket,
-            tls,
+            entrance,
             service_for,
             closing,
             drain,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use kube::api::{ListParams, ObjectList};
-use kube::config::KubeConfigOptions;
+use kube::config::{KubeConfigOptions, Kubeconfig};
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
 const PAGE: u32 = 250;
@@ -52,21 +52,26 @@ impl From<kube::Error> for Error {
 pub async fn client() -> anyhow::Result<kube::Client> {
     let config =
         kube::Config::infer().await.context("no Kubernetes to talk to: set KUBECONFIG, or run in a pod")?;
-    client_with(config, None)
+    client_with(config, Kubeconfig::read().ok(), None)
 }
 
-/// The same for one of the kubeconfig's contexts, whichever is current.
-pub async fn client_in(context: &str) -> anyhow::Result<kube::Client> {
+/// The same for one of a kubeconfig's contexts, whichever is current.
+pub async fn client_in(kubeconfig: Kubeconfig, context: &str) -> anyhow::Result<kube::Client> {
     let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
-    client_with(kube::Config::from_kubeconfig(&options).await?, Some(context))
+    let config = kube::Config::from_custom_kubeconfig(kubeconfig.clone(), &options).await?;
+    client_with(config, Some(kubeconfig), Some(context))
 }
 
-fn client_with(mut config: kube::Config, context: Option<&str>) -> anyhow::Result<kube::Client> {
+fn client_with(
+    mut config: kube::Config,
+    kubeconfig: Option<Kubeconfig>,
+    context: Option<&str>,
+) -> anyhow::Result<kube::Client> {
     // The callers retry, at their own pace and with fresh state.
     config.default_retry = false;
     config.connect_timeout = Some(DEADLINE);
     config.proxy_url = None;
-    match crate::proxy::configured(&config.cluster_url, context) {
+    match kubeconfig.and_then(|file| crate::proxy::configured(file, &config.cluster_url, context)) {
         Some(proxy) => crate::proxy::client(&config, &proxy),
         None => Ok(kube::Client::try_from(config)?),
     }

@@ -30,6 +30,6 @@ pub fn describe(error: &dyn std::error::Error) -> String {
 }
 
 /// An empty variable counts as unset.
-fn variable(name: &str) -> Option<String> {
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

@@ -14,9 +14,8 @@ use kube::client::ConfigExt;
 use kube::config::Kubeconfig;
 use tower::{BoxError, Service, ServiceBuilder};
 
-/// The proxy for the server of this context, or of the current one. A pod without a kubeconfig uses none.
-pub fn configured(server: &Uri, context: Option<&str>) -> Option<String> {
-    let file = Kubeconfig::read().ok()?;
+/// The proxy for the server of this context, or of the current one.
+pub fn configured(file: Kubeconfig, server: &Uri, context: Option<&str>) -> Option<String> {
     let wanted = context.or(file.current_context.as_deref())?;
     let context = file.contexts.into_iter().find(|it| it.name == wanted)?;
     let name = context.context?.cluster;

@@ -1,0 +1,156 @@
+//! A port on 127.0.0.1 that leads to one of a release's Services, through the API server. Whoever else connects to the
+//! port still needs a token.
+
+use std::net::Ipv4Addr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context as _, bail};
+use http::StatusCode;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use kube::client::Body;
+use parking_lot::Mutex;
+use rustls::crypto::aws_lc_rs::default_provider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::io::DuplexStream;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::OnceCell;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
+use tokio_util::either::Either;
+use warmpod_listen::tunnel::{self, Role};
+use warmpod_model::clip;
+use warmpod_runtime::describe;
+use warmpod_runtime::kubernetes::{self, DEADLINE, call};
+
+use super::release::Endpoint;
+use super::{Context, Release};
+use crate::say::say;
+
+type Stream = Either<DuplexStream, TlsStream<DuplexStream>>;
+
+pub struct Tunnel {
+    context: Arc<Context>,
+    namespace: String,
+    endpoint: Endpoint,
+    /// For a certificate that the chart did not make.
+    ca_file: Option<PathBuf>,
+    tls: OnceCell<TlsConnector>,
+    /// The failure that the user was last told of.
+    told: Mutex<String>,
+}
+
+impl Tunnel {
+    pub(super) fn new(
+        context: Arc<Context>,
+        release: &Release,
+        endpoint: &Endpoint,
+        ca_file: Option<PathBuf>,
+    ) -> Arc<Tunnel> {
+        let (namespace, endpoint) = (release.namespace.clone(), endpoint.clone());
+        Arc::new(Tunnel {
+            context,
+            namespace,
+            endpoint,
+            ca_file,
+            tls: OnceCell::new(),
+            told: Mutex::default(),
+        })
+    }
+
+    /// Returns the port's URL. It is served for as long as the process runs.
+    pub async fn listen(self: &Arc<Self>) -> anyhow::Result<String> {
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on 127.0.0.1")?;
+        let (url, tunnel) = (format!("http://{}", listener.local_addr()?), self.clone());
+        tokio::spawn(async move {
+            let mut listener = listener;
+            loop {
+                // axum's listener waits out a lack of file descriptors.
+                let (local, _) = axum::serve::Listener::accept(&mut listener).await;
+                tokio::spawn(tunnel.clone().forward(local));
+            }
+        });
+        Ok(url)
+    }
+
+    async fn forward(self: Arc<Self>, mut local: TcpStream) {
+        let _ = local.set_nodelay(true);
+        match self.open().await {
+            Ok(mut remote) => {
+                self.told.lock().clear();
+                if tokio::io::copy_bidirectional(&mut local, &mut remote).await.is_err() {
+                    // The local client must not take a broken stream for a whole one.
+                    let _ = local.set_zero_linger();
+                }
+            }
+            Err(error) => {
+                self.context.forget_client().await;
+                let why = describe(error.as_ref());
+                if std::mem::replace(&mut *self.told.lock(), why.clone()) != why {
+                    say(&why);
+                }
+            }
+        }
+    }
+
+    pub async fn open(&self) -> anyhow::Result<Stream> {
+        let opened = async {
+            if self.endpoint.scheme == "http" {
+                return Ok(Either::Left(self.upgrade().await?));
+            }
+            let (tls, stream) = tokio::try_join!(self.tls.get_or_try_init(|| self.trust()), self.upgrade())?;
+            let name = ServerName::try_from(format!("{}.{}.svc", self.endpoint.service, self.namespace))?;
+            let handshake = tokio::time::timeout(DEADLINE, tls.connect(name, stream)).await?;
+            anyhow::Ok(Either::Right(handshake.context(match self.endpoint.authority {
+                Some(_) => "its certificate is not from the chart's CA; after a new CA, restart its pods",
+                None => "it has a certificate of your own, whose CA belongs in WARMPOD_CA_FILE",
+            })?))
+        };
+        opened.await.with_context(|| {
+            let (service, namespace) = (&self.endpoint.service, &self.namespace);
+            format!("cannot reach the Service {service} in namespace {namespace} through the API server")
+        })
+    }
+
+    async fn upgrade(&self) -> anyhow::Result<DuplexStream> {
+        let Endpoint { scheme, service, port, .. } = &self.endpoint;
+        let prefix =
+            format!("/api/v1/namespaces/{}/services/{scheme}:{service}:{port}/proxy", self.namespace);
+        let client = self.context.client().await?;
+        let response = call(client.send(tunnel::request(&prefix).body(Body::empty())?)).await?;
+        let code = response.status();
+        if code != StatusCode::SWITCHING_PROTOCOLS {
+            let body = call(response.into_body().collect_bytes()).await?;
+            let Ok(status) = serde_json::from_slice::<kube::core::Status>(&body) else {
+                bail!("the answer is {code}: {}", clip(&String::from_utf8_lossy(&body), 300));
+            };
+            let (code, reason, message) = (code.as_u16(), status.reason, status.message);
+            return Err(kubernetes::Error::Status { code, reason, message }.into());
+        }
+        let (stream, carry) = tunnel::open(hyper::upgrade::on(response).await?, Role::Client);
+        tokio::spawn(carry);
+        Ok(stream)
+    }
+
+    async fn trust(&self) -> anyhow::Result<TlsConnector> {
+        let certificates: Result<Vec<_>, _> = match (&self.endpoint.authority, &self.ca_file) {
+            (Some(name), _) => {
+                let maps = Api::<ConfigMap>::namespaced(self.context.client().await?, &self.namespace);
+                let pem = call(maps.get(name)).await?.data.and_then(|mut data| data.remove("ca.crt"));
+                CertificateDer::pem_slice_iter(pem.unwrap_or_default().as_bytes()).collect()
+            }
+            (None, Some(file)) => Ok(warmpod_agent_client::read_pem(file)?)
+                .and_then(|pem| CertificateDer::pem_slice_iter(&pem).collect()),
+            (None, None) => Ok(rustls_native_certs::load_native_certs().certs),
+        };
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates.context("cannot read the CA")?);
+        let config = ClientConfig::builder_with_provider(Arc::new(default_provider()))
+            .with_safe_default_protocol_versions()?;
+        Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+    }
+}
