@@ -11,7 +11,7 @@ ON_POOLS = {
     "provisioner": {
         "/pods": "list create patch",
         "/services": "list create patch delete",
-        "/events": "create",
+        "/events": "create list",
         "policy/poddisruptionbudgets": "create patch delete",
         "networking.k8s.io/networkpolicies": "get create patch delete",
         "warmpod.dev/warmpools/status": "patch",
@@ -46,7 +46,11 @@ ON_POOLS = {
         "extensions.agents.x-k8s.io/sandboxclaims/status": "patch",
     },
 }
-REVIEWS = {"authentication.k8s.io/tokenreviews": "create", "authorization.k8s.io/subjectaccessreviews": "create"}
+REVIEWS = {
+    "authentication.k8s.io/tokenreviews": "create",
+    "authorization.k8s.io/subjectaccessreviews": "create",
+    "certificates.k8s.io/certificatesigningrequests": "get",
+}
 EVERYWHERE = {
     "watcher": {"/nodes": "list watch"},
     "cache": REVIEWS,

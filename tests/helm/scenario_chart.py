@@ -26,14 +26,14 @@ def check_adapters(bed):
     everything = "--set=gateway.enabled=true,functionRunner.enabled=true,sandboxClaims.enabled=true," + E2B
     traces = "warmpod-gateway|warmpod-e2b|warmpod-function-runner|warmpod-sandbox-claims|agents.x-k8s.io"
 
-    with check("nothing of an adapter is installed unless it is asked for, also with older values"):
+    with check("no adapter but the gateway is installed unless it is asked for, and none with older values"):
         older = shutil.copytree(CHART, bed.folder / "older")
         sections = r"(?m)^(agent|gateway|e2b|functionRunner|sandboxClaims):\n(  .*\n)+"
         values, removed = re.subn(sections, "", (CHART / "values.yaml").read_text())
         expect(removed, 5)
         (older / "values.yaml").write_text(values)
-        for chart in (CHART, older):
-            expect(re.findall(traces, output("helm", "template", "warmpod", chart, IMAGE)), [])
+        for chart, installed in ((CHART, {"warmpod-gateway"}), (older, set())):
+            expect(set(re.findall(traces, output("helm", "template", "warmpod", chart, IMAGE))), installed)
         expect_in("replicas", refusal("helm", "template", "warmpod", older, IMAGE, "--set=gateway.enabled=true"))
 
     with check("agent-sandbox's definitions come only when asked for, and outlast an uninstall"):
@@ -119,6 +119,16 @@ def check_closed():
         env = environment("gateway.yaml", "warmpod-gateway", gateway)
         assert env["WARMPOD_TLS_CERT_FILE"] and env["WARMPOD_CA_FILE"] and env["WARMPOD_URL"].startswith("https://")
         expect_in("api.tls.enabled", refusal(*TEMPLATE, IMAGE, "--set=api.tls.enabled=false,api.tls.secretName=a"))
+
+    with check("the login role leads only to listeners that check their callers"):
+        for setting, ports in {
+            "api.auth=kubernetes": ["https:warmpod:api", "https:warmpod-gateway:gateway"],
+            "gateway.auth=none,api.tls.enabled=false": ["http:warmpod:api"],
+            "gateway.enabled=false,api.auth=none": None,
+        }.items():
+            rules = rendered("login-role.yaml", f"--set={setting}")["warmpod-login"]["rules"]
+            proxies = [rule["resourceNames"] for rule in rules if rule["resources"] == ["services/proxy"]]
+            expect(proxies, [ports] if ports else [])
 
     with check("the release's namespace is left out, unless it is named"):
         for setting, left_out in {

@@ -10,6 +10,7 @@ from client import API_SERVER_TOKEN, Client
 from commands import CHART, WARMPOD, attempt, eventually, expect, expect_in, get, kubectl, names, output, settled
 from links import check_nats_users, check_servers_tls, expect_no_plain_text
 from load import load
+from logins import check_logins
 from release import SERVICES, SMALL, Release
 from report import check, note
 from rights import expect_rights
@@ -34,7 +35,7 @@ def run(bed):
     bed.pool(team, POOL, warm=2)
     check_pods(release)
     with check("each service's account has exactly its listed rights"):
-        expect_rights(release, team, SERVICES, serves_pools=True)
+        expect_rights(release, team, (*SERVICES, "gateway"), serves_pools=True)
 
     bed.await_pool(team, POOL)
     client.await_api()
@@ -47,7 +48,10 @@ def run(bed):
         expect_no_plain_text(client, f"http://{release.host}:7070/")
     check_callers(release, client, stranger, held)
     check_port_forward(bed, release, client)
+    expect_revoked = check_logins(bed, release, team)
     check_upgrade(bed, release, client, held)
+    with check("a revoked login is refused"):
+        expect_revoked()
     check_nats_users(release)
     check_servers(release)
     check_servers_tls(release, release.authority())
@@ -70,8 +74,8 @@ def older_chart(bed):
 
 def check_pods(release):
     with check("every pod is admitted as 'restricted', and is read-only, with a probe and requests"):
-        pods = release.pods(*SERVICES, *SERVERS)
-        expect(len(pods), 12)
+        pods = release.pods(*SERVICES, *SERVERS, "gateway")
+        expect(len(pods), 14)
         for pod in pods:
             (container,) = pod["spec"]["containers"]
             assert container["securityContext"]["readOnlyRootFilesystem"]
@@ -92,7 +96,7 @@ def check_pods(release):
             items = get("poddisruptionbudgets", "-n", release.namespace)["items"]
             return [(item["status"]["expectedPods"], item["status"]["disruptionsAllowed"]) for item in items]
 
-        eventually("the budgets", lambda: budgets() == [(2, 1)] * len(SERVICES))
+        eventually("the budgets", lambda: budgets() == [(2, 1)] * len([*SERVICES, "gateway"]))
 
 
 def check_servers(release):
@@ -229,7 +233,7 @@ def check_uninstall(release, client, held):
         left = {"serviceaccount/default", "configmap/kube-root-ca.crt"}
         left |= {f"persistentvolumeclaim/data-warmpod-{server}-0" for server in SERVERS}
         left |= {"configmap/warmpod-ca", "secret/warmpod-ca", "secret/warmpod-postgres", "secret/warmpod-nats-users"}
-        left |= {f"secret/warmpod-{link}-generated-tls" for link in ("api", *SERVERS)}
+        left |= {f"secret/warmpod-{link}-generated-tls" for link in ("api", "gateway", *SERVERS)}
         settled(lambda: expect(set(names(kinds, "-n", release.namespace)), left))
         expect(names("clusterroles,clusterrolebindings,roles,rolebindings", "-A", "-l", release.selector), [])
         expect(attempt("kubectl", "get", CRD).returncode, 0)

@@ -8,6 +8,7 @@ import sandboxes
 from client import Client
 from commands import CHART, REPO, attempt, eventually, expect, expect_in, get, kubectl, names, output
 from links import check_servers_tls, expect_no_plain_text
+from logins import Laptop, expect_sandbox
 from release import SERVICES, SMALL, Release
 from report import check
 
@@ -124,6 +125,9 @@ def check_upgrade(bed, release, client, held):
         lease = client.warmpod("acquire", sandboxes.POOL, "--wait", "120s")
         sandboxes.expect_command(client, lease)
         sandboxes.expect_command(client, lease, f"WARMPOD_GATEWAY_URL=http://{release.host_of('gateway')}:7080")
+
+    with check("after that upgrade, a kubeconfig alone reaches a sandbox through the listeners in plain text"):
+        expect_sandbox(Laptop(bed, client.namespace), sandboxes.POOL)
 
     with check("the upgrade keeps PostgreSQL's password, and ends the one that all shared for NATS"):
         expect(release.secrets()["warmpod-postgres"], password)

@@ -7,6 +7,7 @@ from certificates import Authority
 from client import Client
 from commands import WARMPOD, eventually, expect, get, kubectl, names, output
 from links import check_servers_tls, expect_no_plain_text
+from logins import check_own_certificates
 from release import ADAPTERS, SERVICES, SMALL, Release
 from report import check
 from rights import expect_rights
@@ -58,6 +59,7 @@ def run(bed):
 
     check_gateway(bed, release, client, lease, second)
     sandboxes.check_sandboxes(bed, release, client, key)
+    check_own_certificates(bed, first, sandboxes.POOL, authority.certificate)
     check_sandbox_claims(release, client)
     check_function_runner(release, functions)
     check_adapter_pods(release, client)

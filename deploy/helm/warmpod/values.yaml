@@ -70,8 +70,8 @@ provisioner:
 
 # The four adapters. Each also takes `env`, and `extraArgs` for the flags that have no value here.
 gateway:
-  # Proxy gRPC and HTTP calls to shared pools and to leases.
-  enabled: false
+  # Proxy gRPC and HTTP calls to shared pools and to leases. The warmpod command reaches pods through it.
+  enabled: true
   replicas: 2
   resources: {requests: {cpu: 100m, memory: 64Mi}}
   env: []

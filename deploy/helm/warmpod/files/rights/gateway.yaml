@@ -3,3 +3,4 @@ pools:
 cluster:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [get]}
