@@ -773,8 +773,8 @@ components:
           items: {$ref: "#/components/schemas/Usage"}
           maxItems: 121
           description: >-
-            Oldest first, without gaps. None is from before the pool was made. The last ends now, and so is shorter than
-            a step.
+            Oldest first, without gaps. None is from before the pool was made. The last ends a few seconds ago. It and
+            the first may be shorter than a step.
     Usage:
       type: object
       description: What one pool did in a span of time. A figure that has nothing to be computed from is absent.
@@ -843,7 +843,7 @@ components:
         status:
           type: string
           x-extensible-enum: [starting, ready, leased, resetting, suspect, terminating, gone]
-          description: Which of its pool's counts it is in. `ready` means free as well.
+          description: In the words of its pool's counts. A `ready` pod is free, and a `suspect` may be leased.
     Event:
       type: object
       description: One step in a pod's history.

@@ -38,6 +38,7 @@ mod services;
 mod sharing;
 mod sickness;
 mod upgrade;
+mod usage;
 mod validation;
 mod whole_node_drains;
 mod whole_nodes;

@@ -67,6 +67,16 @@ impl Kubernetes {
         self.token(name, &["warmpod"]).await
     }
 
+    /// The same with verbs in the whole cluster, and `local` ones besides in this namespace.
+    pub async fn cluster_caller(&self, name: &str, verbs: &[&str], pools: &[&str], local: &[&str]) -> String {
+        let on_leases = |verbs| rule("warmpod.dev", "warmpools/leases", verbs);
+        let mut global = on_leases(verbs);
+        global["resourceNames"] = json!(pools);
+        self.account(name, (Vec::from_iter((!local.is_empty()).then(|| on_leases(local))), vec![global]))
+            .await;
+        self.token(name, &["warmpod"]).await
+    }
+
     /// Makes a service's account, and returns its kubeconfig.
     pub(crate) async fn enrol(&self, service: &str) -> String {
         self.account(service, rights(service)).await;

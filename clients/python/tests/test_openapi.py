@@ -110,7 +110,7 @@ def test_it_has_the_servers_reasons_and_the_client_has_a_class_for_each():
     assert sorted(SCHEMAS["Reason"]["x-extensible-enum"]) == sorted(reasons)
 
 
-@pytest.mark.parametrize("name", ["Lease", "LeasedPod", "Pool", "Condition", "Pod", "Event"])
+@pytest.mark.parametrize("name", ["Lease", "LeasedPod", "Pool", "Condition", "Pod", "Event", "Usage"])
 def test_the_client_has_every_field(name):
     described = {re.sub("([A-Z])", r"_\1", field).lower() for field in SCHEMAS[name]["properties"]}
     assert {field.name for field in dataclasses.fields(getattr(warmpod, name))} == described
@@ -135,7 +135,6 @@ def test_every_operation_answers_as_described(call, example_pool):
     assert call("acquire", body={"key": "described", "payloadBase64": "e30="}, pool=example_pool)["id"] == lease["id"]
     names = {"id": lease["id"], "pool": example_pool, "pod": lease["pod"]["name"]}
     assert call("renew", body={"ttl": 90.5}, **names)["ttl"] == "90.500s"
-    call("report", body={"message": "slow"}, **names)
     call("getLease", **names)
     batch = call("acquireMany", body={"count": 2, "min": 1, "key": "a", "priority": "LOW", "wait": 9}, pool="shared")
     ids = [lease["id"] for lease in batch["leases"]]
@@ -146,13 +145,19 @@ def test_every_operation_answers_as_described(call, example_pool):
     for name, (_, path, operation) in OPERATIONS.items():
         if name.startswith("list"):
             values = {"pageSize": 1, "pageToken": "", "all": True}
-            values |= {"key": "described", "holder": lease["holder"], "labelSelector": "sandbox.example.com/a=b"}
+            values |= {"key": "described", "holder": lease["holder"], "idPrefix": lease["id"][:8]}
+            values |= {"labelSelector": "!nothing" if name == "listPools" else "sandbox.example.com/a=b"}
+            values |= {"state": "leased", "node": lease["pod"]["node"], "name": names["pod"], "newestFirst": True}
             query = {parameter["name"]: values[parameter["name"]] for parameter in strict(operation["parameters"])}
             while not (items := (page := call(name, query=query, **names))[path.rpartition("/")[2]]):
                 query["pageToken"] = page["nextPageToken"]
                 assert query["pageToken"]
             assert len(items) == 1
             assert call(name, **names)
+    call("report", body={"message": "slow"}, **names)
+    assert call("getPool", **names)["nodes"]
+    assert call("getUsage", query={"window": "10m"}, **names)["step"] == "10s"
+    assert call("getStatus")["user"] == lease["holder"]
     assert "endedAt" in call("release", query={"discard": True}, **names)
     assert call("watch", **names)["state"] == "RELEASED"
     for name in ("renew", "report"):

@@ -15,8 +15,6 @@ use warmpod_model::request::Request;
 use warmpod_model::{Pool, PoolSpec};
 use warmpod_store::{Arrived, Store};
 
-use crate::gauges;
-
 /// Calls within this time share a row. A write waits as long, so that the call which caused it has its reply first.
 const TICK: Duration = Duration::from_millis(20);
 const BETWEEN_WRITES: Duration = Duration::from_millis(80);
@@ -56,13 +54,13 @@ impl ArrivalCounter {
         }
     }
 
-    pub fn note(&self, attempt: Attempt) {
+    /// Returns what the attempt adds to the hit rate, if it is the one that counts for its call.
+    pub fn note(&self, attempt: Attempt) -> Option<Arrival> {
         let Attempt { request, pool, spec, began, found, is_first } = attempt;
         if self.follow_key(request, pool, found > 0) || !is_first {
-            return;
+            return None;
         }
         let arrival = Arrival::of(request.size, found, spec);
-        gauges::count_arrival(pool, arrival);
         if spec.auto_warm.is_some() {
             let tick = (began.saturating_duration_since(self.epoch).as_millis() / TICK.as_millis()) as u64;
             let mut unwritten = self.unwritten.lock();
@@ -70,6 +68,7 @@ impl ArrivalCounter {
             *sum = Arrival { hits: sum.hits + arrival.hits, misses: sum.misses + arrival.misses };
             self.has_news.notify_one();
         }
+        Some(arrival)
     }
 
     /// Returns whether a call with this key has lately gone without a pod.

@@ -14,7 +14,9 @@ pub fn store_error(error: warmpod_store::Error) -> Error {
 }
 
 pub fn pool_not_found(namespace: &str, pool: &str) -> Error {
-    Reason::PoolNotFound.because(format!("there is no pool {:?} in namespace {namespace}", clip(pool, 80)))
+    let place =
+        if namespace == ANY_NAMESPACE { "any namespace".into() } else { format!("namespace {namespace}") };
+    Reason::PoolNotFound.because(format!("there is no pool {:?} in {place}", clip(pool, 80)))
 }
 
 pub fn lease_not_found(namespace: &str, id: &str) -> Error {

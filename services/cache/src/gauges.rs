@@ -3,22 +3,31 @@
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use warmpod_model::Pool;
 use warmpod_model::arrival::Arrival;
 use warmpod_model::history::Kind;
-use warmpod_runtime::metrics::{Counter, Family, Gauge, Gauges, Labels, register};
-use warmpod_store::Store;
+use warmpod_model::usage::Usage;
+use warmpod_model::{Lease, Pool};
+use warmpod_runtime::metrics::{Counter, Family, Gauge, Gauges, Histogram, Labels, Sums, register};
+use warmpod_store::{Metered, Store};
 
 const STATES: [&str; 6] = ["starting", "ready", "leased", "resetting", "suspect", "terminating"];
 const RESULTS: [&str; 2] = ["hit", "miss"];
+const METERED_STATES: [&str; 3] = ["free", "leased", "starting"];
+/// Fewer than other histograms have, since each pool has its own.
+const WAIT_BUCKETS: [f64; 12] = [0.002, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 120.0];
 
 struct All {
     pods: Gauges,
     /// Waiters, warm, the target and max.
     by_pool: [Gauges; 4],
     asked: Family<Labels, Counter>,
+    waits: Family<Labels, Histogram>,
+    pod_seconds: Sums,
+    /// Starts, their seconds, and the free pods' CPU and memory.
+    metered: [Sums; 4],
     pools: Mutex<HashSet<Labels>>,
     outbox_pending: Gauge,
     outbox_lag: Gauge,
@@ -39,6 +48,22 @@ static GAUGES: LazyLock<All> = LazyLock::new(|| All {
         "Pods that callers asked for, by whether they were free",
         Family::default(),
     ),
+    waits: register(
+        "pool_wait_seconds",
+        "How long the acquires took that got a pod",
+        Family::new_with_constructor((|| Histogram::new(WAIT_BUCKETS)) as fn() -> Histogram),
+    ),
+    pod_seconds: register("pool_pod_seconds", "The time that pods spent in each state", Sums::default()),
+    metered: [
+        register("pool_starts", "Pods that became ready", Sums::default()),
+        register("pool_start_seconds", "The time that those pods took to become ready", Sums::default()),
+        register("pool_free_cpu_seconds", "Free pods' CPU requests, times their seconds", Sums::default()),
+        register(
+            "pool_free_memory_byte_seconds",
+            "Free pods' memory requests, times their seconds",
+            Sums::default(),
+        ),
+    ],
     pools: Mutex::default(),
     outbox_pending: register("outbox_pending", "Events that are yet to be published", Gauge::default()),
     outbox_lag: register("outbox_lag_seconds", "The age of the oldest unpublished event", Gauge::default()),
@@ -46,8 +71,8 @@ static GAUGES: LazyLock<All> = LazyLock::new(|| All {
     history: register("history_bytes", "The size of the history in Postgres", Gauges::default()),
 });
 
-fn labels_of(pool: &Pool) -> Labels {
-    vec![("pool_namespace", pool.namespace.clone()), ("pool", pool.name.clone())]
+fn labels_of(namespace: &str, pool: &str) -> Labels {
+    vec![("pool_namespace", namespace.into()), ("pool", pool.into())]
 }
 
 fn with(pool: &Labels, label: &'static str, value: &str) -> Labels {
@@ -55,12 +80,37 @@ fn with(pool: &Labels, label: &'static str, value: &str) -> Labels {
 }
 
 pub fn count_arrival(pool: &Pool, arrival: Arrival) {
-    let labels = labels_of(pool);
+    let labels = labels_of(&pool.namespace, &pool.name);
     for (result, count) in RESULTS.into_iter().zip([arrival.hits, arrival.misses]) {
         GAUGES.asked.get_or_create(&with(&labels, "result", result)).inc_by(count.into());
     }
     // The pool may be gone before an update has seen it.
     GAUGES.pools.lock().insert(labels);
+}
+
+pub fn count_wait(lease: &Lease, wait: Duration) {
+    let labels = labels_of(&lease.namespace, &lease.pool);
+    GAUGES.waits.get_or_create(&labels).observe(wait.as_secs_f64());
+    GAUGES.pools.lock().insert(labels);
+}
+
+/// Only the replica that moved the meter counts that time, so the replicas' counters add up.
+pub fn count_pod_time(Metered { namespace, pool, usage }: &Metered) {
+    let labels = labels_of(namespace, pool);
+    add_pod_time(&labels, usage);
+    GAUGES.pools.lock().insert(labels);
+}
+
+fn add_pod_time(labels: &Labels, usage: &Usage) {
+    let by_state = [usage.free_pod_seconds, usage.leased_pod_seconds, usage.starting_pod_seconds];
+    for (state, seconds) in METERED_STATES.into_iter().zip(by_state) {
+        GAUGES.pod_seconds.get_or_create(&with(labels, "state", state)).inc_by(seconds);
+    }
+    let amounts =
+        [usage.starts as f64, usage.start_seconds, usage.free_cpu_seconds, usage.free_memory_byte_seconds];
+    for (sums, amount) in GAUGES.metered.iter().zip(amounts) {
+        sums.get_or_create(labels).inc_by(amount);
+    }
 }
 
 pub async fn update(store: &Store) -> warmpod_store::Result<()> {
@@ -76,7 +126,7 @@ pub async fn update(store: &Store) -> warmpod_store::Result<()> {
     // Grants take this lock, so it is not held meanwhile.
     let mut gone = std::mem::take(&mut *GAUGES.pools.lock());
     for pool in vitals.pools {
-        let (labels, target) = (labels_of(&pool), pool.warm_target());
+        let (labels, target) = (labels_of(&pool.namespace, &pool.name), pool.warm_target());
         let status = pool.status;
         for (state, count) in STATES.into_iter().zip([
             status.starting,
@@ -92,8 +142,10 @@ pub async fn update(store: &Store) -> warmpod_store::Result<()> {
         for (gauges, value) in GAUGES.by_pool.iter().zip([status.waiting, warm, target, max]) {
             gauges.get_or_create(&labels).set(value.into());
         }
+        // From zero, so that `increase()` sees the first count.
+        add_pod_time(&labels, &Usage::default());
+        drop(GAUGES.waits.get_or_create(&labels));
         for result in RESULTS {
-            // From zero, so that `increase()` sees the first count.
             GAUGES.asked.get_or_create(&with(&labels, "result", result)).inc_by(0);
         }
         gone.remove(&labels);
@@ -109,6 +161,13 @@ pub async fn update(store: &Store) -> warmpod_store::Result<()> {
         for gauges in &GAUGES.by_pool {
             gauges.remove(&labels);
         }
+        for state in METERED_STATES {
+            GAUGES.pod_seconds.remove(&with(&labels, "state", state));
+        }
+        for sums in &GAUGES.metered {
+            sums.remove(&labels);
+        }
+        GAUGES.waits.remove(&labels);
     }
     Ok(())
 }

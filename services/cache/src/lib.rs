@@ -15,6 +15,7 @@ mod outbox;
 mod resets;
 mod signals;
 mod state;
+mod usage;
 mod watches;
 
 use std::net::SocketAddr;
@@ -103,6 +104,9 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
         closing.cancel();
         let served = serve.await;
         state.arrivals.write(&store).await;
+        if let Err(error) = state.calls.write(&store).await {
+            tracing::warn!(%error, "cannot record the last calls");
+        }
         served
     });
     let follow = async {
@@ -123,6 +127,8 @@ pub async fn run(args: Args, service: Service) -> anyhow::Result<()> {
         every(SECOND / 2, "expire leases", || state.expire()).map(drop).boxed(),
         every(SECOND * 5, "update the gauges", || gauges::update(&store)).map(drop).boxed(),
         every(args.retention.min(SECOND * 10), "purge old rows", || store.purge(history)).map(drop).boxed(),
+        every(SECOND, "record the latest calls", || state.calls.write(&store)).map(drop).boxed(),
+        every(usage::METER_EVERY, "add up the pods' time", || usage::meter(&store)).map(drop).boxed(),
         indexes::keep_built(&store).map(drop).boxed(),
         follow.boxed(),
     ]);

@@ -16,6 +16,7 @@ use crate::excuses::Excuses;
 use crate::lookup::Lookup;
 use crate::outbox::Outbox;
 use crate::signals::Signals;
+use crate::usage::Calls;
 use crate::watches::Watches;
 
 /// A transaction keeps its pods locked, so it changes this many at most.
@@ -64,6 +65,7 @@ pub struct State {
     pub excuses: Excuses,
     pub outbox: Outbox,
     pub arrivals: ArrivalCounter,
+    pub calls: Calls,
     /// By pool UID: it may have a slot to give.
     pub restocked: Signals,
     pub watches: Arc<Watches>,
@@ -87,6 +89,7 @@ impl State {
             excuses: Excuses::default(),
             outbox: Outbox::default(),
             arrivals: ArrivalCounter::new(),
+            calls: Calls::default(),
             restocked: Signals::default(),
             watches: Arc::default(),
             to_reset,

@@ -35,6 +35,7 @@ fn listed() -> View {
         deleting: false,
         gone: false,
         unprotected: false,
+        metadata: None,
     };
     let mut view = View::new(&[String::new()]);
     assert_eq!(absorb(&mut view, Input::Nodes(update(Change::Listed(vec![node(1, true)]))), 1), []);

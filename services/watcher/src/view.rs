@@ -182,7 +182,8 @@ impl Scope {
             Change::Put(pool) => match self.pools.insert(pool.uid.clone(), pool.clone()) {
                 // Only its status has changed.
                 Some(old)
-                    if (old.generation, old.deleting) == (pool.generation, pool.deleting)
+                    if (old.generation, old.deleting, &old.metadata)
+                        == (pool.generation, pool.deleting, &pool.metadata)
                         && (old.unprotected || !pool.unprotected) =>
                 {
                     return None;

@@ -23,19 +23,13 @@ pub use network::{policy_manifest, policy_name, public_addresses};
 pub use observe::{node_health, observe, version};
 pub use spec::report;
 pub use status::status_json;
+pub use warmpod_model::labels::{AGENT_LABEL, LEASE_LABEL, POD_LABEL, POOL_LABEL, REVISION_LABEL};
 
 /// The CustomResourceDefinition.
 pub const DEFINITION: &str = include_str!("../warmpool.yaml");
 pub const API_VERSION: &str = "warmpod.dev/v1";
 pub const KIND: &str = "WarmPool";
 pub const FINALIZER: &str = "warmpod.dev/leases";
-pub const POOL_LABEL: &str = "warmpod.dev/pool";
-pub const LEASE_LABEL: &str = "warmpod.dev/lease";
-/// On a pod that has a Service, for that Service to select.
-pub const POD_LABEL: &str = "warmpod.dev/pod";
-/// On a pod that runs the agent, for its pool's NetworkPolicy to select.
-pub const AGENT_LABEL: &str = "warmpod.dev/agent";
-pub const REVISION_LABEL: &str = "warmpod.dev/revision";
 pub const TRACE_ANNOTATION: &str = "warmpod.dev/traceparent";
 /// On a recycled pod: how many leases it had served when it last lost one's labels and annotations.
 pub const USES_ANNOTATION: &str = "warmpod.dev/uses";

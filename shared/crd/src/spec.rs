@@ -10,8 +10,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use warmpod_model::agent::{self, Agent};
 use warmpod_model::{
-    AutoWarm, DeclaredPort, MetadataPolicy, PoolReport, PoolSpec, Ports, Recycle, ServiceKind, Sharing, clip,
-    parse_duration, show_duration,
+    AutoWarm, DeclaredPort, MetadataPolicy, PoolMetadata, PoolReport, PoolSpec, Ports, Recycle, ServiceKind,
+    Sharing, Time, clip, parse_duration, show_duration,
 };
 
 use crate::json::items;
@@ -19,6 +19,7 @@ use crate::probe_spec::{HookSpec, ProbeSpec, read_hook, read_probe};
 
 /// A pool's report must fit one NATS message.
 const TEMPLATE_LIMIT: usize = 256 * 1024;
+const MOST_LABELS: usize = 256;
 const SECOND: Duration = Duration::from_secs(1);
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -126,6 +127,10 @@ pub fn report(pool: &DynamicObject) -> PoolReport {
         gone: false,
         unprotected: meta.deletion_timestamp.is_none()
             && !pool.finalizers().iter().any(|name| name == crate::FINALIZER),
+        metadata: meta.creation_timestamp.as_ref().map(|created| PoolMetadata {
+            labels: pool.labels().clone().into_iter().take(MOST_LABELS).collect(),
+            created_at: Time(created.0.as_millisecond()),
+        }),
     }
 }
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
-use crate::{Hook, MetadataPolicy, PoolStatus, Ports, Probe, ServiceKind};
+use crate::labels::Labels;
+use crate::{Hook, MetadataPolicy, PoolStatus, Ports, Probe, ServiceKind, Time};
 
 /// A valid WarmPool spec, less its template.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +101,15 @@ pub struct PoolReport {
     pub gone: bool,
     /// It is in service, and lacks warmpod's finalizer.
     pub unprotected: bool,
+    /// `None` from a watcher of an earlier release.
+    pub metadata: Option<PoolMetadata>,
+}
+
+/// What lists show of a WarmPool's metadata. No rule depends on it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PoolMetadata {
+    pub labels: Labels,
+    pub created_at: Time,
 }
 
 impl Pool {

@@ -176,6 +176,19 @@ impl Queue {
         passed
     }
 
+    /// Each waiter with its identity, in the order of their turns. Those that get no turn as things stand come last.
+    pub fn in_order(&self, spec: &PoolSpec) -> Vec<(&str, &Waiter)> {
+        let turns = self.line(spec).into_iter().enumerate().map(|(turn, entry)| (entry.waiter.ticket, turn));
+        let turns: HashMap<_, _> = turns.collect();
+        let callers = self.0.iter();
+        let mut all =
+            Vec::from_iter(callers.flat_map(|it| it.waiters.iter().map(|waiter| (&*it.holder, waiter))));
+        all.sort_by_key(|(_, waiter)| {
+            (turns.get(&waiter.ticket).copied().unwrap_or(usize::MAX), waiter.ticket)
+        });
+        all
+    }
+
     /// In order, without those that repeat an earlier call's key, or would take their identity over its limit.
     fn line(&self, spec: &PoolSpec) -> Vec<InLine<'_>> {
         let mut line = Vec::new();

@@ -23,6 +23,8 @@ pub type Labels = Vec<(&'static str, String)>;
 pub type Counter = counter::Counter;
 pub type Gauge = gauge::Gauge<f64, AtomicU64>;
 pub type Gauges = Family<Labels, Gauge>;
+/// Counters of amounts that are not whole numbers.
+pub type Sums = Family<Labels, counter::Counter<f64, AtomicU64>>;
 pub type Histogram = histogram::Histogram;
 
 pub fn register<M: Metric + Clone>(name: &str, help: &str, metric: M) -> M {

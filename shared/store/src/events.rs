@@ -53,12 +53,12 @@ pub(crate) struct EventRow {
 
 /// Yields [`EventRow`]s from whatever has the columns of `events`.
 macro_rules! select_events {
-    ($from:literal, $($argument:expr),*) => {
+    ($from:literal $(+ $more:literal)*, $($argument:expr),*) => {
         sqlx::query_as!(
             crate::events::EventRow,
             r#"SELECT id AS "id!", unix_ms(at) AS "at!", namespace AS "namespace!", pod AS "pod!", pool_uid AS "pool_uid!",
                       pool AS "pool!", kind AS "kind!", reason AS "reason!", message AS "message!", lease, trace AS "trace!" "#
-                + $from,
+                + $from $(+ $more)*,
             $($argument),*
         )
         .map(warmpod_model::Change::from)

@@ -30,6 +30,7 @@ impl Store {
             }
         }
         self.purge_sizing().await?;
+        self.purge_usage(now).await?;
         self.purge_leftovers(oldest, now).await
     }
 

@@ -20,6 +20,7 @@ mod leases;
 mod lists;
 mod planning;
 mod pods;
+mod pool_details;
 mod pool_state;
 mod pools;
 mod queue;
@@ -31,6 +32,7 @@ mod sizing;
 mod stock;
 mod tallies;
 mod upkeep;
+mod usage;
 
 pub use connection::{Store, StoreArgs};
 pub use continuity::{Attestation, Trust, Witness};
@@ -41,8 +43,9 @@ pub use grant::{Granted, Verdict};
 pub use indexes::Indexes;
 pub use lease_writes::{Changed, NotChanged, Released, StillReserved};
 pub use leases::Stamp;
-pub use lists::{LeaseFilter, Listing, Page, Position};
+pub use lists::{EventsFrom, LeaseFilter, Listing, Page, PodFilter, PoolEntry, Position};
 pub use planning::{Planned, UnpublishedStatus};
+pub use pool_details::PoolDetails;
 pub use pools::Reported;
 pub use queue::{Joining, QueueFull};
 pub use recover::Recovery;
@@ -50,6 +53,7 @@ pub use revisions::{Confirmation, Correction};
 pub use services::FoundService;
 pub use sizing::Arrived;
 pub use upkeep::Vitals;
+pub use usage::{Metered, PoolUsage};
 
 /// Begins a transaction that changes pods, unless the database may have gone back in time.
 async fn begin_trusted(db: &mut sqlx::PgConnection) -> sqlx::Result<sqlx::Transaction<'_, sqlx::Postgres>> {

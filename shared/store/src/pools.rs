@@ -86,7 +86,25 @@ impl Store {
             report.deleting, report.gone,
         );
         let written = call!(self, |db| query.execute(db).await)?.rows_affected();
+        self.put_pool_metadata(report).await?;
         Ok(if written > 0 { Reported::News } else { Reported::Known })
+    }
+
+    /// A report that comes late changes nothing. But versions go back when etcd is restored, so after a minute any
+    /// report is believed, and the watcher's next full report repairs what that gets wrong.
+    async fn put_pool_metadata(&self, report: &PoolReport) -> Result<()> {
+        let Some(metadata) = &report.metadata else { return Ok(()) };
+        let query = sqlx::query!(
+            "INSERT INTO pool_metadata AS m SELECT uid, $2, from_unix_ms($3), $4, now() FROM pools
+             WHERE uid = $1 AND NOT EXISTS (SELECT FROM pool_metadata WHERE pool_uid = $1 AND labels = $2)
+             ON CONFLICT (pool_uid) DO UPDATE SET labels = $2, resource_version = $4, written_at = now()
+             WHERE m.resource_version <= $4 OR m.written_at < now() - interval '1 minute'",
+            report.uid,
+            Json(&metadata.labels) as _,
+            metadata.created_at.0,
+            report.version as i64,
+        );
+        call!(self, |db| query.execute(db).await.map(drop))
     }
 
     /// Marks as gone the pools of a scope that existed by `version` and are not among `present`.
@@ -115,26 +133,6 @@ impl Store {
     pub async fn pool(&self, uid: &str) -> Result<Option<Pool>> {
         let query = select_pools!("WHERE uid = $1", uid);
         Ok(call!(self, |db| query.fetch_optional(db).await)?.map(Pool::from))
-    }
-
-    /// Whether a pool of this name exists, or did within the retention.
-    pub async fn knows_pool(&self, namespace: &str, name: &str) -> Result<bool> {
-        let query = sqlx::query_scalar!(
-            r#"SELECT EXISTS (SELECT FROM pools WHERE namespace = $1 AND name = $2) AS "known!""#,
-            namespace,
-            name
-        );
-        call!(self, |db| query.fetch_one(db).await)
-    }
-
-    pub async fn list_pools(&self, namespace: &str, after: &str, limit: usize) -> Result<Vec<Pool>> {
-        let query = select_pools!(
-            "WHERE namespace = $1 AND name > $2 AND gone_at IS NULL ORDER BY name LIMIT $3",
-            namespace,
-            after,
-            limit as i64
-        );
-        Ok(call!(self, |db| query.fetch_all(db).await)?.into_iter().map(Pool::from).collect())
     }
 
     /// The UIDs of the pools that exist, may exist again, or still have pods.

@@ -62,7 +62,7 @@ from .errors import (
     ViewStale,
     WarmpodError,
 )
-from .models import Condition, Event, Lease, LeasedPod, LeaseState, Notice, Pod, PodState, Pool, Priority
+from .models import Condition, Event, Lease, LeasedPod, LeaseState, Notice, Pod, PodState, Pool, Priority, Usage
 
 __all__ = [
     "AcquireOptions",
@@ -135,6 +135,7 @@ __all__ = [
     "Unauthenticated",
     "Unavailable",
     "Unreachable",
+    "Usage",
     "ViewStale",
     "WaitOptions",
     "WarmpodError",

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from datetime import datetime, timedelta
 from enum import Enum
 from functools import cache
+from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 T = TypeVar("T")
@@ -118,6 +119,26 @@ class Condition:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Usage:
+    """What a pool did in a span of time. A figure that has nothing to be computed from is None."""
+
+    start: datetime
+    span: timedelta
+    hits: float = 0
+    misses: float = 0
+    hit_rate: float | None = None
+    wait_mean_seconds: float | None = None
+    wait_p95_seconds: float | None = None
+    start_mean_seconds: float | None = None
+    starts: float = 0
+    free_pod_seconds: float = 0
+    leased_pod_seconds: float = 0
+    starting_pod_seconds: float = 0
+    free_cpu_seconds: float = 0
+    free_memory_byte_seconds: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Pool:
     namespace: str
     name: str
@@ -142,6 +163,10 @@ class Pool:
     """The free pods that it aims at now: `warm`, or what autoWarm has chosen."""
     resetting: int = 0
     """Recycled pods between two leases."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    created_at: datetime | None = None
+    usage: Usage | None = field(default=None, compare=False)
+    """Over the last hour. It changes with the clock, so it is left out of comparisons."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,6 +187,8 @@ class Pod:
     leases: int = 0
     slots: int = 0
     service: str = ""
+    status: str = ""
+    """starting, ready (and free), leased, resetting, suspect, terminating or gone."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -177,6 +204,7 @@ class Event:
     message: str = ""
     lease: str = ""
     trace_id: str = ""
+    namespace: str = ""
 
 
 def decode(kind: type[T], value: object) -> T:
@@ -201,7 +229,9 @@ def _convert(kind: Any, value: Any) -> Any:
         return tuple(_convert(get_args(kind)[0], item) for item in value)
     if get_origin(kind) is Mapping:
         return dict(value)
-    if kind in (datetime, datetime | None):
+    if get_origin(kind) is UnionType:
+        return _convert(get_args(kind)[0], value)
+    if kind is datetime:
         # Python 3.10 reads neither a Z nor nanoseconds.
         return datetime.fromisoformat(re.sub(r"(\.\d{6})\d+", r"\1", value).replace("Z", "+00:00"))
     if kind is timedelta:

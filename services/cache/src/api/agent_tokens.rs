@@ -25,7 +25,7 @@ impl Api {
                 shown.push(render::lease(lease));
                 continue;
             }
-            let case = (lease.pool.clone(), lease.holder == caller.name());
+            let case = (lease.namespace.clone(), lease.pool.clone(), lease.holder == caller.name());
             if !verdicts.contains_key(&case) {
                 verdicts.insert(case.clone(), self.may_connect(caller, &lease).await?);
             }

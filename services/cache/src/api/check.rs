@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use warmpod_api::{BATCH_LIMIT, Error, PAYLOAD_LIMIT, Reason, v1};
 use warmpod_model::request::{Priority, Size};
-use warmpod_model::{Metadata, clip, is_name};
+use warmpod_model::selector::Selector;
+use warmpod_model::usage::{LONGEST_WINDOW, SHORTEST_WINDOW};
+use warmpod_model::{Metadata, PodStatus, clip, is_name};
 
 use crate::errors::pool_not_found;
 
@@ -13,9 +15,11 @@ pub const REQUEST_LIMIT: usize = 256 * 1024;
 /// Each lease of a reply has them all, and a gRPC client takes 4 MiB unless it is told otherwise.
 const BATCH_METADATA_LIMIT: usize = 2 * 1024 * 1024;
 const KEY_LIMIT: usize = 256;
+const TEXT_LIMIT: usize = 2048;
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 const WAIT: (u64, u64, &str) = (0, 3600, "from 0s to 1h");
 const TTL: (u64, u64, &str) = (1, 365 * 86_400, "from 1s to 365d");
+const WINDOW: (u64, u64, &str) = (SHORTEST_WINDOW.as_secs(), LONGEST_WINDOW.as_secs(), "from 1m to 7d");
 const DEFAULT_PAGE: usize = 100;
 const LARGEST_PAGE: usize = 1000;
 
@@ -48,6 +52,27 @@ pub fn key(key: &str) -> Result<Option<&str>, Error> {
     } else {
         Ok(Some(key).filter(|key| !key.is_empty()))
     }
+}
+
+/// A filter's text, without the space around it. `None` if that leaves nothing.
+pub fn text<'a>(field: &str, text: &'a str) -> Result<Option<&'a str>, Error> {
+    let text = text.trim();
+    if text.len() > TEXT_LIMIT {
+        Err(invalid(format!("{field} has {} bytes, and the limit is {TEXT_LIMIT}", text.len())))
+    } else if text.contains(char::is_control) {
+        Err(invalid(format!("{field} must not contain control characters")))
+    } else {
+        Ok(Some(text).filter(|text| !text.is_empty()))
+    }
+}
+
+pub fn selector(text: &str) -> Result<Selector, Error> {
+    Selector::parse(text).map_err(|problem| invalid(format!("labelSelector is not valid: {problem}")))
+}
+
+pub fn pod_status(word: &str) -> Result<Option<PodStatus>, Error> {
+    let status = text("state", word)?.map(PodStatus::parse).transpose();
+    status.map_err(|problem| invalid(format!("state is not valid: {problem}")))
 }
 
 pub fn payload(payload: Vec<u8>) -> Result<Arc<[u8]>, Error> {
@@ -104,6 +129,10 @@ pub fn ttl(ttl: Option<pbjson_types::Duration>) -> Result<Option<Duration>, Erro
     duration("ttl", ttl, TTL)
 }
 
+pub fn window(window: Option<pbjson_types::Duration>) -> Result<Option<Duration>, Error> {
+    duration("window", window, WINDOW)
+}
+
 fn duration(
     field: &str,
     value: Option<pbjson_types::Duration>,
@@ -125,8 +154,4 @@ pub fn page_size(size: u32) -> usize {
 
 pub fn bad_page_token() -> Error {
     invalid("pageToken is not one that this list gave out")
-}
-
-pub fn page_token(token: &str) -> Result<&str, Error> {
-    if token.is_empty() || is_name(token) { Ok(token) } else { Err(bad_page_token()) }
 }

@@ -78,15 +78,15 @@ impl Leases for Grpc {
         answer(request, |call, message| self.0.list_events(call, message)).await
     }
 
-    async fn get_pool(&self, _: Request<GetPoolRequest>) -> Reply<PoolDetail> {
-        Err(Status::unimplemented("GetPool"))
+    async fn get_pool(&self, request: Request<GetPoolRequest>) -> Reply<PoolDetail> {
+        answer(request, |call, message| self.0.get_pool(call, message)).await
     }
 
-    async fn get_usage(&self, _: Request<GetUsageRequest>) -> Reply<PoolUsage> {
-        Err(Status::unimplemented("GetUsage"))
+    async fn get_usage(&self, request: Request<GetUsageRequest>) -> Reply<PoolUsage> {
+        answer(request, |call, message| self.0.get_usage(call, message)).await
     }
 
-    async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<ServerStatus> {
-        Err(Status::unimplemented("GetStatus"))
+    async fn get_status(&self, request: Request<GetStatusRequest>) -> Reply<ServerStatus> {
+        answer(request, |call, _| self.0.get_status(call)).await
     }
 }

@@ -20,6 +20,7 @@ use warmpod_api::{Reason, v1};
 use super::check::invalid;
 use super::extract::{self, Input, Span, Target};
 use super::http_error::Refusal;
+use super::http_reads::{get_pool, get_status, get_usage, list_events, list_leases, list_pods, list_pools};
 use super::service::{Api, Call};
 
 type Shared = State<Arc<Api>>;
@@ -28,6 +29,8 @@ type Reply<T> = Result<Json<T>, Refusal>;
 pub fn routes(api: Arc<Api>) -> Router {
     let routes = [
         ("/pools", get(list_pools)),
+        ("/pools/{pool}", get(get_pool)),
+        ("/pools/{pool}/usage", get(get_usage)),
         ("/pools/{pool}/leases", post(acquire).get(list_leases)),
         ("/pools/{pool}/leases/batch", post(acquire_many)),
         ("/pools/{pool}/pods", get(list_pods)),
@@ -49,6 +52,7 @@ pub fn routes(api: Arc<Api>) -> Router {
         router = router.route(&format!("/v1/namespaces/{{namespace}}{path}/"), methods);
     }
     router
+        .route("/v1/status", get(get_status))
         .route("/v1/openapi.yaml", get(([(CONTENT_TYPE, "application/yaml")], warmpod_api::OPENAPI)))
         .fallback(unknown_route)
         .method_not_allowed_fallback(async || {
@@ -116,31 +120,6 @@ struct Renew {
 #[serde(deny_unknown_fields)]
 struct Report {
     message: Option<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, default, rename_all = "camelCase")]
-struct Page {
-    #[serde(alias = "page_size")]
-    page_size: u32,
-    #[serde(alias = "page_token")]
-    page_token: String,
-    all: bool,
-}
-
-/// A [`Page`] with filters. serde cannot flatten one struct into another that refuses unknown fields.
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields, default, rename_all = "camelCase")]
-struct LeasePage {
-    #[serde(alias = "page_size")]
-    page_size: u32,
-    #[serde(alias = "page_token")]
-    page_token: String,
-    all: bool,
-    key: String,
-    holder: String,
-    #[serde(alias = "label_selector")]
-    label_selector: String,
 }
 
 async fn acquire(
@@ -258,76 +237,4 @@ async fn watch(State(api): Shared, at: Target, headers: HeaderMap) -> Result<Res
         Ok::<_, Infallible>(format!("{}\n", lease.map_or_else(|error| error.json(), |lease| json!(lease))))
     });
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)).into_response())
-}
-
-async fn list_pools(
-    State(api): Shared,
-    at: Target,
-    headers: HeaderMap,
-    Input(page): Input<Page>,
-) -> Reply<v1::ListPoolsResponse> {
-    let request = v1::ListPoolsRequest {
-        namespace: at.namespace,
-        page_size: page.page_size,
-        page_token: page.page_token,
-        ..Default::default()
-    };
-    Ok(Json(api.list_pools(Call(headers), request).await?))
-}
-
-async fn list_pods(
-    State(api): Shared,
-    at: Target,
-    headers: HeaderMap,
-    Input(page): Input<Page>,
-) -> Reply<v1::ListPodsResponse> {
-    let Page { page_size, page_token, all } = page;
-    let request = v1::ListPodsRequest {
-        namespace: at.namespace,
-        pool: at.pool,
-        page_size,
-        page_token,
-        all,
-        ..Default::default()
-    };
-    Ok(Json(api.list_pods(Call(headers), request).await?))
-}
-
-async fn list_leases(
-    State(api): Shared,
-    at: Target,
-    headers: HeaderMap,
-    Input(page): Input<LeasePage>,
-) -> Reply<v1::ListLeasesResponse> {
-    let LeasePage { page_size, page_token, all, key, holder, label_selector } = page;
-    let request = v1::ListLeasesRequest {
-        namespace: at.namespace,
-        pool: at.pool,
-        page_size,
-        page_token,
-        all,
-        key,
-        holder,
-        label_selector,
-        ..Default::default()
-    };
-    Ok(Json(api.list_leases(Call(headers), request).await?))
-}
-
-async fn list_events(
-    State(api): Shared,
-    at: Target,
-    headers: HeaderMap,
-    Input(page): Input<Page>,
-) -> Reply<v1::ListEventsResponse> {
-    let Page { page_size, page_token, .. } = page;
-    let request = v1::ListEventsRequest {
-        namespace: at.namespace,
-        pool: at.pool,
-        pod: at.pod,
-        page_size,
-        page_token,
-        ..Default::default()
-    };
-    Ok(Json(api.list_events(Call(headers), request).await?))
 }

@@ -2,10 +2,10 @@
 
 use pbjson_types::Timestamp;
 use warmpod_api::{Error, v1};
-use warmpod_model::{Change, Condition, Lease, LeaseState, Notice, Pod, PodState, Pool, Time};
+use warmpod_model::{Change, Lease, LeaseState, Notice, Pod, PodState, Time};
 use warmpod_runtime::telemetry;
 
-fn timestamp(time: Time) -> Option<Timestamp> {
+pub fn timestamp(time: Time) -> Option<Timestamp> {
     Some(Timestamp { seconds: time.0.div_euclid(1000), nanos: time.0.rem_euclid(1000) as i32 * 1_000_000 })
 }
 
@@ -81,43 +81,7 @@ pub fn results(ids: Vec<String>, outcomes: Vec<Result<Lease, Error>>) -> Vec<v1:
     ids.into_iter().zip(outcomes).map(result).collect()
 }
 
-pub fn pool(pool: Pool) -> v1::Pool {
-    let condition = |condition: Condition| v1::Condition {
-        status: condition.status().into(),
-        r#type: condition.kind,
-        reason: condition.cause.reason,
-        message: condition.cause.message,
-        last_transition_time: timestamp(condition.since),
-    };
-    let slots = pool.spec.as_ref().and_then(|spec| spec.sharing).map_or(0, |sharing| sharing.slots);
-    let (reserve, max_per_caller) =
-        pool.spec.as_ref().map_or((0, 0), |spec| (spec.reserve, spec.max_per_caller.unwrap_or_default()));
-    let warm_target = pool.warm_target();
-    let (status, (warm, max)) = (pool.status, pool.spec.map_or((0, 0), |spec| (spec.warm, spec.max)));
-    v1::Pool {
-        namespace: pool.namespace,
-        name: pool.name,
-        warm,
-        max,
-        ready: status.ready,
-        starting: status.starting,
-        suspect: status.suspect,
-        leased: status.leased,
-        terminating: status.terminating,
-        outdated: status.outdated,
-        waiting: status.waiting,
-        resources: status.resources.quantities(),
-        conditions: status.conditions.into_iter().map(condition).collect(),
-        slots,
-        reserve,
-        max_per_caller,
-        warm_target,
-        resetting: status.resetting,
-        ..Default::default()
-    }
-}
-
-pub fn pod(pod: Pod) -> v1::Pod {
+pub fn pod(pod: Pod, now: Time) -> v1::Pod {
     use v1::pod::State;
     let state = match pod.state {
         PodState::Requested => State::Requested,
@@ -130,6 +94,7 @@ pub fn pod(pod: Pod) -> v1::Pod {
     };
     let cause = pod.cause().unwrap_or_default();
     v1::Pod {
+        status: pod.status(now).as_str().into(),
         uid: pod.uid().unwrap_or_default().into(),
         state: state.into(),
         ip: pod.ip().map(|ip| ip.to_string()).unwrap_or_default(),
@@ -146,7 +111,6 @@ pub fn pod(pod: Pod) -> v1::Pod {
         name: pod.name,
         revision: pod.revision,
         service: pod.service.map(|service| service.name).unwrap_or_default(),
-        ..Default::default()
     }
 }
 

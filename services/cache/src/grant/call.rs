@@ -104,7 +104,9 @@ impl<'a> Call<'a> {
         let found = if found_pods { self.leases.len() + self.reserved.len() } else { 0 };
         let (pool, spec) = admitted(self.reading());
         let attempt = Attempt { request: &self.request, pool, spec, began: self.began, found, is_first };
-        self.context.state.arrivals.note(attempt);
+        if let Some(arrival) = self.context.state.arrivals.note(attempt) {
+            self.context.state.calls.note_arrival(pool, arrival);
+        }
     }
 
     fn reading(&self) -> &Arc<Reading> {

@@ -14,7 +14,7 @@ mod statements;
 mod waiters;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
@@ -57,8 +57,11 @@ impl Granter {
 
     pub async fn acquire(&self, request: Request) -> Result<Acquired, Error> {
         let _under_way = self.context.state.outbox.note_acquire();
-        let pool = self.pool(&request.namespace, &request.pool);
+        let (began, pool) = (Instant::now(), self.pool(&request.namespace, &request.pool));
         let acquired = Call::new(&self.context, &pool, request).run().await?;
+        if let Some(lease) = acquired.leases.first().filter(|_| acquired.start != Start::Repeat) {
+            self.context.state.calls.note_wait(lease, began.elapsed());
+        }
         for lease in &acquired.leases {
             if acquired.start == Start::Repeat {
                 self.context.state.witnesses.note_active(lease);

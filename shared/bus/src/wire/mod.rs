@@ -5,7 +5,7 @@ mod facts;
 mod pb;
 
 use prost::Message as _;
-use warmpod_model::{Cause, Change, PodKey, PoolReport, Time};
+use warmpod_model::{Cause, Change, PodKey, PoolMetadata, PoolReport, Time};
 
 use self::checks::{UNKNOWN, name};
 use crate::streams::{CHANGES, FACTS, Stream};
@@ -127,7 +127,8 @@ impl Message for News {
 }
 
 fn encode_pool(pool: PoolReport) -> pb::Pool {
-    let PoolReport { uid, namespace, name, version, generation, deleting, gone, unprotected, spec } = pool;
+    let PoolReport { uid, namespace, name, version, generation, deleting, gone, unprotected, spec, metadata } =
+        pool;
     let (spec, template, invalid) = match spec {
         Ok((spec, template)) => (serde_json::json!(spec).to_string(), template, None),
         Err(problem) => (String::new(), String::new(), Some(problem)),
@@ -144,6 +145,8 @@ fn encode_pool(pool: PoolReport) -> pb::Pool {
         template,
         invalid,
         unprotected,
+        created_at: metadata.as_ref().map(|metadata| metadata.created_at.0),
+        labels: metadata.into_iter().flat_map(|metadata| metadata.labels).collect(),
     }
 }
 
@@ -165,6 +168,8 @@ fn decode_pool(pool: pb::Pool) -> Result<PoolReport, String> {
         deleting: pool.deleting,
         gone: pool.gone,
         unprotected: pool.unprotected,
+        metadata: (pool.created_at)
+            .map(|at| PoolMetadata { labels: pool.labels.into_iter().collect(), created_at: Time(at) }),
     })
 }
 

@@ -20,6 +20,7 @@ mod status_paces;
 mod tallies;
 mod trials;
 mod unplaced;
+mod usage;
 mod values;
 
 use std::time::Duration;

@@ -7,17 +7,23 @@
 mod events;
 mod leases;
 mod pods;
+mod pools;
+mod search;
 
+pub use events::EventsFrom;
 pub use leases::LeaseFilter;
+pub use pods::PodFilter;
+pub use pools::PoolEntry;
 use sqlx::{Connection, PgConnection, Postgres, Transaction};
 
 /// It sorts after every name.
 const LAST_NAME: &str = "~";
 
-/// Which rows of a namespace to list.
+/// Which rows to list.
 #[derive(Clone, Copy, Debug)]
 pub struct Listing<'a> {
-    pub namespace: &'a str,
+    /// `None`: all of them.
+    pub namespace: Option<&'a str>,
     pub pool: Option<&'a str>,
     /// Also those that have ended.
     pub all: bool,
@@ -25,9 +31,10 @@ pub struct Listing<'a> {
     pub size: usize,
 }
 
-/// A place in a list that goes pool by pool. The default is before everything.
+/// A place in a list that goes by namespace, and then pool by pool. The default is before everything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
+    pub namespace: String,
     pub pool: String,
     /// A lease's ID or a pod's name.
     pub name: String,
@@ -51,7 +58,17 @@ impl<T, P> Page<T, P> {
 
 impl Listing<'_> {
     fn start(&self, after: &Position) -> Position {
-        after.clone().max(Position { pool: self.pool.unwrap_or_default().into(), name: String::new() })
+        let (namespace, pool) =
+            (self.namespace.unwrap_or_default(), self.namespace.and(self.pool).unwrap_or_default());
+        after.clone().max(Position { namespace: namespace.into(), pool: pool.into(), name: String::new() })
+    }
+
+    fn has_pool(&self, name: &str) -> bool {
+        self.pool.is_none_or(|pool| pool == name)
+    }
+
+    fn last_namespace(&self) -> &str {
+        self.namespace.unwrap_or(LAST_NAME)
     }
 
     fn last_pool(&self) -> &str {
@@ -65,7 +82,7 @@ impl Listing<'_> {
 }
 
 /// All statements of a page see one snapshot.
-async fn begin(db: &mut PgConnection) -> sqlx::Result<Transaction<'_, Postgres>> {
+pub(crate) async fn begin(db: &mut PgConnection) -> sqlx::Result<Transaction<'_, Postgres>> {
     db.begin_with(
         "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
          SET LOCAL enable_sort = off; SET LOCAL enable_incremental_sort = off; SET LOCAL max_parallel_workers_per_gather = 0",

@@ -129,6 +129,7 @@ impl Bed {
             deleting: false,
             gone: false,
             unprotected: false,
+            metadata: None,
         };
         self.store().put_pool(&report).await.unwrap();
         let pool = self.store().pool(&uid).await.unwrap().unwrap();

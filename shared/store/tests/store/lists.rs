@@ -1,24 +1,24 @@
 //! The lists give each row once and in order, and a page costs the same whatever else is stored.
 
 use warmpod_model::selector::Selector;
-use warmpod_store::{LeaseFilter, Listing, Position, Store};
+use warmpod_store::{EventsFrom, LeaseFilter, Listing, PodFilter, Position, Store};
 
 use crate::bed::{Bed, NAMESPACE, spec};
 use crate::past::{ENDED, LIVE, Leases, id};
 
-const EVERY_POOL: Listing = Listing { namespace: NAMESPACE, pool: None, all: false, size: 2 };
-const ALL: Listing = Listing { all: true, ..EVERY_POOL };
+pub const EVERY_POOL: Listing = Listing { namespace: Some(NAMESPACE), pool: None, all: false, size: 2 };
+pub const ALL: Listing = Listing { all: true, ..EVERY_POOL };
 
-fn of<'a>(pool: &'a str, listing: Listing<'a>) -> Listing<'a> {
+pub fn of<'a>(pool: &'a str, listing: Listing<'a>) -> Listing<'a> {
     Listing { pool: Some(pool), ..listing }
 }
 
 fn filter<'a>(holder: Option<&'a str>, key: Option<&'a str>, labels: &str) -> LeaseFilter<'a> {
-    LeaseFilter { holder, key, labels: Selector::parse(labels).unwrap() }
+    LeaseFilter { holder, key, id_prefix: None, labels: Selector::parse(labels).unwrap() }
 }
 
 /// The IDs on each page.
-async fn pages(store: &Store, listing: Listing<'_>, filter: &LeaseFilter<'_>) -> Vec<Vec<String>> {
+pub async fn pages(store: &Store, listing: Listing<'_>, filter: &LeaseFilter<'_>) -> Vec<Vec<String>> {
     let (mut pages, mut next) = (Vec::new(), Some(Position::default()));
     while let Some(after) = next {
         let page = store.list_leases(&listing, filter, &after).await.unwrap();
@@ -30,7 +30,7 @@ async fn pages(store: &Store, listing: Listing<'_>, filter: &LeaseFilter<'_>) ->
 
 /// Checks that `list` finds `count` rows of the table, and reads few more. Index pages are counted too, because
 /// Postgres's count of rows leaves out the entries that a scan passes over.
-async fn assert_flat(bed: &Bed, table: &str, count: usize, list: impl AsyncFnOnce(&Store) -> usize) {
+pub async fn assert_flat(bed: &Bed, table: &str, count: usize, list: impl AsyncFnOnce(&Store) -> usize) {
     let pages =
         format!("SELECT idx_blks_hit + idx_blks_read FROM pg_statio_user_tables WHERE relname = '{table}'");
     let ((found, before), rows) = bed
@@ -114,7 +114,10 @@ async fn assert_pages_of_leases_are_flat(bed: Bed) {
         bed.add_leases(Leases { pool: "small", id: &format!("small{round}"), ..ENDED }).await;
         bed.add_leases(Leases { holder: "rare", id: &format!("rare{round}"), ..LIVE }).await;
         bed.add_leases(Leases { holder: "rare", pool: "z", id: &format!("zz{round}"), ..ENDED }).await;
-        let (start, middle) = (Position::default(), Position { pool: "z".into(), name: id("z", 14_000) });
+        let (start, middle) = (
+            Position::default(),
+            Position { namespace: NAMESPACE.into(), pool: "z".into(), name: id("z", 14_000) },
+        );
         let (usual, rare) = (Some(LIVE.holder), Some("rare"));
         for (listing, filter, after, count) in [
             (EVERY_POOL, filter(None, None, ""), &start, 2),
@@ -156,8 +159,9 @@ async fn a_page_of_pods_costs_no_more_with_the_statistics_of_an_idle_time() {
     bed.fill(&bed.apply("p", spec(500, 500)).await, &["node"]).await;
     bed.outlast_open_transactions().await;
     for listing in [EVERY_POOL, of("p", EVERY_POOL), of("p", ALL)] {
-        let list =
-            async |store: &Store| store.list_pods(&listing, &Position::default()).await.unwrap().items.len();
+        let list = async |store: &Store| {
+            store.list_pods(&listing, &PodFilter::default(), &Position::default()).await.unwrap().items.len()
+        };
         assert_flat(&bed, "pods", 2, list).await;
     }
 }
@@ -174,7 +178,7 @@ async fn pods_come_pool_by_pool_at_the_same_cost_whatever_else_is_stored() {
     let names = async |listing: Listing<'_>| {
         let (mut names, mut next) = (Vec::new(), Some(Position::default()));
         while let Some(after) = next.filter(|_| names.len() < 6) {
-            let page = bed.store().list_pods(&listing, &after).await.unwrap();
+            let page = bed.store().list_pods(&listing, &PodFilter::default(), &after).await.unwrap();
             names.extend(page.items.into_iter().map(|pod| pod.name));
             next = page.next;
         }
@@ -188,7 +192,12 @@ async fn pods_come_pool_by_pool_at_the_same_cost_whatever_else_is_stored() {
         for (listing, count) in [(EVERY_POOL, 4), (of("q", EVERY_POOL), 1), (of("p", ALL), 4), (ALL, 5)] {
             let listing = Listing { size: 5, ..listing };
             let list = async |store: &Store| {
-                store.list_pods(&listing, &Position::default()).await.unwrap().items.len()
+                store
+                    .list_pods(&listing, &PodFilter::default(), &Position::default())
+                    .await
+                    .unwrap()
+                    .items
+                    .len()
             };
             assert_flat(&bed, "pods", count, list).await;
         }
@@ -211,7 +220,7 @@ async fn events_come_in_order_published_or_not_at_the_same_cost_whatever_else_is
         for (listing, pod, after, expected, more) in [
             (listing, None, 0, vec![1, 2, 3], true),
             (listing, None, 29_999, vec![30_000, last + 1, last + 2], true),
-            (Listing { namespace: "few", ..listing }, None, 0, vec![last + 3, last + 4], false),
+            (Listing { namespace: Some("few"), ..listing }, None, 0, vec![last + 3, last + 4], false),
             (of("p", listing), None, 0, vec![last + 1, last + 2, last + 5], false),
             (of("p", listing), None, last + 1, vec![last + 2, last + 5], false),
             (listing, Some("p-1"), 0, vec![last + 1, last + 2, last + 5], false),
@@ -220,7 +229,7 @@ async fn events_come_in_order_published_or_not_at_the_same_cost_whatever_else_is
         ] {
             println!("{statistics} {listing:?} {pod:?} {after}");
             assert_flat(&bed, "events", expected.len(), async |store| {
-                let page = store.list_events(&listing, pod, after).await.unwrap();
+                let page = store.list_events(&listing, pod, EventsFrom::After(after)).await.unwrap();
                 assert_eq!(Vec::from_iter(page.items.iter().map(|event| event.id)), expected);
                 assert_eq!(page.next, expected.last().copied().filter(|_| more));
                 page.items.len()

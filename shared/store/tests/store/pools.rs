@@ -4,8 +4,9 @@ use warmpod_model::*;
 use warmpod_store::{Correction, Reported};
 
 use crate::bed::*;
+use crate::lists::{EVERY_POOL, of};
 
-fn report(generation: i64, revision: &str) -> PoolReport {
+pub fn report(generation: i64, revision: &str) -> PoolReport {
     PoolReport {
         uid: "uid-p".into(),
         namespace: NAMESPACE.into(),
@@ -16,6 +17,7 @@ fn report(generation: i64, revision: &str) -> PoolReport {
         deleting: false,
         gone: false,
         unprotected: false,
+        metadata: None,
     }
 }
 
@@ -75,8 +77,15 @@ async fn a_census_ends_only_the_pools_that_it_could_have_seen() {
     assert!(store.keep_pools("other", 10, &[]).await.unwrap().is_empty());
     assert!(store.keep_pools("", 10, &["uid-p".into()]).await.unwrap().is_empty());
     assert_eq!(store.keep_pools(NAMESPACE, 10, &[]).await.unwrap(), ["uid-p"]);
-    assert!(store.list_pools(NAMESPACE, "", 10).await.unwrap().is_empty());
-    assert!(store.knows_pool(NAMESPACE, "p").await.unwrap());
+    assert!(
+        store
+            .list_pools(&EVERY_POOL, &Default::default(), &Default::default())
+            .await
+            .unwrap()
+            .items
+            .is_empty()
+    );
+    assert!(store.knows_pool(&of("p", EVERY_POOL)).await.unwrap());
 }
 
 #[tokio::test]
