@@ -1,4 +1,4 @@
-# Prometheus alert rules for warmpod. docs/telemetry.md says what to do about each.
+# Prometheus alert rules for warmpod. docs/operating.md says what to do about each.
 # Every cache replica reports the same gauges, hence `max`.
 groups:
   - name: warmpod

@@ -155,5 +155,5 @@ def test_every_alert_is_documented_and_seen_both_quiet_and_firing():
     cases = [case for test in tests for case in test["alert_rule_test"]]
     assert {case["alertname"] for case in cases if case.get("exp_alerts")} == alerts
     assert {case["alertname"] for case in cases if not case.get("exp_alerts")} == alerts
-    manual = (REPO / "docs/telemetry.md").read_text()
+    manual = (REPO / "docs/operating.md").read_text()
     assert {alert for alert in alerts if f"`{alert}`" in manual} == alerts
