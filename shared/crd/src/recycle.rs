@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::json::{default, items, push};
+use crate::probe_spec::ProbeSpec;
 
 /// Tells the agent to recycle, and which folders to restore.
 const VARIABLE: &str = "WARMPOD_RECYCLE";
@@ -18,6 +19,17 @@ pub(crate) fn check(pod: &Value) -> Result<(), String> {
     let checks = [check_pod, check_privileges, check_container, check_volumes];
     let outcome = checks.iter().try_for_each(|check| check(pod));
     outcome.map_err(|(field, demand)| format!("with spec.recycle, spec.template.spec.{field} must {demand}"))
+}
+
+/// `port` is the first TCP port that the template declares.
+pub(crate) fn check_probe(pod: &Value, probe: &ProbeSpec, port: Option<u16>) -> Result<(), String> {
+    let has_command = !items(&pod["containers"][0]["command"]).is_empty();
+    match port {
+        Some(port) if has_command && !probe.names_a_port() => Err(format!(
+            "with spec.recycle, spec.probe must dial a port, as with tcpSocket: {{port: {port}}}: the template has a command and a port, and a lease would begin before its server is back"
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn require(holds: bool, field: impl Into<String>, demand: impl Into<String>) -> Result<(), Refusal> {

@@ -14,7 +14,6 @@ use warmpod_model::{
     Sharing, Time, clip, parse_duration, show_duration,
 };
 
-use crate::json::items;
 use crate::probe_spec::{HookSpec, ProbeSpec, read_hook, read_probe};
 
 /// A pool's report must fit one NATS message.
@@ -262,14 +261,7 @@ fn check_recycle(spec: &Spec, raw: &Value, port: Option<u16>) -> Result<(), Stri
     }
     let pod = &raw["template"]["spec"];
     crate::recycle::check(pod)?;
-    match port {
-        Some(port) if !items(&pod["containers"][0]["command"]).is_empty() && !spec.probe.names_a_port() => {
-            Err(format!(
-                "with spec.recycle, spec.probe must dial a port, as with tcpSocket: {{port: {port}}}: the template has a command and a port, and a lease would begin before its server is back"
-            ))
-        }
-        _ => Ok(()),
-    }
+    crate::recycle::check_probe(pod, &spec.probe, port)
 }
 
 fn declared_ports(pod: &PodSpec) -> Vec<DeclaredPort> {
