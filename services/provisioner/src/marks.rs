@@ -9,7 +9,7 @@ use kube::api::{DeleteParams, Patch, PatchParams};
 use serde_json::Value;
 use warmpod_crd::{free_patch, lease_patch, release_patch};
 use warmpod_model::mark::Mark;
-use warmpod_model::{Cause, Fact, Lease, LeaseState, Metadata, Pod, Pool};
+use warmpod_model::{Cause, Fact, Lease, Metadata, Pod, Pool};
 use warmpod_runtime::kubernetes::{Error, call};
 
 use crate::pods::{MANAGER, PodWriter, REFUSALS};
@@ -55,9 +55,7 @@ impl PodWriter {
     }
 
     async fn label(&self, pod: &Pod, lease: &str, guarded: bool) -> anyhow::Result<bool> {
-        let Some(Lease { state: LeaseState::Active, metadata, .. }) = self.lease(lease).await? else {
-            return Ok(false);
-        };
+        let Some(metadata) = self.store.lease_metadata(lease).await? else { return Ok(false) };
         let patch = |metadata| lease_patch(pod.uid().unwrap_or_default(), lease, metadata, guarded);
         let none = Metadata::default();
         match self.patch(pod, patch(&metadata)).await {
@@ -79,7 +77,7 @@ impl PodWriter {
     }
 
     async fn unlabel(&self, pod: &Pod, lease: &str, guarded: bool) -> anyhow::Result<()> {
-        let fact = match self.lease(lease).await? {
+        let fact = match self.store.leases(&[lease]).await?.remove(lease) {
             Some(Lease { metadata, .. }) => {
                 let uses = pod.recycling.as_ref().map_or(0, |recycling| recycling.uses);
                 self.patch(pod, release_patch(pod.uid().unwrap_or_default(), &metadata, uses, guarded))
@@ -92,11 +90,6 @@ impl PodWriter {
             }
         };
         Ok(self.try_record(pod, fact).await?)
-    }
-
-    /// `None` if it is only reserved, or has been purged.
-    async fn lease(&self, id: &str) -> warmpod_store::Result<Option<Lease>> {
-        Ok(self.store.leases(&[id]).await?.remove(id))
     }
 
     async fn patch(&self, pod: &Pod, mut patch: Value) -> Result<(), Error> {

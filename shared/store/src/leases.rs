@@ -6,7 +6,7 @@ use std::time::Duration;
 use sqlx::types::Json;
 use warmpod_model::queue::Usage;
 use warmpod_model::request::Request;
-use warmpod_model::{Lease, Pod, Pool, PoolNotices, Time};
+use warmpod_model::{Lease, Metadata, Pod, Pool, PoolNotices, Time};
 
 use crate::lease_rows::{LeaseRow, select_leases};
 use crate::{Result, Store, pods};
@@ -69,6 +69,15 @@ impl Store {
             pool.uid,
         );
         Ok(Usage { held: call!(self, |db| query.fetch_one(db).await)? as usize, served_at: None })
+    }
+
+    /// What an active lease puts on its pod. Each single-use lease is asked this, so it reads nothing more.
+    pub async fn lease_metadata(&self, id: &str) -> Result<Option<Metadata>> {
+        let query = sqlx::query_scalar!(
+            r#"SELECT metadata AS "metadata: Json<Metadata>" FROM leases WHERE id = $1 AND state = 'ACTIVE'"#,
+            id
+        );
+        Ok(call!(self, |db| query.fetch_optional(db).await)?.map(|metadata| metadata.unwrap_or_default().0))
     }
 
     /// The leases' pods, by name.
