@@ -15,6 +15,7 @@ mod command;
 mod command_in_pods;
 mod e2b;
 mod environments;
+mod explanations;
 mod failover;
 mod fair_shares;
 mod functions;

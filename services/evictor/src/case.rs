@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use tracing::Instrument;
 use warmpod_bus::{Bus, Report};
 use warmpod_model::verdict::{Evidence, Probed, judge, needs_probe};
-use warmpod_model::{Fact, Finding, Observation, Pod, PodKey, PodState, Time};
+use warmpod_model::{CauseKind, Fact, Finding, Observation, Pod, PodKey, PodState, Time};
 use warmpod_probe::{Urgency, probe_pod_at};
 use warmpod_runtime::kubernetes::call;
 use warmpod_runtime::metrics::Counters;
@@ -103,7 +103,7 @@ impl Evictor {
         let probe = match live.as_ref().filter(|live| needs_probe(pod, live)) {
             Some(live) => match probe_pod_at(pod, live.ip, &live.uid, Urgency::Background).await {
                 Ok(_) => Probed::Answered,
-                Err(silence) if silence.refused => Probed::Refused(silence.message),
+                Err(silence) if silence.kind == CauseKind::ProbeRefused => Probed::Refused(silence.message),
                 Err(silence) => Probed::Failed(silence.message),
             },
             None => Probed::Skipped,

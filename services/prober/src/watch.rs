@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use parking_lot::RwLock;
 use tracing::Instrument;
 use warmpod_bus::{Bus, Report};
-use warmpod_model::{Fact, Pod, PodKey, PodState, schedule, shard};
+use warmpod_model::{Cause, Fact, Pod, PodKey, PodState, schedule, shard};
 use warmpod_runtime::workers::Job;
 use warmpod_runtime::{span, telemetry};
 use warmpod_store::Store;
@@ -95,9 +95,10 @@ impl Job for Prober {
             return Some(due - now);
         }
         let result = warmpod_probe::probe_pod(pod, warmpod_probe::Urgency::Background).await;
-        let result = result.map(|answer| answer.named).map_err(|silence| silence.message);
+        let result =
+            result.map(|answer| answer.named).map_err(|silence| Cause::of(silence.kind, silence.message));
         let mut next = now + schedule::pause(pod, now - since);
-        if let Some(fact) = schedule::news(pod, result, now - since) {
+        if let Some(fact) = schedule::news(pod, result, since.elapsed()) {
             self.report(pod, fact, now.elapsed()).await;
             memory.stale = true;
             next = Instant::now() + REPORT_PATIENCE;

@@ -9,6 +9,7 @@ mod pool_events;
 mod reconcile;
 mod resource;
 mod services;
+mod warnings;
 mod writes;
 
 use std::time::Duration;

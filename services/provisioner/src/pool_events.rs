@@ -12,12 +12,10 @@ use kube::{Api, Client};
 use serde_json::json;
 use tokio::sync::mpsc;
 use warmpod_crd::{API_VERSION, KIND};
+use warmpod_model::announcement::{self, Announcement, BETWEEN_REPEATS};
 use warmpod_model::{Cause, CauseKind, Change, Ending, EventKind, Pool, PoolStatus};
 use warmpod_runtime::kubernetes::call;
 use warmpod_store::Store;
-
-/// A pool gets one Event of a kind in this time, so that a failing pool does not flood etcd.
-const BETWEEN_REPEATS: Duration = Duration::from_secs(10);
 
 pub struct PoolEvents(mpsc::Sender<Entry>);
 
@@ -30,7 +28,7 @@ struct Entry {
 }
 
 enum Subject {
-    Condition { alarming: bool },
+    Condition { alarming: bool, rest: Duration },
     Retirement { pod: String },
 }
 
@@ -38,18 +36,20 @@ impl PoolEvents {
     pub fn start(store: Store, client: Client) -> PoolEvents {
         let (sender, mut entries) = mpsc::channel::<Entry>(256);
         tokio::spawn(async move {
-            let mut recent = HashMap::<(String, String, bool), Instant>::new();
+            // Until when each kind of Event rests.
+            let mut resting = HashMap::<(String, String, Option<bool>), Instant>::new();
             while let Some(entry) = entries.recv().await {
-                recent.retain(|_, at| at.elapsed() < BETWEEN_REPEATS);
-                let kind = (
-                    entry.pool_uid.clone(),
-                    entry.cause.reason.clone(),
-                    matches!(entry.subject, Subject::Condition { .. }),
-                );
-                if recent.contains_key(&kind) {
+                let now = Instant::now();
+                resting.retain(|_, until| now < *until);
+                let (alarming, rest) = match entry.subject {
+                    Subject::Condition { alarming, rest } => (Some(alarming), rest),
+                    Subject::Retirement { .. } => (None, BETWEEN_REPEATS),
+                };
+                let kind = (entry.pool_uid.clone(), entry.cause.reason.clone(), alarming);
+                if resting.contains_key(&kind) {
                     continue;
                 }
-                recent.insert(kind, Instant::now());
+                resting.insert(kind, now + rest);
                 if let Err(error) = write(&store, &client, entry).await {
                     tracing::debug!(%error, "cannot write an Event");
                 }
@@ -58,35 +58,21 @@ impl PoolEvents {
         PoolEvents(sender)
     }
 
-    /// Records the conditions that have become alarming, or have ceased to be.
     pub fn note_conditions(&self, pool: &Pool, previous: &PoolStatus) {
-        for condition in &pool.status.conditions {
-            let before =
-                previous.conditions.iter().find(|old| old.kind == condition.kind && old.is_alarming());
-            let cause = match (before, condition.is_alarming()) {
-                (_, true) if before.is_none_or(|old| old.cause.reason != condition.cause.reason) => {
-                    condition.cause.clone()
-                }
-                (Some(old), false) => {
-                    Cause::new("Recovered", format!("{} no longer applies", old.cause.reason))
-                }
-                _ => continue,
-            };
-            self.note(pool, cause, condition.is_alarming());
-        }
+        announcement::between(previous, &pool.status).into_iter().for_each(|news| self.note(pool, news));
     }
 
     pub fn warn(&self, pool: &Pool, reason: &str, message: String) {
-        self.note(pool, Cause::new(reason, message), true);
+        self.note(pool, Announcement::new(Cause::new(reason, message), true));
     }
 
-    fn note(&self, pool: &Pool, cause: Cause, alarming: bool) {
+    fn note(&self, pool: &Pool, Announcement { cause, is_warning, rest }: Announcement) {
         self.send(Entry {
             namespace: pool.namespace.clone(),
             pool: pool.name.clone(),
             pool_uid: pool.uid.clone(),
             cause,
-            subject: Subject::Condition { alarming },
+            subject: Subject::Condition { alarming: is_warning, rest },
         });
     }
 
@@ -114,7 +100,7 @@ impl PoolEvents {
 async fn write(store: &Store, client: &Client, entry: Entry) -> anyhow::Result<()> {
     let Entry { namespace, pool, pool_uid, cause, subject } = entry;
     let (alarming, reason, message) = match subject {
-        Subject::Condition { alarming } => (alarming, cause.reason, cause.message),
+        Subject::Condition { alarming, .. } => (alarming, cause.reason, cause.message),
         Subject::Retirement { pod } => {
             let row =
                 store.pod(&warmpod_model::PodKey { namespace: namespace.clone(), name: pod.clone() }).await?;

@@ -8,7 +8,7 @@ use kube::Client;
 use serde_json::Value;
 use warmpod_model::mark::Mark;
 use warmpod_model::status_pace::StatusPace;
-use warmpod_model::{Fact, Pod, PodState, PoolState, backoff, mark, plan};
+use warmpod_model::{Fact, Pod, PodState, PoolState, backoff, explain, mark, plan};
 use warmpod_runtime::workers::Job;
 use warmpod_runtime::{kubernetes, span, telemetry};
 use warmpod_store::{Planned, Store};
@@ -47,6 +47,8 @@ pub struct Memory {
     writes: Writes,
     status_pace: StatusPace,
     services_listed_at: Option<Instant>,
+    /// The pod whose Events were last read, and when they may be again.
+    asked_about: Option<(String, Instant)>,
     sizes_itself: bool,
 }
 
@@ -107,6 +109,7 @@ impl Provisioner {
         }
         self.keep_budget(state, memory).await;
         self.keep_services(&planned, memory).await;
+        self.ask_about_slow_pod(state, memory);
         let mut pause = planned.due.map_or(REPLAN_EVERY, |due| due.since(state.now).min(REPLAN_EVERY));
         if plan::is_wound_down(state) {
             resource::set_finalizer(&self.client, pool, false).await?;
@@ -150,6 +153,11 @@ impl Provisioner {
         memory.confirmed = Some((Instant::now(), soonest));
         if let Err(error) = &outcome {
             tracing::warn!(pool = state.pool.name, %error, "cannot read a pool from the API server; will try again");
+            if !state.confirmed && !state.pool.deleting {
+                let message =
+                    format!("no pod is started until the spec is checked with the API server: {error}");
+                self.events.warn(&state.pool, "NotConfirmed", message);
+            }
         }
         if planned.confirmation.recount.is_some() {
             memory.services_listed_at = None;
@@ -241,6 +249,17 @@ impl Provisioner {
             };
             memory.writes.start(write, || self.writer.clone().mark(pod.clone(), mark, guarded));
         }
+    }
+
+    fn ask_about_slow_pod(&self, state: &PoolState, memory: &mut Memory) {
+        let Some((pod, rest)) = explain::pod_to_ask_about(state) else { return };
+        if memory.asked_about.as_ref().is_some_and(|(name, due)| *name == pod.name && Instant::now() < *due) {
+            return;
+        }
+        memory.writes.start(Write::Warning, || {
+            memory.asked_about = Some((pod.name.clone(), Instant::now() + rest));
+            self.writer.clone().read_warning(pod.clone()).map(|()| true)
+        });
     }
 
     async fn keep_services(&self, planned: &Planned, memory: &mut Memory) {

@@ -21,6 +21,8 @@ pub enum Write {
     Unlabel(String),
     Service(String),
     Collect(String),
+    /// Of the row, once the kubelet's Events about a pod have been read. A pool has one at a time.
+    Warning,
 }
 
 #[derive(Default)]

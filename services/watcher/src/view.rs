@@ -7,7 +7,7 @@ use warmpod_model::{Fact, NodeHealth, Observation, PodKey, PoolReport, Time};
 
 use crate::mirror::{Change, Update};
 
-/// A message may have 1 MiB, and an observation quotes up to three messages of 1,024 characters.
+/// A message may have 1 MiB, and an observation quotes up to three messages of 1,024 characters, and a short one.
 const FACTS_PER_REPORT: usize = 64;
 
 pub enum Input {

@@ -19,6 +19,8 @@ fn facts() -> Report {
         containers: vec!["c".into()],
         last_exit: Some(Cause::new("Exit", "")),
         problem: Some(Cause::new("Problem", "")),
+        problem_container: Some("server".into()),
+        unready: Some(Cause::new("Unready", "")),
         disruption: Some(Cause::new("Disruption", "")),
         rejected: true,
         deleting: Some(Time(5)),

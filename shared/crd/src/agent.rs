@@ -1,13 +1,13 @@
 //! What `agent` asks of a template, and what it adds to a pod.
 
 use serde_json::{Value, json};
-use warmpod_model::agent::{PORT, PORT_NAME};
+use warmpod_model::agent::{INSTALLER, PORT, PORT_NAME};
 
 use crate::AGENT_LABEL;
 use crate::json::{default, items, push};
 
 /// The name of the init container and of the volume.
-const NAME: &str = "warmpod-agent";
+const NAME: &str = INSTALLER;
 const FOLDER: &str = "/.warmpod";
 const IN_WARMPODS_IMAGE: &str = "/usr/local/bin/warmpod-agent";
 

@@ -20,7 +20,7 @@ pub use agent::add_agent;
 pub use manifest::{pod_manifest, service_manifest};
 pub use marks::{budget_manifest, budget_name, finalizer_patch, free_patch, lease_patch, release_patch};
 pub use network::{policy_manifest, policy_name, public_addresses};
-pub use observe::{node_health, observe, version};
+pub use observe::{node_health, observe, version, warning};
 pub use spec::report;
 pub use status::status_json;
 pub use warmpod_model::labels::{AGENT_LABEL, LEASE_LABEL, POD_LABEL, POOL_LABEL, REVISION_LABEL};

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{
-    Container, ContainerStateTerminated, ContainerStatus, Node, Pod, PodCondition, PodSpec, PodStatus,
+    Container, ContainerStateTerminated, ContainerStatus, Event, Node, Pod, PodCondition, PodSpec, PodStatus,
     ResourceRequirements,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use warmpod_model::resources::{InitContainer, pod_requests};
-use warmpod_model::{Cause, NodeHealth, Observation, Phase, Resources, Time};
+use warmpod_model::{Cause, NodeHealth, Observation, Phase, Resources, Time, clip};
 
 use crate::{KIND, LEASE_LABEL, POOL_LABEL};
 
@@ -49,6 +49,9 @@ pub fn observe(pod: &Pod) -> Observation {
     let finished = Vec::from_iter(pod.spec.iter().flat_map(|spec| finished(spec, status)));
     let ports = finished.iter().flat_map(|(container, _)| container.ports.iter().flatten());
     let allowed = pod.spec.as_ref().and_then(|spec| spec.active_deadline_seconds);
+    let (problem, problem_container) = problem(status, phase).unzip();
+    let unready = condition(status, "Ready", "False").filter(|_| phase == Phase::Running);
+    let unready = unready.map(|condition| condition_cause(condition, "NotReady"));
     Observation {
         uid: meta.uid.clone().unwrap_or_default(),
         version: version(meta.resource_version.as_deref()),
@@ -63,7 +66,9 @@ pub fn observe(pod: &Pod) -> Observation {
         last_exit: exits
             .max_by_key(|(_, exit)| &exit.finished_at)
             .map(|(container, exit)| exit_cause(container, exit)),
-        problem: problem(status, phase),
+        problem,
+        problem_container: problem_container.flatten(),
+        unready: unready.map(|cause| Cause::new(&cause.reason, clip(&cause.message, 200))),
         disruption: condition(status, "DisruptionTarget", "True")
             .map(|condition| condition_cause(condition, "Disrupted")),
         // The kubelet gives a reason for the whole pod, and no container ever ran.
@@ -86,6 +91,16 @@ pub fn observe(pod: &Pod) -> Observation {
             .collect(),
         has_sidecar: pod.spec.as_ref().is_some_and(has_sidecar),
     }
+}
+
+/// The latest of a pod's Events, if it is a warning. A repeat rewrites its Event, so the versions give their order.
+pub fn warning(events: &[Event]) -> Option<Cause> {
+    let latest = events.iter().max_by_key(|event| version(event.metadata.resource_version.as_deref()))?;
+    // It is to be a condition's reason.
+    let is_word = |text: &&str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric());
+    let reason = latest.reason.as_deref().filter(is_word).unwrap_or("Warning");
+    (latest.type_.as_deref() == Some("Warning"))
+        .then(|| Cause::new(reason, latest.message.as_deref().unwrap_or_default()))
 }
 
 fn has_sidecar(spec: &PodSpec) -> bool {
@@ -140,26 +155,30 @@ fn exit_cause(container: &ContainerStatus, exit: &ContainerStateTerminated) -> C
     )
 }
 
-fn problem(status: &PodStatus, phase: Phase) -> Option<Cause> {
+/// With the name of the container, if it is one container's.
+fn problem(status: &PodStatus, phase: Phase) -> Option<(Cause, Option<String>)> {
     if let Some(reason) = &status.reason {
-        return Some(Cause::new(reason, status.message.as_deref().unwrap_or_default()));
+        return Some((Cause::new(reason, status.message.as_deref().unwrap_or_default()), None));
     }
     if let Some(unscheduled) = condition(status, "PodScheduled", "False") {
-        return Some(condition_cause(unscheduled, "Unschedulable"));
+        return Some((condition_cause(unscheduled, "Unschedulable"), None));
     }
     containers(status).find_map(|container| {
         let state = container.state.as_ref()?;
         if let Some(exit) = &state.terminated {
             let is_main = status.container_statuses.iter().flatten().any(|main| main.name == container.name);
             return (exit.exit_code != 0 || (is_main && phase != Phase::Failed))
-                .then(|| exit_cause(container, exit));
+                .then(|| (exit_cause(container, exit), Some(container.name.clone())));
         }
         let waiting = state.waiting.as_ref()?;
         let reason = waiting
             .reason
             .as_deref()
             .filter(|reason| !["ContainerCreating", "PodInitializing"].contains(reason))?;
-        Some(Cause::new(reason, waiting.message.as_deref().unwrap_or_default()))
+        Some((
+            Cause::new(reason, waiting.message.as_deref().unwrap_or_default()),
+            Some(container.name.clone()),
+        ))
     })
 }
 

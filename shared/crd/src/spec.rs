@@ -157,7 +157,7 @@ pub(crate) fn read(raw: &Value) -> Result<(PoolSpec, String), String> {
     let named = declared.iter().rev().filter_map(|port| Some((port.name.clone()?, port.number))).collect();
     let probe = read_probe(&spec.probe, &named, spec.agent.is_some())?;
     let main = first.or(probe.port).or(spec.agent.as_ref().map(|_| agent::PORT));
-    let ports = Ports { main, named, declared: if spec.service.is_some() { declared } else { Vec::new() } };
+    let ports = Ports { main, named, declared };
     let hook = spec.on_lease.as_ref().map(|hook| read_hook(hook, &probe, &ports.named)).transpose()?;
     let hook = hook.or(spec.agent.as_ref().map(|_| agent::hook()));
     let has_port = ports.main.is_some() || hook.is_some() || !ports.declared.is_empty();

@@ -13,6 +13,8 @@ use crate::probe::Hook;
 pub const PORT: u16 = 49983;
 /// That port's name, among a lease's endpoints.
 pub const PORT_NAME: &str = "warmpod-agent";
+/// The name of the init container that copies the agent into a pod.
+pub const INSTALLER: &str = "warmpod-agent";
 /// The header that carries a lease's agent token.
 pub const TOKEN_HEADER: &str = "x-access-token";
 /// Marks the agent's reply to a token that is not its lease's.

@@ -53,7 +53,7 @@ impl Learned {
             recycles: spec.recycle.is_some(),
         };
         let free = state.offered(spec);
-        let trouble = explain::cannot_start(state, spec);
+        let trouble = explain::cannot_start(state, spec).map(|obstacle| obstacle.cause);
         let in_use = state.count(|pod| pod.is_held(now) || pod.state == PodState::Resetting);
         let seen = Seen {
             now,

@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+pub(crate) const LONGEST_MESSAGE: usize = 1024;
+
 /// Why something happened. The set of reasons is open, and only those of [`CauseKind`] decide anything.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cause {
@@ -16,6 +18,10 @@ pub enum CauseKind {
     InternalError,
     NodeCordoned,
     NodeNotReady,
+    /// A probe failed in some other way than the next two.
+    ProbeFailed,
+    ProbeRefused,
+    ProbeTimeout,
     RevisionFailing,
     StartTimeout,
     Used,
@@ -23,13 +29,16 @@ pub enum CauseKind {
 }
 
 impl CauseKind {
-    fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             CauseKind::AtMax => "AtMax",
             CauseKind::Filling => "Filling",
             CauseKind::InternalError => "InternalError",
             CauseKind::NodeCordoned => "NodeCordoned",
             CauseKind::NodeNotReady => "NodeNotReady",
+            CauseKind::ProbeFailed => "ProbeFailed",
+            CauseKind::ProbeRefused => "ProbeRefused",
+            CauseKind::ProbeTimeout => "ProbeTimeout",
             CauseKind::RevisionFailing => "RevisionFailing",
             CauseKind::StartTimeout => "StartTimeout",
             CauseKind::Used => "Used",
@@ -41,7 +50,7 @@ impl CauseKind {
 impl Cause {
     /// Both parts may quote a pod or a caller, so they are clipped.
     pub fn new(reason: &str, message: impl AsRef<str>) -> Cause {
-        Cause { reason: clip(reason, 64), message: clip(message.as_ref(), 1024) }
+        Cause { reason: clip(reason, 64), message: clip(message.as_ref(), LONGEST_MESSAGE) }
     }
 
     pub fn of(kind: CauseKind, message: impl AsRef<str>) -> Cause {

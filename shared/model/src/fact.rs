@@ -23,6 +23,10 @@ pub enum Fact {
         incarnation: String,
         cause: Cause,
     },
+    /// The kubelet's latest Event about it is this warning, or is none.
+    Warned {
+        cause: Option<Cause>,
+    },
     /// It has not become ready within the pool's `startTimeout`.
     Overdue {
         limit: std::time::Duration,
@@ -214,6 +218,7 @@ impl Fact {
             Fact::Missing { .. } => "missing",
             Fact::Answered { .. } => "verified",
             Fact::Silent { .. } => "silent",
+            Fact::Warned { .. } => "warned",
             Fact::Overdue { .. } => "overdue",
             Fact::Verdict { .. } => "verdict",
             Fact::CreateRefused { .. } => "refused",

@@ -6,6 +6,7 @@
 pub mod acquire;
 pub mod address;
 pub mod agent;
+pub mod announcement;
 pub mod arrival;
 pub mod auto_warm;
 pub mod backoff;
@@ -24,6 +25,7 @@ mod metadata;
 mod name;
 mod observation;
 mod offer;
+mod past;
 pub mod plan;
 mod pod;
 mod pod_status;
@@ -62,7 +64,8 @@ pub use lease::{Lease, LeaseChange, LeaseState, Notice, Place, PoolNotices, time
 pub use metadata::{Metadata, MetadataPolicy};
 pub use name::{is_name, pod_name, scopes};
 pub use observation::{NodeHealth, Observation, Phase};
-pub use pod::{End, Ending, Pod, PodKey, PodState, Suspicion};
+pub use past::Past;
+pub use pod::{End, Ending, Noted, Pod, PodKey, PodState, Suspicion};
 pub use pod_status::PodStatus;
 pub use pool::{AutoWarm, Pool, PoolMetadata, PoolReport, PoolSpec, Recycle, Sharing};
 pub use pool_state::{Fallback, PoolState, WarmTarget};

@@ -21,6 +21,12 @@ pub struct Observation {
     pub last_exit: Option<Cause>,
     /// What keeps it from being ready, or what ended it.
     pub problem: Option<Cause>,
+    /// The container that has that problem, if one has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub problem_container: Option<String>,
+    /// Why it runs and is not Ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unready: Option<Cause>,
     /// The DisruptionTarget condition.
     pub disruption: Option<Cause>,
     /// It failed without the kubelet having admitted it.

@@ -35,6 +35,9 @@ pub struct Pod {
     pub state: PodState,
     pub created_at: Time,
     pub scheduled_at: Option<Time>,
+    /// When its containers first ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub running_at: Option<Time>,
     /// When it first became ready.
     pub ready_at: Option<Time>,
     pub seen: Option<Observation>,
@@ -48,6 +51,12 @@ pub struct Pod {
     pub answered: bool,
     /// How the probe of a starting pod keeps failing.
     pub unanswered: Option<String>,
+    /// The kind of that failure, and when it was put on record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unanswered_as: Option<Noted>,
+    /// The kubelet's latest Event about a starting pod, if that was a warning.
+    #[serde(default)]
+    pub warning: Option<Cause>,
     pub suspicion: Option<Suspicion>,
     pub suspicions: u32,
     /// When it last answered after a silence or a suspicion.
@@ -116,6 +125,12 @@ pub struct Suspicion {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Noted {
+    pub reason: String,
+    pub at: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct End {
     pub at: Time,
     pub how: Ending,
@@ -169,6 +184,7 @@ impl Pod {
             state: PodState::Requested,
             created_at: now,
             scheduled_at: None,
+            running_at: None,
             ready_at: None,
             seen: None,
             node_health: None,
@@ -176,6 +192,8 @@ impl Pod {
             names_itself: false,
             answered: false,
             unanswered: None,
+            unanswered_as: None,
+            warning: None,
             suspicion: None,
             suspicions: 0,
             recovered_at: None,
@@ -399,7 +417,9 @@ impl Pod {
         let problem = self.seen.as_ref().and_then(|seen| seen.problem.as_ref());
         let known = ended.or(suspected).or(self.draining.as_ref()).or(problem).cloned();
         let unready = || Cause::new("NotReady", "it runs, but the kubelet does not call it Ready");
+        let is_pending = self.seen.as_ref().is_some_and(|seen| seen.phase == Phase::Pending);
         known
+            .or_else(|| self.warning.clone().filter(|_| is_pending))
             .or_else(|| self.unanswered.as_ref().map(|error| Cause::new("NotAnswering", error)))
             .or_else(|| self.awaits_kubelet().then(unready))
     }

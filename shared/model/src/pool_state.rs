@@ -1,7 +1,8 @@
 //! A pool with its pods, as its plan and its explanations see it.
 
+use crate::past::WORTH_NOTING;
 use crate::tally::Tally;
-use crate::{Cause, Pod, Pool, PoolSpec, SpareService, Time};
+use crate::{Cause, Past, Pod, PodState, Pool, PoolSpec, SpareService, Time};
 
 /// The last revision that proved to work, while the pool's newest has not.
 #[derive(Clone, Debug)]
@@ -46,6 +47,7 @@ pub struct PoolState {
     pub view_is_fresh: bool,
     /// Why the API server refused a dry run of the current revision, which has not proved to work since.
     pub refusal: Option<Cause>,
+    pub past: Past,
     pub spare_services: Vec<SpareService>,
     /// How many slots the queue needs beyond the warm ones.
     pub waiting: usize,
@@ -94,5 +96,19 @@ impl PoolState {
     pub fn proof_of(&self, spec: &PoolSpec) -> Option<Time> {
         let fallback = self.fallback.as_ref().filter(|fallback| fallback.spec.revision == spec.revision);
         fallback.map_or(self.proved_at, |fallback| fallback.proved_at)
+    }
+
+    /// The revisions whose starts tell whether a pod is late. There are none while no pod could be.
+    pub fn revisions_to_compare(&self) -> Vec<&str> {
+        let may_be_late = |pod: &Pod| {
+            let began = if pod.state == PodState::Resetting { pod.freed_at() } else { None };
+            let began = began.or(pod.is_starting().then_some(pod.created_at));
+            began.is_some_and(|began| self.now.since(began) >= WORTH_NOTING)
+        };
+        if !self.pods.iter().any(may_be_late) {
+            return Vec::new();
+        }
+        let specs = self.pool.spec.iter().chain(self.fallback.as_ref().map(|fallback| &fallback.spec));
+        specs.map(|spec| spec.revision.as_str()).collect()
     }
 }

@@ -61,7 +61,7 @@ pub struct Ports {
     /// None if the template declares no TCP port, and the probe dials none.
     pub main: Option<u16>,
     pub named: BTreeMap<String, u16>,
-    /// All that the template declares, if the pod has a Service.
+    /// All that the template declares. Earlier releases stored them only for a pod with a Service.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub declared: Vec<DeclaredPort>,
 }

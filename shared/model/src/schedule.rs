@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use crate::{Cause, Fact, Pod, PodState};
+use crate::past::WORTH_NOTING;
+use crate::{Cause, CauseKind, Fact, Pod, PodState};
 
 const FASTEST: Duration = Duration::from_millis(20);
 const SLOWEST_WHILE_STARTING: Duration = Duration::from_secs(1);
-/// A starting pod is expected to fail at first. After this, how it fails goes on record.
-const WORTH_NOTING: Duration = Duration::from_secs(5);
 
 /// Suspects are the evictor's to probe.
 pub fn needs_probes(pod: &Pod) -> bool {
@@ -30,14 +29,17 @@ pub fn pause(pod: &Pod, probed_for: Duration) -> Duration {
 }
 
 /// The fact to report, if the result differs from the row. An answer says whether it named the pod.
-pub fn news(pod: &Pod, result: Result<bool, String>, probed_for: Duration) -> Option<Fact> {
+pub fn news(pod: &Pod, result: Result<bool, Cause>, probed_for: Duration) -> Option<Fact> {
     let incarnation = pod.incarnation();
     match result {
         Ok(named) => {
             (!pod.answered || (named && !pod.names_itself)).then_some(Fact::Answered { incarnation, named })
         }
-        Err(error) => (pod.state == PodState::Ready
-            || (pod.unanswered.is_none() && probed_for >= WORTH_NOTING))
-            .then(|| Fact::Silent { incarnation, cause: Cause::new("ProbeFailed", error) }),
+        Err(cause) if pod.state == PodState::Ready => {
+            Some(Fact::Silent { incarnation, cause: Cause::of(CauseKind::ProbeFailed, cause.message) })
+        }
+        // A starting pod is expected to fail at first.
+        Err(cause) => (probed_for >= WORTH_NOTING && pod.unanswered.as_ref() != Some(&cause.message))
+            .then_some(Fact::Silent { incarnation, cause }),
     }
 }

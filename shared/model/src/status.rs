@@ -1,10 +1,11 @@
 //! Works out a pool's status from its state.
 
 use crate::cause::pods;
-use crate::explain::{self, Shortage};
+use crate::explain::{self, Obstacle, Shortage};
 use crate::guard::Silence;
 use crate::{
-    Cause, CauseKind, Condition, ConditionKind, Pod, PodState, PoolState, PoolStatus, show_duration,
+    Cause, CauseKind, Condition, ConditionKind, Pod, PodState, PoolSpec, PoolState, PoolStatus, backoff,
+    show_duration,
 };
 
 pub fn status(state: &PoolState) -> PoolStatus {
@@ -57,23 +58,32 @@ pub fn status(state: &PoolState) -> PoolStatus {
 
 /// It goes by the spec's `warm` even in a pool that sizes itself, or it would flap with the target.
 fn ready(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
-    let pool = &state.pool;
+    let (pool, serving) = (&state.pool, state.serving());
     if !pool.deleting
         && status.waiting <= status.ready
         && pool.spec.as_ref().is_some_and(|spec| status.ready >= spec.warm)
     {
-        return (true, Cause::of(CauseKind::Warm, "the pool has the free pods that it should"));
+        // Only an acquire can show that the hook works again, and none may come while the pool is not Ready.
+        return match serving.and_then(|spec| explain::failing_hook(state, &spec)) {
+            Some((obstacle, at)) if state.now.since(at) < backoff::MEMORY => (false, obstacle.in_full()),
+            _ => (true, Cause::of(CauseKind::Warm, "the pool has the free pods that it should")),
+        };
     }
+    let obstacle = || serving.as_ref().and_then(|spec| obstacle(state, spec)).map(|it| it.in_full());
     let cause = match explain::shortage(state) {
         Shortage::Invalid(problem) => Cause::new("InvalidSpec", problem),
         Shortage::Deleting => {
             Cause::new("Deleting", format!("waiting for {} under a lease", pods(status.leased as usize)))
         }
-        Shortage::AtMax(message) => Cause::of(CauseKind::AtMax, message),
-        Shortage::Unhealthy(cause) => cause,
-        Shortage::Starting(message) => Cause::of(CauseKind::Filling, message),
+        Shortage::AtMax(message) => explain::at_max(state, message).in_full(),
+        Shortage::Unhealthy(cause) => obstacle().unwrap_or(cause),
+        Shortage::Starting(message) => obstacle().unwrap_or_else(|| Cause::of(CauseKind::Filling, message)),
     };
     (false, cause)
+}
+
+fn obstacle(state: &PoolState, spec: &PoolSpec) -> Option<Obstacle> {
+    explain::trouble(state, spec).or_else(|| explain::hindrance(state, spec))
 }
 
 fn valid(state: &PoolState) -> (bool, Cause) {
@@ -87,16 +97,17 @@ fn valid(state: &PoolState) -> (bool, Cause) {
 }
 
 fn degraded(state: &PoolState) -> (bool, Cause) {
-    let serving = || state.serving().and_then(|spec| explain::trouble(state, &spec));
-    match explain::failing_revision(state).or_else(serving) {
-        Some(cause) => (true, cause),
+    let serving = || state.serving().and_then(|spec| obstacle(state, &spec));
+    match explain::failing_revision(state).or_else(serving).or_else(|| explain::delayed_trial(state)) {
+        Some(obstacle) => (true, obstacle.in_full()),
         None => (false, Cause::new("Healthy", "")),
     }
 }
 
 fn up_to_date(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
-    if let Some(cause) = explain::failing_revision(state) {
-        return (false, Cause::of(CauseKind::RevisionFailing, cause.to_string()));
+    if let Some(Obstacle { cause, remedy }) = explain::failing_revision(state) {
+        let cause = Cause::of(CauseKind::RevisionFailing, cause.to_string());
+        return (false, Obstacle { cause, remedy }.in_full());
     }
     let untried = state.pool.spec.as_ref().filter(|spec| !spec.strict).zip(state.fallback.as_ref());
     if let Some((newest, fallback)) = untried {

@@ -19,7 +19,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use warmpod_model::{Check, Pod, Probe, clip};
+use warmpod_model::{CauseKind, Check, Pod, Probe, clip};
 use warmpod_runtime::metrics::{self, Counters, Histogram};
 
 pub use hook::{HookFailure, deliver};
@@ -42,8 +42,8 @@ static DURATION: LazyLock<Histogram> = LazyLock::new(|| {
 pub struct NoAnswer {
     /// A sentence for the pod's history.
     pub message: String,
-    /// Nothing listens on the port.
-    pub refused: bool,
+    /// `ProbeRefused` if nothing listens on the port, `ProbeTimeout`, or else `ProbeFailed`.
+    pub kind: CauseKind,
 }
 
 /// Runs the probe that the pod was made with. One that dials nothing passes: the caller weighs Kubernetes' word.
@@ -64,7 +64,7 @@ pub async fn probe_pod_at(
     let Some(address) = ip.and_then(|ip| pod.probe_address_at(ip)) else {
         return Err(NoAnswer {
             message: "it has no address, or its Service has not been made".into(),
-            refused: false,
+            kind: CauseKind::ProbeFailed,
         });
     };
     run(&pod.probe, address, uid, pod.names_itself, urgency).await
@@ -100,6 +100,11 @@ async fn run(
             Check::Tcp | Check::Kubelet => "connecting to".into(),
         };
         let message = clip(&format!("{what} {address}: {failure}"), 300);
-        NoAnswer { message, refused: matches!(failure, Failure::Refused) }
+        let kind = match failure {
+            Failure::Refused => CauseKind::ProbeRefused,
+            Failure::Timeout(_) => CauseKind::ProbeTimeout,
+            Failure::Other(_) => CauseKind::ProbeFailed,
+        };
+        NoAnswer { message, kind }
     })
 }

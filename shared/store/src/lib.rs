@@ -18,6 +18,7 @@ mod lease_rows;
 mod lease_writes;
 mod leases;
 mod lists;
+mod past;
 mod planning;
 mod pods;
 mod pool_details;

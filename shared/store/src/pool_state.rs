@@ -123,7 +123,7 @@ pub(crate) async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Optio
         millis(backoff::MEMORY),
         tally::SAMPLE as i64,
     );
-    let Some(row) = query.fetch_optional(db).await? else { return Ok(None) };
+    let Some(row) = query.fetch_optional(&mut *db).await? else { return Ok(None) };
     let (pool, now, proved_at) = (Pool::from(row.pool.0), Time(row.now), row.proved_at.map(Time));
     let confirmation = Confirmation {
         recount: (row.recounts_asked > row.recounts_done).then_some(row.recounts_asked),
@@ -146,7 +146,7 @@ pub(crate) async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Optio
     };
     let pods = row.pods.0.into_iter().map(read).filter(|pod| pod.state != PodState::Gone).collect();
     let waiting = pool.spec.as_ref().map_or(0, |spec| row.queue.demand(spec));
-    let state = PoolState {
+    let mut state = PoolState {
         pool,
         pods,
         counted: std::mem::take(&mut counting.rest),
@@ -157,10 +157,12 @@ pub(crate) async fn load(db: &mut PgConnection, uid: &str) -> sqlx::Result<Optio
         view_is_fresh: row.view_is_fresh,
         confirmed: row.confirmed && confirmation.recount.is_none(),
         refusal: row.refusal.map(|cause| cause.0).filter(|_| !confirmation.proven),
+        past: Default::default(),
         waiting,
         target: None,
         now,
     };
+    state.past = crate::past::load(db, &state).await?;
     Ok(Some(Loaded {
         state,
         counting,

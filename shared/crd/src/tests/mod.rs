@@ -194,3 +194,28 @@ fn an_exit_is_explained_without_what_the_container_wrote() {
     let seen = observe(json!({"phase": "Failed", "containerStatuses": [container]}));
     assert_eq!(seen.end().unwrap().to_string(), "OOMKilled: container a exited with code 137");
 }
+
+#[test]
+fn a_problem_names_its_container() {
+    let waiting = json!({"waiting": {"reason": "ErrImagePull"}});
+    let container =
+        json!({"name": "a", "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": waiting});
+    assert_eq!(observe(json!({"initContainerStatuses": [container]})).problem_container.unwrap(), "a");
+}
+
+#[test]
+fn a_warning_holds_until_the_kubelet_says_something_else() {
+    let event = |version: &str, kind: &str, reason: &str| {
+        let metadata = json!({"resourceVersion": version});
+        serde_json::from_value(
+            json!({"metadata": metadata, "involvedObject": {}, "type": kind, "reason": reason}),
+        )
+        .unwrap()
+    };
+    let warning = crate::warning(&[event("10", "Warning", "FailedMount"), event("9", "Normal", "Pulled")]);
+    assert_eq!(warning.unwrap().reason, "FailedMount");
+    assert_eq!(
+        crate::warning(&[event("9", "Warning", "FailedMount"), event("10", "Normal", "Pulled")]),
+        None
+    );
+}

@@ -29,7 +29,7 @@ impl Model {
         let proved_at = |revision: &str| of(revision).filter_map(Pod::proved_at).max();
         let fallback =
             self.proven.clone().filter(|spec| spec.revision != *revision && proved_at(revision).is_none());
-        PoolState {
+        let mut state = PoolState {
             pool: self.pool.clone(),
             pods: self.pods.iter().filter(|pod| pod.state != PodState::Gone).cloned().collect(),
             counted: tally::Tally::default(),
@@ -51,11 +51,17 @@ impl Model {
             confirmed: true,
             view_is_fresh: true,
             refusal: self.refusal.clone(),
+            past: Past::default(),
             spare_services: Vec::new(),
             waiting: self.waiting,
             target: None,
             now: self.now,
-        }
+        };
+        let started = state.revisions_to_compare().into_iter().flat_map(|revision| {
+            of(revision).filter(|pod| pod.proved_at().is_some()).rev().take(Past::STARTS).cloned()
+        });
+        state.past.started = started.collect();
+        state
     }
 
     /// Returns how many pods it created, and the names of those that it retired.

@@ -7,8 +7,9 @@ mod resetting;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use crate::past::WORTH_NOTING;
 use crate::{
-    Cause, CauseKind, End, Ending, Event, EventKind, Fact, Finding, Pod, PodState, Suspicion, Time,
+    Cause, CauseKind, End, Ending, Event, EventKind, Fact, Finding, Noted, Pod, PodState, Suspicion, Time,
     show_duration,
 };
 
@@ -56,6 +57,7 @@ impl Step {
             Fact::Silent { incarnation, cause } if *incarnation == pod.incarnation() => {
                 self.hear_silence(cause)
             }
+            Fact::Warned { cause } if pod.is_starting() => self.note_warning(cause.as_ref()),
             Fact::Overdue { limit } if pod.is_starting() => {
                 let why = pod.cause().map(|cause| format!(" ({cause})")).unwrap_or_default();
                 self.suspect(Cause::of(
@@ -134,9 +136,27 @@ impl Step {
     fn hear_silence(&mut self, cause: &Cause) {
         if self.pod.state == PodState::Ready {
             self.suspect(cause.clone());
-        } else if self.pod.is_starting() && self.pod.unanswered.is_none() && !self.pod.answered {
+        } else if self.pod.is_starting() && !self.pod.answered {
+            self.note_unanswered(cause);
+        }
+    }
+
+    /// A server that comes up fails in one way and then in another, and the latest is the evidence. But one that fails
+    /// differently each time must not have its row and its pool's status rewritten each time.
+    fn note_unanswered(&mut self, cause: &Cause) {
+        let is_recent = |noted: &Noted| self.now.since(noted.at) < WORTH_NOTING;
+        let is_settled = self.pod.unanswered_as.as_ref().is_some_and(is_recent);
+        if self.pod.unanswered.as_ref().is_none_or(|old| *old != cause.message && !is_settled) {
             self.pod.unanswered = Some(cause.message.clone());
+            self.pod.unanswered_as = Some(Noted { reason: cause.reason.clone(), at: self.now });
             self.emit(EventKind::Stalled, Cause::new("NotAnswering", &cause.message));
+        }
+    }
+
+    fn note_warning(&mut self, cause: Option<&Cause>) {
+        let old = std::mem::replace(&mut self.pod.warning, cause.cloned());
+        if let Some(cause) = cause.filter(|new| old.is_none_or(|old| old.reason != new.reason)) {
+            self.emit(EventKind::Stalled, cause.clone());
         }
     }
 
@@ -174,7 +194,7 @@ impl Step {
     fn make_ready(&mut self, kind: EventKind, evidence: &str) {
         self.note_answer();
         self.pod.state = PodState::Ready;
-        self.pod.suspicion = None;
+        (self.pod.suspicion, self.pod.warning) = (None, None);
         self.pod.ready_at.get_or_insert(self.now);
         let cause = match self.pod.probe.dials() {
             true => Cause::new("Answered", format!("{evidence}, and it answered its probe")),

@@ -1,7 +1,7 @@
 //! What follows from Kubernetes' word on a pod.
 
 use super::Step;
-use crate::{Cause, CauseKind, Ending, EventKind, NodeHealth, Observation, PodState};
+use crate::{Cause, CauseKind, Ending, EventKind, NodeHealth, Observation, Phase, PodState};
 
 impl Step {
     pub(super) fn observe(&mut self, seen: &Observation, node: Option<NodeHealth>) {
@@ -78,6 +78,9 @@ impl Step {
                 self.note_restart(old, seen);
             }
             return;
+        }
+        if seen.phase == Phase::Running {
+            self.pod.running_at.get_or_insert(self.now);
         }
         if let (true, Some(ip), Some(node)) = (reincarnated, seen.ip, &seen.node) {
             self.emit(EventKind::Addressed, Cause::new("HasAddress", format!("{ip} on node {node}")));

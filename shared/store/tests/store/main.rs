@@ -3,6 +3,7 @@
 mod bed;
 mod calls;
 mod continuity;
+mod explanations;
 mod grants;
 mod history;
 mod leases;
