@@ -3,7 +3,7 @@
 import { setClock } from "./clock.js";
 import { query } from "./route.js";
 
-const TIMEOUT = 15_000;
+const TIMEOUT = 10_000;
 /** A filtered page may be short, so a list asks for the rest, but only this often. */
 const MOST_PAGES = 10;
 
@@ -20,7 +20,7 @@ export class ApiError extends Error {
   }
 }
 
-/** `path(["pools", name], {pageSize})`, below a namespace. */
+/** Such as `path("default", ["pools", name, "pods"], {pageSize})`. */
 export function path(namespace, parts, fields = {}) {
   return ["namespaces", namespace, ...parts].map(encodeURIComponent).join("/") + query(fields);
 }

@@ -13,6 +13,7 @@ const DAY = { month: "short", day: "numeric" };
 export const minuteOf = times(MINUTE);
 export const secondOf = times({ ...MINUTE, second: "2-digit" });
 export const dayAndMinuteOf = times({ ...DAY, ...MINUTE });
+export const dayAndSecondOf = times({ ...DAY, ...MINUTE, second: "2-digit" });
 export const instantOf = times({ ...DAY, ...MINUTE, second: "2-digit", fractionalSecondDigits: 3 });
 
 export const whole = WHOLE.format;
@@ -35,7 +36,7 @@ export function duration(seconds) {
   if (seconds === undefined) return ABSENT;
   if (seconds < 1) return `${(seconds < 0.01 ? TENTHS : WHOLE).format(seconds * 1000)} ms`;
   if (seconds < 120) return `${amount(seconds)} s`;
-  return seconds < 7200 ? `${amount(seconds / 60)} min` : `${amount(seconds / 3600)} h`;
+  return seconds < 7200 ? `${(seconds < 600 ? amount : whole)(seconds / 60)} min` : `${amount(seconds / 3600)} h`;
 }
 
 /** An age, as kubectl writes it. */

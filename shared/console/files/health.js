@@ -1,7 +1,15 @@
 // Judges a pool by its conditions. A tone is `bad`, `warn`, `busy` or `good`.
 
+import { secondsSince } from "./clock.js";
+
+/** In seconds. A busy pool is filling all the time, but seldom for this long on end. */
+const SLOW = 60;
 const WORST_FIRST = ["bad", "warn", "busy", "good"];
-const NOT_READY = new Map([["Filling", "busy"], ["Deleting", "busy"], ["AtMax", "warn"]]);
+const NOT_READY = new Map([
+  ["Filling", "busy"],
+  ["Deleting", "busy"],
+  ["AtMax", "warn"],
+]);
 /** Among conditions of one tone, the one that is nearest to the cause comes first. */
 const NEAREST_FIRST = ["Valid", "Degraded", "EvictionLimited", "Ready", "UpToDate", "AutoWarm"];
 
@@ -24,12 +32,16 @@ export function toneOf({ type, status, reason }) {
   }
 }
 
-export function rank(tone) {
+function rank(tone) {
   return WORST_FIRST.indexOf(tone);
 }
 
 export function isTrouble({ tone }) {
   return tone === "bad" || tone === "warn";
+}
+
+export function isSlow({ tone, lastTransitionTime }) {
+  return tone === "busy" && secondsSince(lastTransitionTime) > SLOW;
 }
 
 /** The conditions that are not as they should be, each with its tone, the worst first. */

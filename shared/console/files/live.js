@@ -1,5 +1,5 @@
-// Keeps fresh whatever the page reads. The page is drawn every second while it is visible, and each read asks the server
-// again if its answer is due. So a list that is no longer on the page, or a hidden tab, costs nothing.
+// Keeps fresh whatever the page reads. The page is drawn every second while it is visible, and each read asks the
+// server again if its answer is due. So a list that is no longer on the page, or a hidden tab, costs nothing.
 
 import { get } from "./api.js";
 
@@ -64,6 +64,8 @@ export class Live {
     try {
       Object.assign(answer, { data: await get(this.token, path), error: null, at: Date.now() });
     } catch (error) {
+      // The rest of the page asks at once, so that it too is marked as stale if it is.
+      if (error.isOutage && !answer.error) for (const other of this.#onPage) other.due = 0;
       Object.assign(answer, { error }, error.isOutage ? {} : { data: null });
     }
     const rest = Math.min((performance.now() - asked) * (1 + REST), SELDOM);

@@ -24,7 +24,9 @@ let drawnPage;
 let frameRequest;
 
 function signIn({ token, namespace }) {
-  if (token && !isToken(token)) return signOut({ title: "That is not a token", message: "it has spaces or other characters that no token has" });
+  if (token && !isToken(token)) {
+    return signOut({ title: "That is not a token", message: "A token has only ASCII characters, and no spaces." });
+  }
   keepToken(token);
   live = new Live(token, redraw);
   wasAccepted = false;
@@ -86,9 +88,8 @@ function draw() {
   const heading = app.querySelector("h1");
   document.title = heading ? `${heading.textContent} · warmpod` : "warmpod";
   const page = heading && (live ? identity(route) : "sign-in");
-  if (!page || page === drawnPage) return;
-  // As after loading a new page, the keyboard and a screen reader start from its top.
-  if (drawnPage || !live) (app.querySelector("[autofocus]") ?? heading).focus({ preventScroll: true });
+  // On a new page, the keyboard and a screen reader start at its heading.
+  if (page !== drawnPage) (app.querySelector("[autofocus]") ?? heading)?.focus({ preventScroll: true });
   drawnPage = page;
 }
 

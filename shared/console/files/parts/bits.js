@@ -46,7 +46,8 @@ export function cause({ reason, message }) {
 
 /** Each is `[name, value, note]`. */
 export function figures(all) {
-  const figure = ([name, value, note], key) => h("div", { key }, h("dt", name), h("dd", value, note && h("small", note)));
+  const figure = ([name, value, note], key) =>
+    h("div", { key }, h("dt", name), h("dd", value, note && h("small", note)));
   return h("dl.figures", all.filter(Boolean).map(figure));
 }
 

@@ -26,10 +26,11 @@ function stretches(points, value) {
 }
 
 /**
- * Each of `series` is `{kind, value(point), isFilled}`. `top(highest)` is the end of the scale, and `mark(value)` a
- * label on it. `chosen` is the point to point at, and `choose(point)` is told of another, or of none.
+ * Each of `series` is `{kind, value(point), fill}`, and may fill what is `above` or `below` its line. `top(highest)` is
+ * the end of the scale, and `mark(value)` a label on it. `chosenNow()` is the point that the user points at, and
+ * `choose(point)` is told of another, or of none.
  */
-export function plot({ points, series, top, mark, alternative, nothing, chosen, choose }) {
+export function plot({ points, series, top, mark, alternative, nothing, chosenNow, choose }) {
   const values = series.flatMap(({ value }) => points.map(value)).filter((value) => value !== undefined);
   if (values.length === 0) return h("div.plot.blank", nothing);
   const [from, to, highest] = [extent(points[0])[0], extent(points.at(-1))[1], top(Math.max(...values))];
@@ -37,17 +38,20 @@ export function plot({ points, series, top, mark, alternative, nothing, chosen, 
   const y = (value) => (100 - (value / highest) * 100).toFixed(2);
   const middle = (point) => x((extent(point)[0] + extent(point)[1]) / 2);
 
-  const shapes = series.map(({ kind, value, isFilled }) => {
+  const shapes = series.map(({ kind, value, fill }) => {
     const outlines = stretches(points, value).map((stretch) => {
       const [first, last] = [stretch[0], stretch.at(-1)];
       const [left, right] = [x(extent(first)[0]), x(extent(last)[1])];
       const between = stretch.map((point) => `L${middle(point)} ${y(value(point))}`).join("");
-      return { line: `M${left} ${y(value(first))}${between}H${right}`, floor: `V100H${left}Z` };
+      return {
+        line: `M${left} ${y(value(first))}${between}H${right}`,
+        closing: `V${fill === "above" ? 0 : 100}H${left}Z`,
+      };
     });
     return h(
       "g",
       { key: kind, class: kind },
-      isFilled && h("path.area", { d: outlines.map(({ line, floor }) => line + floor).join("") }),
+      fill && h("path.area", { class: fill, d: outlines.map(({ line, closing }) => line + closing).join("") }),
       h("path.line", { d: outlines.map(({ line }) => line).join("") }),
     );
   });
@@ -57,12 +61,19 @@ export function plot({ points, series, top, mark, alternative, nothing, chosen, 
   ]);
   const timeOf = to - from >= DAY ? dayAndMinuteOf : minuteOf;
   const times = Object.entries({ start: from, middle: (from + to) / 2, end: to }).map(([anchor, time]) =>
-    h("text.time", { x: `${x(time)}%`, y: "100%", dy: 18, "text-anchor": anchor }, anchor === "end" ? "now" : timeOf(time)),
+    h(
+      "text.time",
+      { x: `${x(time)}%`, y: "100%", dy: 18, "text-anchor": anchor },
+      anchor === "end" ? "now" : timeOf(time),
+    ),
   );
+  const chosen = chosenNow();
   const dot = ({ kind, value }) =>
-    value(chosen) !== undefined && h("circle", { class: kind, cx: `${middle(chosen)}%`, cy: `${y(value(chosen))}%`, r: 3.5 });
+    value(chosen) !== undefined &&
+    h("circle", { class: kind, cx: `${middle(chosen)}%`, cy: `${y(value(chosen))}%`, r: 3.5 });
   const cursor =
-    chosen && h("g.cursor", h("line", { x1: `${middle(chosen)}%`, x2: `${middle(chosen)}%`, y2: "100%" }), series.map(dot));
+    chosen &&
+    h("g.cursor", h("line", { x1: `${middle(chosen)}%`, x2: `${middle(chosen)}%`, y2: "100%" }), series.map(dot));
 
   const onpointermove = ({ clientX, currentTarget }) => {
     const { left, width } = currentTarget.firstChild.getBoundingClientRect();
@@ -70,8 +81,14 @@ export function plot({ points, series, top, mark, alternative, nothing, chosen, 
     choose(points.findLast((point) => extent(point)[0] <= time) ?? points[0]);
   };
   const onkeydown = (event) => {
-    const [place, last] = [chosen ? points.indexOf(chosen) : points.length, points.length - 1];
-    const next = { ArrowLeft: Math.max(place - 1, 0), ArrowRight: Math.min(place + 1, last), Home: 0, End: last, Escape: -1 };
+    const [place, last] = [chosenNow() ? points.indexOf(chosenNow()) : points.length, points.length - 1];
+    const next = {
+      ArrowLeft: Math.max(place - 1, 0),
+      ArrowRight: Math.min(place + 1, last),
+      Home: 0,
+      End: last,
+      Escape: -1,
+    };
     if (!Object.hasOwn(next, event.key) || event.altKey || event.metaKey) return;
     event.preventDefault();
     choose(points[next[event.key]]);
@@ -79,7 +96,15 @@ export function plot({ points, series, top, mark, alternative, nothing, chosen, 
   const leave = () => choose();
   return h(
     "div.plot",
-    { role: "img", "aria-label": alternative, tabindex: 0, onpointermove, onkeydown, onpointerleave: leave, onblur: leave },
-    h("svg", levels, times, h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, shapes), cursor),
+    {
+      role: "img",
+      "aria-label": alternative,
+      tabindex: 0,
+      onpointermove,
+      onkeydown,
+      onpointerleave: leave,
+      onblur: leave,
+    },
+    h("svg", h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, shapes), levels, times, cursor),
   );
 }

@@ -17,7 +17,10 @@ export function table({ name, columns, key, below, tone }, items) {
       more && h("tr.below", h("td", { colspan: columns.length }, h("div", more))),
     );
   };
-  return h("div.scrolls", h("table", { "aria-label": name }, h("thead", h("tr", columns.map(heading))), items.map(rows)));
+  return h(
+    "div.scrolls",
+    h("table", { "aria-label": name }, h("thead", h("tr", columns.map(heading))), items.map(rows)),
+  );
 }
 
 /** `first` and `next` are routes, or absent where there is no such page. */

@@ -12,10 +12,12 @@ export function capacityCard(answer) {
   const counts = Object.fromEntries([...STATES.keys()].map((state) => [state, sum(nodes, (node) => node[state])]));
   const note = `${plural(total(counts), "pod")} of at most ${whole(pool.max)}`;
   const recycles = counts.resetting > 0 || answer.data.settings.some(({ name }) => name.startsWith("recycle"));
+  // A shared pod that is leased counts toward the target for as long as it has a free slot.
+  const target = `${pool.slots > 0 ? `${whole(pool.ready)} with room, ` : ""}target ${whole(pool.warmTarget)}`;
   const figure = (state) => [
     stateName(state),
     count(counts[state], state === "suspect" && "bad"),
-    state === "ready" && `target ${whole(pool.warmTarget)}`,
+    state === "ready" && target,
   ];
   const states = [...STATES.keys()].filter((state) => state !== "resetting" || recycles);
   return card({ title: "Now", note, answer }, () => [

@@ -1,7 +1,7 @@
 // A pool's conditions as Kubernetes shows them, and the ones among them that call for attention.
 
 import { h } from "../dom.js";
-import { findings, isTrouble, toneOf } from "../health.js";
+import { findings, isSlow, isTrouble, toneOf } from "../health.js";
 import { badge, cause, since } from "../parts/bits.js";
 import { card, empty } from "../parts/card.js";
 import { table } from "../parts/table.js";
@@ -21,7 +21,9 @@ export function troubles(pool) {
       h("p", h("strong", reason), h("span.quiet", ` ${type} has been ${status} for `, since(lastTransitionTime))),
       h("p", message),
     );
-  return findings(pool).filter(isTrouble).map(trouble);
+  return findings(pool)
+    .filter((finding) => isTrouble(finding) || isSlow(finding))
+    .map(trouble);
 }
 
 export function conditionsCard(answer) {

@@ -12,9 +12,14 @@ import { go } from "../route.js";
 const PAGE = 10;
 
 const COLUMNS = [
-  { title: "Lease", cell: ({ id }) => h("code", id) },
+  { title: "Lease", kind: "optional", cell: ({ id }) => h("code", id) },
   { title: "Holder", kind: "clipped", cell: ({ holder }) => user(holder) },
   { title: "Key", kind: "clipped", cell: ({ key }) => h("span", { title: key }, key || ABSENT) },
+  {
+    title: "Labels",
+    kind: "wraps",
+    cell: (lease) => (Object.keys(lease.labels).length > 0 ? labels(lease.labels) : ABSENT),
+  },
   { title: "Pod", cell: (lease) => podLink(lease, lease.pod.name) },
   { title: "Age", kind: "number", cell: ({ createdAt }) => since(createdAt) },
   { title: "Expires in", kind: "number", cell: ({ expiresAt }) => until(expiresAt) },
@@ -26,8 +31,7 @@ export function notices({ noticeMessages }) {
 }
 
 function below(lease) {
-  const all = [...labels(lease.labels), ...notices(lease)];
-  return all.length > 0 && all;
+  return lease.notices.length > 0 && notices(lease);
 }
 
 export function leasesCard({ route, live }) {

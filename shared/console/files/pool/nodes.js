@@ -17,7 +17,11 @@ function inOrder(nodes) {
 
 export function nodesCard({ route }, answer) {
   const name = ({ node }) => {
-    const link = { href: href({ ...route, node, podsAfter: "" }), title: node, "aria-current": node === route.node && "true" };
+    const link = {
+      href: href({ ...route, node, podsAfter: "" }),
+      title: node,
+      "aria-current": node === route.node && "true",
+    };
     return node ? h("a.name", link, node) : h("span.quiet", "No node yet");
   };
   return card({ title: "Nodes", answer }, ({ nodes }) => {

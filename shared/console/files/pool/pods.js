@@ -53,7 +53,10 @@ export function podsCard({ route, live }, nodes) {
   return card({ title: "Pods", tools, answer }, (page) => [
     h("div.filters", choices("State", states.map(choice))),
     page.pods.length > 0
-      ? table({ name: "Pods", columns: COLUMNS, key: ({ name }) => name, below: (pod) => pod.reason && cause(pod) }, page.pods)
+      ? table(
+          { name: "Pods", columns: COLUMNS, key: ({ name }) => name, below: (pod) => pod.reason && cause(pod) },
+          page.pods,
+        )
       : empty(state || node || route.podsAfter ? "No such pods here" : "This pool has no pods"),
     serverPager(route, "podsAfter", page, `${page.pods.length} of ${whole(number(state))}`),
   ]);

@@ -21,7 +21,12 @@ export function queueCard({ route }, answer) {
   const note = answer.data?.queue.length >= MOST && `the first ${MOST} callers`;
   return card({ title: "Queue", note, answer }, ({ queue }) => {
     if (queue.length === 0) return empty("Nobody is waiting");
-    const page = slice(route, "queueFrom", queue.map((waiter, place) => ({ ...waiter, turn: place + 1 })), PAGE);
+    const page = slice(
+      route,
+      "queueFrom",
+      queue.map((waiter, place) => ({ ...waiter, turn: place + 1 })),
+      PAGE,
+    );
     return [table({ name: "Queue", columns: COLUMNS, key: ({ turn }) => turn }, page.shown), pager(page.summary, page)];
   });
 }

@@ -2,7 +2,18 @@
 
 import { path } from "../api.js";
 import { h } from "../dom.js";
-import { amount, dayAndMinuteOf, duration, hours, percent, plural, secondsOf, whole } from "../format.js";
+import {
+  ABSENT,
+  amount,
+  dayAndMinuteOf,
+  dayAndSecondOf,
+  duration,
+  hours,
+  percent,
+  plural,
+  secondsOf,
+  whole,
+} from "../format.js";
 import { SELDOM } from "../live.js";
 import { choices } from "../parts/bits.js";
 import { card } from "../parts/card.js";
@@ -15,6 +26,9 @@ const GIB = 2 ** 30;
 
 const meanPods = (field) => (usage) => (secondsOf(usage.span) > 0 ? usage[field] / secondsOf(usage.span) : undefined);
 const [meanFree, meanLeased] = ["freePodSeconds", "leasedPodSeconds"].map(meanPods);
+const meanServing = (usage) => (meanFree(usage) === undefined ? undefined : meanFree(usage) + meanLeased(usage));
+
+const startOf = ({ start, span }) => (secondsOf(span) < 60 ? dayAndSecondOf : dayAndMinuteOf)(Date.parse(start));
 
 /** `figure`, `unit` and `detail` describe the whole window, or the point that the user points at. */
 const PLOTS = [
@@ -23,7 +37,8 @@ const PLOTS = [
     figure: ({ hitRate }) => percent(hitRate),
     unit: "found a free pod",
     detail: ({ hits, misses }) => `${plural(hits, "hit")}, ${whole(misses)} ${misses === 1 ? "miss" : "misses"}`,
-    series: [{ kind: "ready", value: ({ hitRate }) => hitRate, isFilled: true }],
+    // The misses are filled, not the hits, or a time without calls would look like a time without hits.
+    series: [{ kind: "ready", value: ({ hitRate }) => hitRate, fill: "above" }],
     top: () => 1,
     mark: percent,
     nothing: "Nobody asked for a pod in this time.",
@@ -37,8 +52,8 @@ const PLOTS = [
         .filter(Boolean)
         .join(" · "),
     series: [
-      { kind: "resetting", name: "p95", value: ({ waitP95Seconds }) => waitP95Seconds, isFilled: true },
       { kind: "terminating", name: "Mean", value: ({ waitMeanSeconds }) => waitMeanSeconds },
+      { kind: "resetting", name: "p95", value: ({ waitP95Seconds }) => waitP95Seconds },
     ],
     top: (highest) => (highest > 120 ? roundUp(highest / 60) * 60 : roundUp(Math.max(highest, 0.002))),
     mark: duration,
@@ -50,15 +65,15 @@ const PLOTS = [
     unit: "pod-hours free",
     detail: (usage) =>
       [
-        `${amount(meanFree(usage) ?? 0)} pods`,
+        `Mean ${amount(meanFree(usage) ?? 0)} pods`,
         usage.freeCpuSeconds > 0 && hours(usage.freeCpuSeconds, "core"),
         usage.freeMemoryByteSeconds > 0 && hours(usage.freeMemoryByteSeconds / GIB, "GiB"),
       ]
         .filter(Boolean)
         .join(" · "),
     series: [
-      { kind: "ready", name: "Free pods", value: meanFree, isFilled: true },
-      { kind: "leased", name: "Leased", value: meanLeased },
+      { kind: "leased", name: "Leased, on top", value: meanServing, fill: "below" },
+      { kind: "ready", name: "Free", value: meanFree, fill: "below" },
     ],
     top: (highest) => roundUp(Math.max(highest, 2)),
     mark: amount,
@@ -67,7 +82,7 @@ const PLOTS = [
 ];
 
 const COLUMNS = [
-  { title: "From", cell: ({ start }) => dayAndMinuteOf(Date.parse(start)) },
+  { title: "From", cell: startOf },
   ...Object.entries({
     Hits: ({ hits }) => whole(hits),
     Misses: ({ misses }) => whole(misses),
@@ -85,28 +100,43 @@ let chosenStart;
 export function usageCard({ route, live, redraw }) {
   const window = route.window ?? USUAL_WINDOW;
   const answer = live.read("usage", path(route.namespace, ["pools", route.pool, "usage"], { window }), SELDOM);
-  const chosen = answer.data?.points.find(({ start }) => start === chosenStart);
+  // A function, because a key may repeat before the page is drawn again.
+  const chosenNow = () => answer.data?.points.find(({ start }) => start === chosenStart);
   const choose = (point) => {
     chosenStart = point?.start;
     redraw();
   };
-  const choice = (field, value, content, isChosen) => ({ key: content, route: { ...route, [field]: value }, content, isChosen });
+  const choice = (field, value, content, isChosen) => ({
+    key: content,
+    route: { ...route, [field]: value },
+    content,
+    isChosen,
+  });
   const tools = [
-    choices("Form", [choice("usage", "", "Plots", !route.usage), choice("usage", "table", "Table", Boolean(route.usage))]),
-    choices("Window", WINDOWS.map((it) => choice("window", it, it, it === window))),
+    choices("Form", [
+      choice("usage", "", "Plots", !route.usage),
+      choice("usage", "table", "Table", Boolean(route.usage)),
+    ]),
+    choices(
+      "Window",
+      WINDOWS.map((it) => choice("window", it, it, it === window)),
+    ),
   ];
-  const shown = chosen ?? answer.data?.total;
-  const note = shown?.start && `${duration(secondsOf(shown.span))} from ${dayAndMinuteOf(Date.parse(shown.start))}`;
+  const shown = chosenNow() ?? answer.data?.total;
+  const note = shown?.start && `${duration(secondsOf(shown.span))} from ${startOf(shown)}`;
   return card({ title: "Usage", note, tools, answer }, ({ total, points }) => {
     if (route.usage) {
       return h("div.tall", table({ name: "Usage", columns: COLUMNS, key: ({ start }) => start }, points.toReversed()));
     }
-    return h("div.plots", PLOTS.map((it) => figure(it, total, { points, chosen, choose })));
+    return h(
+      "div.plots",
+      PLOTS.map((it) => figure(it, total, { points, chosenNow, choose })),
+    );
   });
 }
 
 function figure({ title, figure, unit, detail, ...drawing }, total, data) {
-  const shown = data.chosen ?? total;
+  const shown = data.chosenNow() ?? total;
   const alternative = `${title} over time: ${figure(total)} ${unit}. ${detail(total)}. The link Table shows each point.`;
   const legend = drawing.series.map(({ kind, name }) => name && h("span.state", { class: kind }, name));
   return h(
@@ -116,8 +146,8 @@ function figure({ title, figure, unit, detail, ...drawing }, total, data) {
       "figcaption",
       h("h3", title),
       h("span.legend", legend),
-      h("p.headline", h("strong", figure(shown)), " ", unit),
-      h("p.quiet", detail(shown)),
+      h("p.headline", figure(shown) === ABSENT ? h("strong.quiet", ABSENT) : [h("strong", figure(shown)), " ", unit]),
+      h("p.quiet", { title: detail(shown) }, detail(shown)),
     ),
     plot({ ...drawing, ...data, alternative }),
   );

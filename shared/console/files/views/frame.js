@@ -13,27 +13,29 @@ export function title(name, status, about) {
   return h("div.title", h("h1", { tabindex: -1 }, name), status, about && h("div.about", about));
 }
 
-function brand() {
-  return h("a.brand", { href: "./" }, h("img", { src: "icon.svg", alt: "", width: 18, height: 18 }), "warmpod");
+function brand(home) {
+  return h("a.brand", { href: href(home) }, h("img", { src: "icon.svg", alt: "", width: 18, height: 18 }), "warmpod");
 }
 
 /** For a user who is not known yet. */
 export function bareFrame(content) {
-  return [h("div.top", h("header", brand())), h("main", content)];
+  return [h("div.top", h("header", brand({}))), h("main", content)];
 }
 
 /** `everywhere` has the pools of all namespaces, if the user may list them. */
 export function frame({ route, live }, { status, everywhere, onSignOut }, content) {
   const outage = live.errors.find(({ isOutage }) => isOutage);
-  const [tone, word] = outage ? ["bad", "Reconnecting"] : live.isWaiting ? ["warn", "Waiting for warmpod"] : ["good", "Live"];
-  const skip = () => document.querySelector("h1").focus();
+  const [tone, word] = outage
+    ? ["bad", "Reconnecting"]
+    : live.isWaiting
+      ? ["warn", "Waiting for warmpod"]
+      : ["good", "Live"];
   return [
     h(
       "div.top",
       h(
         "header",
-        h("button.skip", { onclick: skip }, "Skip to the content"),
-        brand(),
+        brand(everywhere ? {} : { namespace: route.namespace }),
         trail(route, everywhere),
         h("span.pulse", { class: tone }, word),
         onSignOut && [user(status.user), h("button", { onclick: onSignOut }, "Sign out")],
@@ -54,7 +56,11 @@ function trail({ namespace, pool, pod }, everywhere) {
     "nav.trail",
     { "aria-label": "Where you are" },
     namespace && step("namespace", namespace === ALL_NAMESPACES ? "All namespaces" : namespace, { namespace }),
-    h("button.switch", { popovertarget: "namespaces", "aria-label": "Change the namespace", title: "Change the namespace" }),
+    h("button.switch", {
+      popovertarget: "namespaces",
+      "aria-label": "Change the namespace",
+      title: "Change the namespace",
+    }),
     namespaceMenu(everywhere),
     pool && step("pool", pool, { namespace, pool }),
     pod && step("pod", pod, { namespace, pool, pod }),
@@ -67,14 +73,22 @@ function namespaceMenu(everywhere) {
   return h(
     "div.menu",
     { id: "namespaces", popover: true },
-    form("other", go, input({ name: "namespace", required: true, placeholder: "Go to a namespace", "aria-label": "Go to a namespace" })),
+    form(
+      "other",
+      go,
+      input({ name: "namespace", required: true, placeholder: "Go to a namespace", "aria-label": "Go to a namespace" }),
+    ),
     everywhere && link(ALL_NAMESPACES, "All namespaces"),
     names.map((name) => link(name, name)),
   );
 }
 
 function away({ message }) {
-  return h("p.bad", h("strong", "Not up to date: "), `${message}. What is marked stale may have changed. The console keeps trying.`);
+  return h(
+    "p.bad",
+    h("strong", "Not up to date: "),
+    `${message}. What is marked stale may have changed. The console keeps trying.`,
+  );
 }
 
 function behind({ viewAge, outboxLag }) {
@@ -83,5 +97,7 @@ function behind({ viewAge, outboxLag }) {
   const roughly = (span) => (secondsOf(span) < 120 ? `over ${BEHIND}s` : age(secondsOf(span)));
   if (!viewAge) return warning("The watcher has not reported yet, so pools may be missing.");
   if (secondsOf(viewAge) > BEHIND) return warning(`warmpod has had no word from Kubernetes for ${roughly(viewAge)}.`);
-  return secondsOf(outboxLag) > BEHIND && warning(`NATS has taken no event for ${roughly(outboxLag)}, so pools refill late.`);
+  return (
+    secondsOf(outboxLag) > BEHIND && warning(`NATS has taken no event for ${roughly(outboxLag)}, so pools refill late.`)
+  );
 }

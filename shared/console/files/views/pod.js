@@ -31,16 +31,22 @@ export function podView(page) {
 
   // A user may have rights on this pool alone, so the pod is looked for in its pool.
   const itsPool = history.data.events[0]?.pool ?? pool;
-  const found = page.live.read("pod", path(namespace, itsPool ? ["pools", itsPool, "pods"] : ["pods"], { name, all: true }), OFTEN);
+  const found = page.live.read(
+    "pod",
+    path(namespace, itsPool ? ["pools", itsPool, "pods"] : ["pods"], { name, all: true }),
+    OFTEN,
+  );
   const pod = found.data?.pods[0];
   return [
     title(name, pod && h("span", podState(pod)), pod?.reason && h("span", cause(pod))),
     h(
-      "div.columns",
+      "div.columns.uneven",
       card({ title: "History", answer: history }, (events) => steps(page.route, events)),
       h(
         "div.stack",
-        card({ title: "Pod", answer: found }, () => (pod ? podFacts(pod) : empty("warmpod no longer has a record of it"))),
+        card({ title: "Pod", answer: found }, () =>
+          pod ? podFacts(pod) : empty("warmpod no longer has a record of it"),
+        ),
         pod?.lease && leaseCard(page, pod.lease),
       ),
     ),
@@ -49,7 +55,8 @@ export function podView(page) {
 
 function steps(route, page) {
   if (page.events.length === 0) return empty("Nothing has happened to it within the history's retention");
-  const gap = (event, earlier) => earlier && `+${duration(Math.max(0, Date.parse(event.time) - Date.parse(earlier.time)) / 1000)}`;
+  const gap = (event, earlier) =>
+    earlier && `+${duration(Math.max(0, Date.parse(event.time) - Date.parse(earlier.time)) / 1000)}`;
   const events = page.events.map((event, place) => ({ ...event, gap: gap(event, page.events[place + 1]) })).reverse();
   return [
     table({ name: "History", columns: COLUMNS, key: ({ id }) => id }, events),

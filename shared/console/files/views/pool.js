@@ -22,7 +22,11 @@ export function poolView(page) {
   if (!answer.data) return [title(route.pool), h("div.card", pending(answer))];
   const { pool, nodes, settings } = answer.data;
   const image = settings.find(({ name }) => name === "image")?.value;
-  const about = [image && h("code", image), pool.createdAt && h("span", "made ", since(pool.createdAt), " ago"), labels(pool.labels)];
+  const about = [
+    image && h("code", image),
+    pool.createdAt && h("span", "made ", since(pool.createdAt), " ago"),
+    labels(pool.labels),
+  ];
   return [
     title(route.pool, badge(verdict(pool)), about),
     troubles(pool),
@@ -36,6 +40,8 @@ export function poolView(page) {
 
 function settingsCard(answer) {
   return card({ title: "Settings", answer }, ({ settings }) =>
-    settings.length > 0 ? facts(settings.map(({ name, value }) => [name, value])) : empty("This pool has had no valid spec"),
+    settings.length > 0
+      ? facts(settings.map(({ name, value }) => [name, value]))
+      : empty("This pool has had no valid spec"),
   );
 }

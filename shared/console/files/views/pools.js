@@ -3,11 +3,11 @@
 import { path } from "../api.js";
 import { h } from "../dom.js";
 import { ABSENT, amount, duration, percent, whole } from "../format.js";
-import { isTrouble, verdict } from "../health.js";
+import { isSlow, isTrouble, verdict } from "../health.js";
 import { OFTEN } from "../live.js";
 import { badge, count, figures, input } from "../parts/bits.js";
 import { card, empty, pending } from "../parts/card.js";
-import { stateBar, stateName, sum, total } from "../parts/states.js";
+import { stateBar, stateName, sum } from "../parts/states.js";
 import { pager, slice, table } from "../parts/table.js";
 import { ALL_NAMESPACES, go, href } from "../route.js";
 import { title } from "./frame.js";
@@ -27,16 +27,22 @@ function columns(isEverywhere) {
     { title: "Pool", cell: link },
     { title: "Status", cell: (pool) => badge(pool.verdict) },
     { title: "Pods", kind: "wide optional", cell: (pool) => stateBar(pool, pool.max) },
-    number("Of max", (pool) => [whole(total(pool)), h("span.quiet", ` / ${whole(pool.max)}`)], { kind: "number optional" }),
-    number("Free", (pool) => [whole(pool.ready), h("span.quiet", ` / ${whole(pool.warmTarget)}`)], { hint: "Of its target" }),
+    number("Free", (pool) => [whole(pool.ready), h("span.quiet", ` / ${whole(pool.warmTarget)}`)], {
+      hint: "Of its target",
+    }),
     number("Leased", ({ leased }) => count(leased)),
     number("Starting", ({ starting }) => count(starting)),
     number("Suspect", ({ suspect }) => count(suspect, "bad")),
     number("Terminating", ({ terminating }) => count(terminating)),
+    number("Max", ({ max }) => whole(max)),
     number("Waiting", ({ waiting }) => count(waiting, "warn")),
     hourly("Hit rate", ({ hitRate }) => percent(hitRate), "In the last hour"),
     hourly("p95 wait", ({ waitP95Seconds }) => duration(waitP95Seconds), "In the last hour"),
-    hourly("Idle", ({ freePodSeconds }) => `${amount(freePodSeconds / 3600)} h`, "Pod-hours spent free in the last hour"),
+    hourly(
+      "Idle",
+      ({ freePodSeconds }) => `${amount(freePodSeconds / 3600)} h`,
+      "Pod-hours spent free in the last hour",
+    ),
   ];
 }
 
@@ -44,7 +50,10 @@ function columns(isEverywhere) {
 function matches(pool, filter = "") {
   const labels = Object.entries(pool.labels).map((label) => label.join("="));
   const text = [`${pool.namespace}/${pool.name}`, pool.verdict.reason, ...labels].join(" ").toLowerCase();
-  return filter.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+  return filter
+    .toLowerCase()
+    .split(/\s+/)
+    .every((word) => text.includes(word));
 }
 
 /** A busy pool is at its max or filling every few seconds, and its row should not jump each time. */
@@ -58,7 +67,11 @@ function summary(pools) {
   const asked = used("hits") + used("misses");
   const troubled = pools.map((pool) => pool.verdict).filter(isTrouble);
   return figures([
-    ["Need attention", count(troubled.length, troubled.some(({ tone }) => tone === "bad") ? "bad" : "warn"), `of ${whole(pools.length)}`],
+    [
+      "Need attention",
+      count(troubled.length, troubled.some(({ tone }) => tone === "bad") ? "bad" : "warn"),
+      `of ${whole(pools.length)}`,
+    ],
     [stateName("ready"), count(all("ready"))],
     [stateName("leased"), count(all("leased"))],
     ["Waiting", count(all("waiting"), "warn")],
@@ -69,7 +82,11 @@ function summary(pools) {
 
 export function poolsView({ route, live }) {
   const isEverywhere = route.namespace === ALL_NAMESPACES;
-  const answer = live.read("pools", path(route.namespace, ["pools"], { pageSize: FETCHED, pageToken: route.after }), OFTEN);
+  const answer = live.read(
+    "pools",
+    path(route.namespace, ["pools"], { pageSize: FETCHED, pageToken: route.after }),
+    OFTEN,
+  );
   const heading = title(isEverywhere ? "Pools in all namespaces" : `Pools in ${route.namespace}`);
   if (!answer.data) return [heading, h("div.card", pending(answer), answer.error?.status === 403 && whereForm())];
 
@@ -79,19 +96,31 @@ export function poolsView({ route, live }) {
     const advice = ["Apply a WarmPool with ", h("code", "kubectl apply"), ", and it appears here."];
     return [heading, card({ title: "Pools", answer }, () => empty("No pools here yet", advice))];
   }
-  const page = slice(route, "from", pools.filter((pool) => matches(pool, route.filter)), DRAWN);
+  const page = slice(
+    route,
+    "from",
+    pools.filter((pool) => matches(pool, route.filter)),
+    DRAWN,
+  );
   const first = page.first || (route.after && { ...route, after: "" });
   const next = page.next || (nextPageToken && { ...route, from: "", after: nextPageToken });
   const note = (nextPageToken || route.after) && `of these ${whole(pools.length)} pools; there are more`;
   const oninput = ({ target }) => go({ ...route, filter: target.value, from: "" }, { replace: true });
   const name = "Filter by name, status or label";
-  const tools = input({ type: "search", class: "filter", value: route.filter, placeholder: name, "aria-label": name, oninput });
+  const tools = input({
+    type: "search",
+    class: "filter",
+    value: route.filter,
+    placeholder: name,
+    "aria-label": name,
+    oninput,
+  });
   const layout = {
     name: "Pools",
     columns: columns(isEverywhere),
     key: (pool) => `${pool.namespace}/${pool.name}`,
     tone: ({ verdict }) => isTrouble(verdict) && verdict.tone,
-    below: ({ verdict }) => isTrouble(verdict) && verdict.message,
+    below: ({ verdict }) => (isTrouble(verdict) || isSlow(verdict)) && verdict.message,
   };
   return [
     heading,

@@ -20,10 +20,14 @@ export function signInView(refusal, signIn) {
       "token",
       submit,
       // A password field would make the browser offer to save the token on disk.
-      h("label", "Or paste a token, or that address", input({ name: "pasted", class: "secret", required: true, autofocus: true })),
+      h(
+        "label",
+        "Or paste a token, or that address",
+        input({ name: "pasted", class: "secret", required: true, autofocus: true }),
+      ),
       h("button.primary", "Sign in"),
     ),
-    h("p.quiet", "For a service account's token, run ", h("code", "kubectl create token NAME --audience warmpod"), "."),
+    h("p.quiet", "This makes one for a service account: ", h("code", "kubectl create token NAME --audience warmpod")),
     h("p.quiet", "The console only reads, and only this tab keeps the token."),
   );
 }
