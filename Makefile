@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .PHONY: help demo down package bench omitted-steps chaos queries test test-store test-agent test-interpreter test-rust test-chaos test-helm
-.PHONY: test-versions test-compose test-install lint agent tenant debug release release-command python-envs
+.PHONY: test-versions test-compose test-install lint agent tenant debug demo-programs release release-command python-envs
 
 LOCAL := $(CURDIR)/deploy/local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -18,10 +18,8 @@ WITH_CLUSTER = export CLUSTER_STATE=$${TMPDIR:-/tmp}/warmpod-tests; trap '$(LOCA
 help: ## list these targets
 	@sed -nE 's/^([a-z-]+):.*## /\1\t/p' Makefile | expand -t 15
 
-demo: release ## start a cluster and warmpod, give a tour, and leave them up
-	@$(LOCAL)/cluster up
-	@WARMPOD_BIN_DIR=$(TARGET)/release $(LOCAL)/stack up
-	@$(LOCAL)/stack shell $(LOCAL)/demo
+demo: ## start a cluster and warmpod, give a tour, and leave them up; WARMPOD_BIN_DIR names a build to use
+	@$(LOCAL)/demo
 
 down: ## remove what the demo left up
 	@$(LOCAL)/cluster down
@@ -82,7 +80,7 @@ test-versions:
 test-compose: debug
 	WARMPOD_BIN_DIR=$(TARGET)/debug tests/compose/run
 
-test-install: debug
+test-install: debug demo-programs
 	WARMPOD_BIN_DIR=$(TARGET)/debug tests/install/run
 
 lint: ## run the linters
@@ -124,6 +122,11 @@ tenant:
 
 debug: agent tenant
 	cargo build --locked --workspace --all-targets
+	@ln -f $(TARGET)/debug/examples/warmpod-example $(TARGET)/debug/
+
+# With --workspace the dependencies get the features that `debug` gives them, so the tests reuse this build.
+demo-programs:
+	cargo build --locked --workspace --bins --example warmpod-example
 	@ln -f $(TARGET)/debug/examples/warmpod-example $(TARGET)/debug/
 
 release: agent
