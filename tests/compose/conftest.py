@@ -3,7 +3,19 @@ import time
 from pathlib import Path
 
 import pytest
-from stack import ADAPTERS, SERVICES, compose, create_pool, eventually, instant, kubectl, ready_pods, up, warmpod
+from stack import (
+    ADAPTERS,
+    SERVICES,
+    compose,
+    create_pool,
+    documented,
+    eventually,
+    instant,
+    kubectl,
+    ready_pods,
+    run,
+    warmpod,
+)
 
 # What a kubelet and kube-proxy change on a machine that they take for their own.
 HOST_SETTINGS = [
@@ -33,7 +45,7 @@ def stack(request, host_settings):
     """Starts the stack, and gives the time at which it did. `run` takes it down."""
     started = time.time()
     try:
-        up()
+        run(*documented("docker compose up", "README.md"))
         eventually(lambda: ready_pods("example"))
         # A rate needs a scrape from before what it counts.
         eventually(lambda: len(instant("up == 1")) == len(SERVICES + ADAPTERS))

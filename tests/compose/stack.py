@@ -48,8 +48,8 @@ def containers() -> list[Any]:
     return [json.loads(line) for line in compose("ps", "--all", "--format", "json").splitlines()]
 
 
-def documented(start: str) -> list[str]:
-    [line] = re.findall(f"^{re.escape(start)}.*", (REPO / "docs/compose.md").read_text(), re.M)
+def documented(start: str, page: str = "docs/compose.md") -> list[str]:
+    [line] = re.findall(f"^{re.escape(start)}.*", (REPO / page).read_text(), re.M)
     return shlex.split(line, comments=True)
 
 

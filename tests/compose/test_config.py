@@ -3,11 +3,12 @@
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
-from stack import ADAPTERS, REPO, SERVICES, compose, run
+from stack import ADAPTERS, REPO, SERVICES, compose, documented, eventually, run
 
 RULES = REPO / "deploy/dashboards/alerts.yml"
 RULE_TESTS = Path(__file__).with_name("alerts_test.yml")
@@ -121,7 +122,20 @@ def test_the_build_context_has_all_that_cargo_reads_and_no_build_output():
     assert not {part for path in context for part in path.parts[:2]} & {"target", ".git"}
 
 
-def test_the_image_builds_without_buildkit():
+@pytest.fixture
+def registry(tmp_path):
+    """The address of an image registry of the test's own."""
+    settings, log = tmp_path / "registry.yml", tmp_path / "registry.log"
+    storage = {"filesystem": {"rootdirectory": str(tmp_path / "images")}}
+    settings.write_text(yaml.safe_dump({"version": 0.1, "storage": storage, "http": {"addr": "127.0.0.1:0"}}))
+    with log.open("w") as file, subprocess.Popen(["docker-registry", "serve", settings], stdout=file, stderr=file) as server:
+        try:
+            yield eventually(lambda: re.search(r"listening on (127\.0\.0\.1:\d+)", log.read_text()))[1]
+        finally:
+            server.kill()
+
+
+def test_the_readmes_commands_build_the_image_without_buildkit_and_push_it(registry):
     """The Rust image is a stand-in, whose cargo puts the prebuilt binaries where the real one would."""
     folder = "case $PWD in /src) to=target/release;; /src/agent) to=target/triple/release/examples;; esac"
     cargo = f"#!/bin/sh\\n{folder}\\nmkdir -p $to && cp /prebuilt/* $to\\n"
@@ -133,8 +147,15 @@ def test_the_image_builds_without_buildkit():
     build = ("docker", "build", "-q", "--network=none")
     images = [run(*build, "-", stdin=recipe, env=legacy_builder).strip()]
     try:
-        bases = (f"--build-arg=RUST_IMAGE={images[0]}", "--build-arg=RUNTIME_IMAGE")
-        images.append(run(*build, *bases, ".", env=legacy_builder).strip())
+        offline = ("--network=none", f"--build-arg=RUST_IMAGE={images[0]}", "--build-arg=RUNTIME_IMAGE")
+        commands = [documented(start, "README.md") for start in ("docker build", "docker push")]
+        make, push = ([word.replace("$IMAGE", f"{registry}/warmpod") for word in words] for words in commands)
+        run(*make, *offline, env=legacy_builder)
+        images.append(push[-1])
+        run(*push)
+        chart = yaml.safe_load((REPO / "deploy/helm/warmpod/Chart.yaml").read_text())
+        tags = run("curl", "-fsS", "--noproxy", "*", f"http://{registry}/v2/warmpod/tags/list")
+        assert json.loads(tags)["tags"] == [chart["appVersion"]]
         assert run("docker", "run", "--rm", "--network=none", images[1], "--version").startswith("warmpod ")
         as_init_container = ("--user=4242", "--read-only", "--cap-drop=ALL", "--tmpfs=/to:mode=1777")
         agent = ("--entrypoint=/usr/local/bin/warmpod-agent", images[1], "install", "/to")

@@ -1,9 +1,10 @@
-"""The stack as docs/compose.md presents it."""
+"""The stack as the README and docs/compose.md present it."""
 
 import json
 import os
 import re
 from pathlib import Path
+from urllib.parse import urljoin
 
 import pytest
 from stack import (
@@ -44,15 +45,23 @@ def test_every_container_becomes_healthy_and_the_example_pool_fills():
     eventually(lambda: kubectl("get", "wp", "example", "-o", "jsonpath={.status.ready}") == "3")
 
 
-def test_one_documented_call_leases_a_pod_and_the_next_reaches_it():
+@pytest.mark.parametrize("page", ["README.md", "docs/compose.md"])
+def test_one_documented_call_leases_a_pod_and_the_next_reaches_it(page):
     # From the caller, the forwarder's port is what the published one leads to.
-    _curl, *arguments = documented("curl -X POST localhost")
+    _curl, *arguments = documented("curl -X POST localhost", page)
     published = f"localhost:7070:{address_of('forwarder', 'pods')}:7070"
     lease = json.loads(curl("--connect-to", published, *arguments))
 
-    *reach, _sample_address = documented("docker compose exec kubernetes curl")
+    *reach, _sample_address = documented("docker compose exec kubernetes curl", page)
     assert run(*reach, lease["address"]) == f"hello from {lease['pod']['name']}\n"
     release(lease)
+
+
+def test_the_image_serves_the_console_at_the_documented_address():
+    [url] = set(re.findall(r"http://localhost:7070/console/", (REPO / "docs/compose.md").read_text()))
+    published = ("--fail-with-body", "--connect-to", f"::{address_of('forwarder', 'pods')}:")
+    scripts = re.findall(r'<script[^>]* src="(.*?)"', curl(*published, url))
+    assert scripts and all(curl(*published, urljoin(url, script)) for script in scripts)
 
 
 def test_the_published_ports_answer_the_host_and_nobody_else():
