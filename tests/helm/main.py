@@ -10,6 +10,7 @@ import report
 import scenario_chart
 import scenario_defaults
 import scenario_external
+import scenario_operator
 import scenario_released
 import scenario_tls
 from bed import Bed
@@ -22,6 +23,7 @@ SCENARIOS = {
     "tls": scenario_tls.run,
     "external": scenario_external.run,
     "released": scenario_released.run,
+    "operator": scenario_operator.run,
 }
 
 
