@@ -23,6 +23,9 @@ pub async fn list(client: &Client, command: ListCommand, format: Format) -> anyh
     let any = Query::default();
     let (kind, view, mut query) = match command {
         ListCommand::Get { words, pool, selector, pods, leases, all, view } => {
+            if words == ["all"] {
+                refuse("get one kind at a time: pools, pods, leases or events");
+            }
             let (kind, names) = or_refuse(subject(&words));
             (
                 kind.unwrap_or(Kind::Lease),

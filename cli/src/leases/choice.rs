@@ -50,22 +50,21 @@ pub fn choose(typed: &str, user: &str, purpose: Purpose, found: &[Lease]) -> Res
     let mut candidates = [by_key(typed, user, found), by_prefix].concat();
     candidates.sort_by_key(|lease| (!is_live(lease), &lease.id));
     candidates.dedup_by_key(|lease| lease.id.clone());
-    let quoted = format!("{:?}", clip(typed, 80));
-    let problem = match candidates[..] {
+    let count = candidates.len();
+    let (problem, advice) = match candidates[..] {
         [] => return Ok(None),
         [only] if purpose == Purpose::Show || only.holder == user || starts_so(&only) => {
             return Ok(Some(only.clone()));
         }
-        [_] => format!("{quoted} is the key of somebody else's lease. To act on it, give its ID"),
-        _ if candidates.iter().any(starts_so) => {
-            format!("{quoted} fits {} leases. Give more of the ID", candidates.len())
-        }
-        _ => format!(
-            "{quoted} is the key of {} leases. Give their IDs, which `warmpod leases --key KEY -o name` prints",
-            candidates.len()
+        [_] => ("is the key of somebody else's lease".into(), "To act on it, give its ID"),
+        _ if candidates.iter().any(starts_so) => (format!("fits {count} leases"), "Give more of the ID"),
+        _ => (
+            format!("is the key of {count} leases"),
+            "Give IDs, as `warmpod leases --key KEY -o name` prints them",
         ),
     };
-    Err(Reason::InvalidArgument.because(format!("{problem}:{}", list(&candidates))))
+    let (typed, candidates) = (clip(typed, 80), list(&candidates));
+    Err(Reason::InvalidArgument.because(format!("{typed:?} {problem}:{candidates}\n{advice}")))
 }
 
 /// Each identity has keys of its own, so the caller's lease comes before anybody else's even when it has ended.
@@ -140,7 +139,7 @@ mod tests {
     fn a_prefix_that_fits_several_lists_them() {
         let found = Vec::from_iter((1..=12).map(|number| lease(number, "bob", "", State::Active)));
         let error = chosen("01a2abd1", Show, &found).unwrap_err();
-        assert!(error.starts_with("\"01a2abd1\" fits 12 leases") && error.ends_with("and 2 more"), "{error}");
+        assert!(error.starts_with("\"01a2abd1\" fits 12 leases") && error.contains("and 2 more"), "{error}");
         assert!(error.contains(&found[0].id) && error.contains("holder bob"), "{error}");
         assert_eq!(chosen("01a2abd1-0012", Act, &found), Ok(Some(12)));
     }

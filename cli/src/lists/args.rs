@@ -8,7 +8,7 @@ use warmpod_model::between;
 
 use crate::name::name;
 
-const STATES: [&str; 6] = ["starting", "ready", "leased", "resetting", "suspect", "terminating"];
+const STATES: [&str; 7] = ["starting", "ready", "free", "leased", "resetting", "suspect", "terminating"];
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Subcommand)]
@@ -146,7 +146,7 @@ pub struct Selector {
 
 #[derive(Args, Default, PartialEq)]
 pub struct PodArgs {
-    /// Only the pods that a pool counts so. A ready pod is free
+    /// Only the pods in this state; ready and free are the same
     #[arg(long, value_parser = STATES, ignore_case = true)]
     pub state: Option<String>,
     /// Only the pods on this node
