@@ -1,5 +1,8 @@
 //! The `warmpod` command.
 
+mod lists;
+mod naming;
+
 use std::process::Stdio;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader, Lines};
@@ -100,7 +103,7 @@ fn the_command_has_kubectls_habits() {
         let table = succeed(stack, &["pools"]).await;
         assert_eq!(
             Vec::from_iter(table.split_whitespace()).join(" "),
-            "NAME WARM MAX READY STARTING SUSPECT LEASED WAITING STATUS p 1 1 1 0 0 0 0 Warm"
+            "NAME WARM MAX READY STARTING SUSPECT LEASED WAITING TERMINATING HIT-RATE STATUS p 1 1 1 0 0 0 0 0 - Warm"
         );
         assert_eq!(
             outcome(&mut stack.command(&["leases"])).await,
@@ -120,6 +123,17 @@ fn the_command_has_kubectls_habits() {
         assert_says(&succeed(stack, &["renew", id, "--ttl=1h", "-o=json"]).await, r#""ttl": "3600s""#);
         read_until(&mut leases, "ACTIVE").await;
         read_until(&mut pods, "Leased").await;
+        lists::kubectls_flags_choose_what_is_listed_and_how(stack, &lease).await;
+        lists::describe_and_top_tell_of_a_pool_in_use(stack, &lease).await;
+
+        let mut follower = spawn(stack, &["get", &id[..13], "-w"]);
+        let mut followed = lines(follower.stdout.take());
+        read_until(&mut followed, "ACTIVE").await;
+        stack.service("cache").kill();
+        for child in watchers.iter_mut().chain([&mut follower]) {
+            read_until(&mut lines(child.stderr.as_mut()), "will keep trying").await;
+        }
+        stack.service("cache").start().await;
 
         let (code, output, errors) = outcome(&mut stack.command(&["release", "wrong", id])).await;
         assert!(
@@ -127,9 +141,13 @@ fn the_command_has_kubectls_habits() {
             "{output}{errors}"
         );
         read_until(&mut leases, "RELEASED").await;
+        read_until(&mut followed, "RELEASED").await;
+        assert!(follower.wait().await.unwrap().success());
         read_until(&mut pods, "Gone").await;
         read_until(&mut events, "Released").await;
         assert_says(&succeed(stack, &["get", id, "--watch"]).await, "RELEASED");
+
+        lists::describe_shows_why_a_pool_does_not_fill(stack).await;
 
         let missing =
             format!("error: there is no pool \"q\" in namespace {} (POOL_NOT_FOUND)\n", stack.namespace());
@@ -195,8 +213,10 @@ fn the_command_takes_finds_renews_and_releases_a_batch() {
             errors.lines().count() == 2 && errors.contains("wrong") && errors.contains("other"),
             "{errors}"
         );
+        naming::a_key_that_names_a_batch_acts_on_none_of_it(stack, "job", &batch).await;
         assert_eq!(ids(&format!("release {}", own.join(" "))).await, own);
         assert_eq!(ids("leases").await, [""; 0]);
+        naming::a_lease_is_named_by_its_key_or_the_start_of_its_id(stack, "a").await;
     });
 }
 

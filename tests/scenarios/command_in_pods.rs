@@ -94,7 +94,7 @@ fn commands_terminals_copies_and_ports_work_directly_and_through_a_gateway() {
     Scenario::PLAIN.run(async |stack| {
         stack.apply("p", agent_pool(sandbox_image(), json!({}))).await;
         let (_process, url) = start_gateway(stack).await;
-        let lease = stack.client.acquire("p", patiently().ttl(seconds(600))).await.unwrap();
+        let lease = stack.client.acquire("p", patiently().key("dev").ttl(seconds(600))).await.unwrap();
         let users = ["", &url].map(|gateway| User { stack, lease: &lease, gateway });
         ports::start_servers(&users[0]).await;
         for user in &users {
@@ -105,6 +105,9 @@ fn commands_terminals_copies_and_ports_work_directly_and_through_a_gateway() {
             copies::a_failed_copy_destroys_nothing(user).await;
             ports::connections_are_forwarded(user).await;
         }
+        let by_names = "echo 7 | warmpod cp - dev:/tmp/seven; warmpod exec ${L:0:8} -- cat /tmp/seven";
+        assert_eq!(users[1].output(by_names).await, "7\n");
+        assert_says(&users[1].output("warmpod url dev 8000 -o yaml").await, "expiresAt: ");
         users[0].assert_fails("warmpod url $L 8000", 1, "only a gateway makes previews").await;
         ports::a_preview_opens_without_a_token(&users[1]).await;
     });
@@ -162,7 +165,10 @@ fn a_pod_that_cannot_be_entered_gets_an_error_that_says_what_to_do() {
 
         let lease = stack.client.acquire("p", patiently().ttl(seconds(600))).await.unwrap();
         let user = User { lease: &lease, ..user };
-        assert_says(&user.output("warmpod get $L; warmpod leases").await, &lease.id);
+        assert_says(
+            &user.output("warmpod get $L -o wide; warmpod describe $L; warmpod leases").await,
+            &lease.id,
+        );
         let token = stack.kubernetes.caller("onlooker", &["list"], &[]).await;
         let onlooker = stack.client_of(0, &token);
         eventually("the onlooker has its rights", async || onlooker.get(&lease.id).await.is_ok()).await;
