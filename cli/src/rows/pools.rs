@@ -1,9 +1,13 @@
 use std::time::SystemTime;
 
 use warmpod_client::v1::Pool;
+use warmpod_model::clip;
 
 use super::units::{age, latency, pairs, percent};
 use super::{Row, explain};
+
+/// Enough for the evidence. The advice after it would fill several lines, and `describe` has it.
+const MESSAGE_LIMIT: usize = 160;
 
 impl Row for Pool {
     const PLURAL: &str = "pools";
@@ -69,7 +73,7 @@ fn status(pool: &Pool) -> String {
     };
     let trouble = find("Valid", "False").or(find("Ready", "False")).or(find("Degraded", "True"));
     let mut status = match trouble.or(find("AutoWarm", "False")) {
-        Some(condition) => explain(&condition.reason, &condition.message),
+        Some(condition) => explain(&condition.reason, &clip(&condition.message, MESSAGE_LIMIT)),
         None => find("Ready", "True").map(|condition| condition.reason.clone()).unwrap_or_default(),
     };
     // Few pools have a target or a reserve, so they get no columns.
@@ -86,7 +90,7 @@ fn status(pool: &Pool) -> String {
 mod tests {
     use std::time::UNIX_EPOCH;
 
-    use warmpod_client::v1::Usage;
+    use warmpod_client::v1::{Condition, Usage};
 
     use super::*;
 
@@ -100,6 +104,14 @@ mod tests {
             Vec::from_iter(set.map(|(title, cell)| format!("{title} {cell}"))),
             ["TERMINATING 7", "HIT-RATE 50.0%", "RESETTING 3", "START 2.0s", "STATUS (reserve 1)"]
         );
+    }
+
+    #[test]
+    fn a_long_message_is_cut_short() {
+        let [r#type, status, reason] = ["Ready", "False", "ProbeRefused"].map(String::from);
+        let ready = Condition { r#type, status, reason, message: "x".repeat(1000), ..Condition::default() };
+        let shown = super::status(&Pool { conditions: vec![ready], ..Pool::default() });
+        assert_eq!(shown, format!("ProbeRefused: {}…", "x".repeat(MESSAGE_LIMIT - 1)));
     }
 
     #[test]
