@@ -7,6 +7,7 @@ mod burst;
 mod callers;
 mod claims;
 mod cold;
+mod console;
 mod faults;
 mod flood;
 mod floor;
@@ -73,6 +74,7 @@ const PARTS: &[(&str, Benchmark)] = &[
     ("gateway", || SETUP.run(gateway::measure)),
     ("flood", || SETUP.run(flood::measure)),
     ("history", || Scenario { cache_flags: history::CACHE_FLAGS, ..SETUP }.run(history::measure)),
+    ("console", || SETUP.run(console::measure)),
     ("leftovers", || SETUP.run(leftovers::measure)),
     (ONLY_IF_NAMED, || {
         Scenario { agent_image: omitted_steps::AGENT_IMAGE, ..SETUP }.run(omitted_steps::measure)

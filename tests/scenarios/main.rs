@@ -13,6 +13,7 @@ mod capacity;
 mod claims;
 mod command;
 mod command_in_pods;
+mod console;
 mod e2b;
 mod environments;
 mod explanations;
