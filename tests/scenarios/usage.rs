@@ -31,8 +31,8 @@ fn usage_counts_each_call_and_second_once_among_replicas_and_goes_with_its_pool(
         assert_eq!(detail.nodes.iter().map(|node| node.leased).sum::<u32>(), 2);
         assert!(detail.settings.iter().any(|it| (&*it.name, &*it.value) == ("requests", "cpu=10m")));
 
-        let used = until("the third pod's start is counted", async || {
-            Some(total().await).filter(|it| it.starts == 3.0)
+        let used = until("every call and start is counted", async || {
+            Some(total().await).filter(|it| it.starts >= 3.0 && it.hits + it.misses >= 4.0)
         })
         .await;
         assert_eq!((used.hits, used.misses, used.hit_rate), (2.0, 2.0, Some(0.5)));

@@ -123,9 +123,10 @@ pub async fn update(store: &Store) -> warmpod_store::Result<()> {
         GAUGES.history.get_or_create(&vec![("kind", kind.as_str().into())]).set(bytes as f64);
     }
 
+    let pools = store.present_pools().await?;
     // Grants take this lock, so it is not held meanwhile.
     let mut gone = std::mem::take(&mut *GAUGES.pools.lock());
-    for pool in vitals.pools {
+    for pool in pools {
         let (labels, target) = (labels_of(&pool.namespace, &pool.name), pool.warm_target());
         let status = pool.status;
         for (state, count) in STATES.into_iter().zip([

@@ -8,7 +8,6 @@ use warmpod_model::{Pool, Time};
 use crate::{Result, Store, millis, pools};
 
 pub struct Vitals {
-    pub pools: Vec<Pool>,
     pub outbox_pending: i64,
     pub outbox_lag: Duration,
     /// Of the namespace with pools whose view is oldest.
@@ -44,9 +43,13 @@ impl Store {
         call!(self, |db| query.fetch_all(db).await)
     }
 
+    /// Those that are not gone.
+    pub async fn present_pools(&self) -> Result<Vec<Pool>> {
+        call!(self, |db| pools::present(db).await)
+    }
+
     pub async fn vitals(&self) -> Result<Vitals> {
         call!(self, |db| {
-            let pools = pools::present(db).await?;
             let query = query!(
                 r#"SELECT unix_ms(now()) AS "now!", count(*) AS "pending!", unix_ms(coalesce(min(at), now())) AS "oldest!",
                           unix_ms(coalesce(
@@ -57,7 +60,6 @@ impl Store {
             let row = query.fetch_one(db).await?;
             let age = |at| Time(row.now).since(Time(at));
             Ok(Vitals {
-                pools,
                 outbox_pending: row.pending,
                 outbox_lag: age(row.oldest),
                 view_age: row.view_at.map(age),

@@ -250,3 +250,17 @@ async fn the_meter_stands_still_in_a_doubted_database_and_follows_a_clock_that_w
     assert_eq!(bed.count("meter WHERE until <= now()").await, 1);
     assert!(meter(&bed).await.free_pod_seconds > 0.0);
 }
+
+#[tokio::test]
+async fn a_reading_that_takes_too_long_is_tried_again_unless_the_meter_is_far_behind() {
+    let (bed, _) = filled(spec(1, 1)).await;
+    let mut other = bed.connect().await;
+    sqlx::Executor::execute(&mut other, "BEGIN; LOCK pods").await.unwrap();
+    let move_meter = async || bed.store().meter(Duration::ZERO, Duration::ZERO).await;
+    bed.sql("UPDATE meter SET until = now() - interval '1 second'").await;
+    let before = until(&bed).await;
+    assert!(move_meter().await.is_err() && until(&bed).await == before);
+
+    bed.sql("UPDATE meter SET until = until - interval '1 day'").await;
+    assert!(move_meter().await.unwrap().is_empty() && until(&bed).await > before);
+}
