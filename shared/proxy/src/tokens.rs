@@ -5,8 +5,11 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::Value;
 use warmpod_model::agent::TOKEN_HEADER;
 
-/// Whether an `authorization` has a Kubernetes token that warmpod would take.
+/// Whether an `authorization` has a login, or a Kubernetes token that warmpod would take.
 pub fn is_callers(authorization: &HeaderValue) -> bool {
+    if authorization.as_bytes().split(u8::is_ascii_whitespace).any(|word| word.starts_with(b"wpl_")) {
+        return true;
+    }
     let claims = authorization.as_bytes().split(|byte| *byte == b'.').nth(1);
     let claims = claims.and_then(|text| BASE64URL_NOPAD.decode(text).ok());
     let claims: Value = claims.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
@@ -31,6 +34,7 @@ mod tests {
         let bearer = |claims: &str| format!("Bearer head.{}.tail", BASE64URL_NOPAD.encode(claims.as_bytes()));
         let is = |text: &str| is_callers(&text.try_into().unwrap());
         assert!(is(&bearer(r#"{"aud":["other","warmpod"]}"#)) && is(&bearer(r#"{"aud":"warmpod"}"#)));
+        assert!(is("Bearer wpl_secret.uid") && is("bearer  wpl_secret.uid"));
         for other in [&bearer(r#"{"aud":["shop"]}"#), &bearer("[]"), &bearer("{"), "Basic dXNlcjo=", ".", ""]
         {
             assert!(!is(other), "{other}");
