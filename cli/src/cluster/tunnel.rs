@@ -15,13 +15,12 @@ use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
-use tokio::io::DuplexStream;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::either::Either;
-use warmpod_listen::tunnel::{self, Role};
+use warmpod_listen::tunnel::{self, Inside, Role};
 use warmpod_model::clip;
 use warmpod_runtime::describe;
 use warmpod_runtime::kubernetes::{self, DEADLINE, call};
@@ -30,7 +29,7 @@ use super::release::Endpoint;
 use super::{Context, Release};
 use crate::say::say;
 
-type Stream = Either<DuplexStream, TlsStream<DuplexStream>>;
+type Stream = Either<Inside, TlsStream<Inside>>;
 
 pub struct Tunnel {
     context: Arc<Context>,
@@ -116,7 +115,7 @@ impl Tunnel {
         })
     }
 
-    async fn upgrade(&self) -> anyhow::Result<DuplexStream> {
+    async fn upgrade(&self) -> anyhow::Result<Inside> {
         let Endpoint { scheme, service, port, .. } = &self.endpoint;
         let prefix =
             format!("/api/v1/namespaces/{}/services/{scheme}:{service}:{port}/proxy", self.namespace);

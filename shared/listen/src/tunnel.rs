@@ -3,6 +3,8 @@
 //! That proxy verifies no certificate, drops the Authorization header and closes both directions when one ends. So the
 //! connection inside has its own TLS and credentials, and an empty message says that one direction has ended.
 
+mod inside;
+
 use std::io;
 use std::time::Duration;
 
@@ -14,17 +16,21 @@ use hyper::upgrade::Upgraded;
 use hyper::{Request, Response, StatusCode, http};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
 pub use tokio_tungstenite::tungstenite::protocol::Role;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_util::sync::CancellationToken;
+
+pub use self::inside::Inside;
 
 pub const PATH: &str = "/.warmpod/tunnel";
 const CHUNK: usize = 32 * 1024;
 /// A load balancer before the API server cuts a connection that is silent, often after a minute.
-const PING_EVERY: Duration = Duration::from_secs(15);
+const BEAT_EVERY: Duration = Duration::from_secs(15);
+const SILENCE_LIMIT: Duration = Duration::from_secs(60);
 const CLOSING_LIMIT: Duration = Duration::from_secs(10);
 
 /// The request for a tunnel to the server that `prefix` leads to.
@@ -50,56 +56,80 @@ pub(crate) fn accept<B>(request: &Request<B>) -> Option<Response<()>> {
         .ok()
 }
 
-/// Returns the connection inside, and the work of carrying it, which ends soon after the connection does.
-pub fn open(link: Upgraded, role: Role) -> (DuplexStream, impl Future<Output = ()> + Send) {
-    let (inside, carried) = tokio::io::duplex(2 * CHUNK);
-    // A broken link shows to the connection's user as its end, which TLS and HTTP can tell from a proper one.
-    (inside, async move { drop(carry(TokioIo::new(link), role, carried).await) })
+/// Returns the connection inside, and the work of carrying it, which ends soon after either end has dropped its own.
+pub fn open(link: Upgraded, role: Role) -> (Inside, impl Future<Output = ()> + Send) {
+    over(TokioIo::new(link), role)
 }
 
+fn over(link: impl AsyncRead + AsyncWrite + Unpin, role: Role) -> (Inside, impl Future<Output = ()>) {
+    let (inside, carried, gone) = Inside::new(2 * CHUNK);
+    let carry = async move {
+        // A broken link shows to the connection's user as its end, which TLS and HTTP can tell from a proper one.
+        let _ = carry(link, role, carried, &gone).await;
+        gone.cancel();
+    };
+    (inside, carry)
+}
+
+/// Ends with an error if the link breaks.
 async fn carry(
     link: impl AsyncRead + AsyncWrite + Unpin,
     role: Role,
     carried: DuplexStream,
+    dropped: &CancellationToken,
 ) -> io::Result<()> {
     let limits = WebSocketConfig::default().read_buffer_size(CHUNK);
     let limits = limits.max_message_size(Some(CHUNK)).max_frame_size(Some(CHUNK));
     let (mut sink, mut source) = WebSocketStream::from_raw_socket(link, role, Some(limits)).await.split();
     let (mut reader, mut writer) = tokio::io::split(carried);
+    // Unlike a ping, it asks for no answer, which a peer that is not reading could not give.
+    let beat = || Message::Pong(Bytes::new());
     let outward = async {
-        let mut buffer = vec![0; CHUNK];
-        loop {
-            let Ok(count) = timeout(PING_EVERY, reader.read(&mut buffer)).await else {
-                // Unlike a ping, it asks for no answer, which a peer that is not reading could not give.
-                sink.send(Message::Pong(Bytes::new())).await.map_err(io::Error::other)?;
-                continue;
-            };
-            let bytes = Bytes::copy_from_slice(&buffer[..count?]);
-            let is_last = bytes.is_empty();
-            sink.send(Message::Binary(bytes)).await.map_err(io::Error::other)?;
-            if is_last {
-                return io::Result::Ok(());
-            }
+        let (mut buffer, mut has_ended) = (vec![0; CHUNK], false);
+        while !has_ended {
+            let read = timeout(BEAT_EVERY, reader.read(&mut buffer)).await.ok().transpose()?;
+            has_ended = read == Some(0);
+            let message =
+                read.map_or_else(beat, |count| Message::Binary(Bytes::copy_from_slice(&buffer[..count])));
+            sink.send(message).await.map_err(io::Error::other)?;
         }
+        while timeout(BEAT_EVERY, dropped.cancelled()).await.is_err() {
+            sink.send(beat()).await.map_err(io::Error::other)?;
+        }
+        sink.close().await.map_err(io::Error::other)?;
+        // The peer's answer is awaited, since a socket that is closed with data unread is reset, and loses what it sent last.
+        sleep(CLOSING_LIMIT).await;
+        io::Result::Ok(())
     };
     let inward = async {
         loop {
-            match source.next().await {
-                Some(Ok(Message::Binary(bytes))) if bytes.is_empty() => return writer.shutdown().await,
-                // Whoever has stopped reading may have written a reply that is still to be sent.
-                Some(Ok(Message::Binary(bytes))) if writer.write_all(&bytes).await.is_err() => return Ok(()),
-                Some(Ok(Message::Binary(_) | Message::Pong(_))) => {}
+            // A server waits for a client that is suspended, as it would without a tunnel.
+            let message = match role {
+                Role::Client => timeout(SILENCE_LIMIT, source.next()).await?,
+                Role::Server => source.next().await,
+            };
+            // What is written after the connection was dropped is lost, but its last reply is still to be sent.
+            match message {
+                Some(Ok(Message::Binary(bytes))) if bytes.is_empty() => drop(writer.shutdown().await),
+                Some(Ok(Message::Binary(bytes))) => drop(writer.write_all(&bytes).await),
+                Some(Ok(Message::Pong(_))) => {}
+                Some(Ok(Message::Close(_))) => return io::Result::Ok(()),
                 _ => return Err(io::ErrorKind::ConnectionReset.into()),
             }
         }
     };
-    tokio::try_join!(outward, inward)?;
-    // A socket that is closed with data unread is reset, which could lose what was sent last.
-    let close = async {
+    tokio::select! {
+        outcome = outward => return outcome,
+        outcome = inward => outcome?,
+    }
+    // A write that failed at once could keep the connection's user from reading what has arrived.
+    let linger = async {
         let _ = sink.close().await;
-        while let Some(Ok(_)) = source.next().await {}
+        tokio::io::copy(&mut reader, &mut tokio::io::sink()).await?;
+        dropped.cancelled().await;
+        Ok(())
     };
-    Ok(timeout(CLOSING_LIMIT, close).await?)
+    timeout(CLOSING_LIMIT, linger).await?
 }
 
 #[cfg(test)]
@@ -109,30 +139,57 @@ mod tests {
 
     use super::*;
 
-    fn ends() -> (DuplexStream, DuplexStream, JoinSet<io::Result<()>>) {
+    fn ends() -> (Inside, Inside, JoinSet<()>) {
         let ((left, right), mut carriers) = (duplex(1000), JoinSet::new());
-        let ((client, near), (server, far)) = (duplex(1000), duplex(1000));
-        carriers.spawn(carry(left, Role::Client, near));
-        carriers.spawn(carry(right, Role::Server, far));
+        let ((client, near), (server, far)) = (over(left, Role::Client), over(right, Role::Server));
+        carriers.spawn(near);
+        carriers.spawn(far);
         (client, server, carriers)
     }
 
     #[tokio::test(start_paused = true)]
+    async fn a_server_that_has_dropped_its_end_does_not_wait_for_an_idle_client() {
+        let (left, right) = duplex(1000);
+        let ((_client, near), (server, far)) = (over(left, Role::Client), over(right, Role::Server));
+        tokio::spawn(near);
+        drop(server);
+        timeout(CLOSING_LIMIT / 2, far).await.expect("the client answers the close");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_client_gives_up_on_a_silent_link() {
+        let (left, _unanswered) = duplex(1000);
+        let (mut client, near) = over(left, Role::Client);
+        timeout(SILENCE_LIMIT * 2, near).await.expect("it gives up");
+        assert_eq!(client.read(&mut [0]).await.unwrap(), 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flush_tells_a_client_that_is_gone_from_one_that_has_only_closed_its_side() {
+        let (mut client, mut server, _carriers) = ends();
+        client.shutdown().await.unwrap();
+        sleep(SILENCE_LIMIT * 2).await;
+        server.flush().await.unwrap();
+        drop(client);
+        sleep(CLOSING_LIMIT * 2).await;
+        server.flush().await.unwrap_err();
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn an_end_that_has_closed_its_side_reads_a_late_and_long_reply() {
-        let (mut client, mut server, carriers) = ends();
+        let (mut client, mut server, _carriers) = ends();
         let reply = Vec::from_iter((0..300_000u32).map(|number| number as u8));
         client.write_all(b"question").await.unwrap();
         client.shutdown().await.unwrap();
         let (mut asked, mut answered) = (Vec::new(), Vec::new());
         server.read_to_end(&mut asked).await.unwrap();
-        tokio::time::sleep(PING_EVERY * 3).await;
+        sleep(SILENCE_LIMIT * 2).await;
         let answer = async {
             server.write_all(&reply).await.unwrap();
             drop(server);
         };
         tokio::join!(answer, client.read_to_end(&mut answered)).1.unwrap();
         assert!(asked == b"question" && answered == reply);
-        assert!(carriers.join_all().await.iter().all(Result::is_ok));
     }
 
     #[tokio::test(start_paused = true)]

@@ -70,6 +70,8 @@ fn client_with(
     // The callers retry, at their own pace and with fresh state.
     config.default_retry = false;
     config.connect_timeout = Some(DEADLINE);
+    // Calls have deadlines, and a tunnel may be held up by its reader for any time.
+    config.write_timeout = None;
     config.proxy_url = None;
     match kubeconfig.and_then(|file| crate::proxy::configured(file, &config.cluster_url, context)) {
         Some(proxy) => crate::proxy::client(&config, &proxy),
