@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub use self::kubeconfig::{Context, Selection};
 pub use self::release::Release;
-pub use self::tunnel::Tunnel;
+use self::tunnel::Tunnel;
 
 /// A release that the user has signed in to.
 pub struct Cluster {
@@ -44,9 +44,8 @@ pub async fn sign_in(
     };
     let tunnel = |endpoint| Tunnel::new(context.clone(), &release, endpoint, ca_file.clone());
     let (api, gateway) = (tunnel(endpoint), release.gateway.as_ref().map(tunnel));
-    // A first tunnel is opened only for its error, which the lease API's client would see as a closed connection.
-    let (login, opened) = tokio::join!(login::sign_in(&context), api.open());
-    let login = login.and_then(|login| opened.map(|_| login)).map_err(|error| release.explain(error))?;
+    let (login, opened) = tokio::join!(login::sign_in(&context, &release.uid), api.check());
+    let login = login.and_then(|login| opened.map(|()| login)).map_err(|error| release.explain(error))?;
     let token_file = login.file.clone();
     tokio::spawn(login.keep_fresh(context.clone()));
     Ok(Cluster { context, release, token_file, api, gateway })

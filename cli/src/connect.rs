@@ -76,19 +76,32 @@ pub async fn connect(connection: &Connection) -> anyhow::Result<Link> {
     let uses_kubeconfig =
         connection.uses_kubeconfig(config.token.is_some() || variable("WARMPOD_URL").is_some());
     let context = match connection.selection.context() {
-        Err(_) if !uses_kubeconfig && !connection.selection.is_stated() => None,
-        context => context?.map(Arc::new),
+        Ok(context) => context.map(Arc::new),
+        Err(error) if connection.names_a_cluster() => return Err(error),
+        Err(error) if uses_kubeconfig => stay_local(error, &config).await?,
+        Err(_) => None,
     };
     anyhow::ensure!(context.is_some() || connection.release.is_none(), "--release needs a kubeconfig");
     config.namespace = namespace(connection, context.as_deref());
     config.url = connection.url.clone().unwrap_or(config.url);
 
     let cluster = match context.clone().filter(|_| uses_kubeconfig) {
-        Some(context) => through(context, connection, &config).await?,
+        Some(context) => {
+            match cluster::find(&context, connection.release.as_deref(), &config.namespace).await {
+                Ok(release) => Some(cluster::sign_in(context, release, config.ca_file.clone()).await?),
+                Err(error) if connection.names_a_cluster() => return Err(error),
+                Err(error) => stay_local(error, &config).await?,
+            }
+        }
         None => None,
     };
     let mut gateway = connection.gateway.clone();
     if let Some(cluster) = &cluster {
+        anyhow::ensure!(
+            gateway.as_ref().is_none_or(|url| url.trim().is_empty()),
+            "--gateway needs a token of its own, since a login goes only through the API server: leave it out, or give \
+             --url and WARMPOD_TOKEN too"
+        );
         config.url = cluster.api.listen().await?;
         config.token = Some(Token::File(cluster.token_file.clone()));
         if let (None, Some(tunnel)) = (&gateway, &cluster.gateway) {
@@ -112,24 +125,17 @@ pub fn namespace(connection: &Connection, context: Option<&Context>) -> String {
     named.or_else(|| context?.namespace.clone()).unwrap_or_else(|| Config::from_env().namespace)
 }
 
-/// Gives none if the kubeconfig leads to no warmpod while one runs on this machine, as Docker Compose's does.
-async fn through(
-    context: Arc<Context>,
-    connection: &Connection,
-    config: &Config,
-) -> anyhow::Result<Option<Cluster>> {
-    match cluster::find(&context, connection.release.as_deref(), &config.namespace).await {
-        Ok(release) => cluster::sign_in(context, release, config.ca_file.clone()).await.map(Some),
-        Err(error) if !connection.names_a_cluster() && TcpStream::connect(&config.url).await.is_ok() => {
-            say(&format!(
-                "using {}, since the kubeconfig leads to no warmpod: {}",
-                config.url,
-                describe(error.as_ref())
-            ));
-            Ok(None)
-        }
-        Err(error) => Err(error),
+/// The kubeconfig leads to no warmpod. That is no error if one runs on this machine, as Docker Compose's does.
+async fn stay_local<T>(error: anyhow::Error, config: &Config) -> anyhow::Result<Option<T>> {
+    if TcpStream::connect(&config.url).await.is_err() {
+        return Err(error);
     }
+    say(&format!(
+        "using {}, since the kubeconfig leads to no warmpod: {}",
+        config.url,
+        describe(error.as_ref())
+    ));
+    Ok(None)
 }
 
 impl Link {

@@ -20,7 +20,6 @@ pub struct Selection {
 /// One context, which stays the same if the user makes another one current while a command runs.
 pub struct Context {
     pub name: String,
-    pub server: String,
     pub namespace: Option<String>,
     files: Vec<PathBuf>,
     client: Mutex<Option<kube::Client>>,
@@ -35,7 +34,7 @@ impl Selection {
     pub fn context(&self) -> anyhow::Result<Option<Context>> {
         let files = self.files();
         let kubeconfig = read(&files)?;
-        let current = kubeconfig.current_context.clone().filter(|name| !name.is_empty());
+        let current = kubeconfig.current_context.clone();
         let Some(name) = self.context.clone().or(current) else {
             anyhow::ensure!(!self.is_stated(), "the kubeconfig has no current context: give --context");
             return Ok(None);
@@ -44,10 +43,8 @@ impl Selection {
         let found = found.and_then(|named| named.context.clone()).with_context(|| {
             format!("the kubeconfig has no context {name:?}; `kubectl config get-contexts` lists them")
         })?;
-        let cluster = kubeconfig.clusters.into_iter().find(|named| named.name == found.cluster);
-        let server = cluster.and_then(|named| named.cluster?.server).unwrap_or_default();
         let namespace = found.namespace.filter(|name| !name.is_empty());
-        Ok(Some(Context { name, server, namespace, files, client: Mutex::default() }))
+        Ok(Some(Context { name, namespace, files, client: Mutex::default() }))
     }
 
     /// Like kubectl, it passes over a missing file unless the flag names it.
@@ -66,8 +63,13 @@ impl Selection {
 
 fn read(files: &[PathBuf]) -> anyhow::Result<Kubeconfig> {
     files.iter().try_fold(Kubeconfig::default(), |merged, file| {
-        let next = Kubeconfig::read_from(file).and_then(|next| merged.merge(next));
-        next.with_context(|| format!("cannot read the kubeconfig {}", file.display()))
+        let next = Kubeconfig::read_from(file).and_then(|mut next| {
+            // kubectl writes an empty one into a new file, and that does not hide a later file's.
+            next.current_context.take_if(|name| name.is_empty());
+            merged.merge(next)
+        });
+        next.map_err(kubernetes::without_credentials)
+            .with_context(|| format!("cannot read the kubeconfig {}", file.display()))
     })
 }
 
@@ -85,10 +87,22 @@ impl Context {
         }
     }
 
-    /// After a failure. The next client reads the kubeconfig again, since the user may have logged in anew.
+    /// The next client reads the kubeconfig again, since the user may have logged in anew.
     pub async fn forget_client(&self) {
         *self.client.lock().await = None;
     }
+
+    /// A new client runs the credential plugin again, so only refused credentials are worth one.
+    pub(super) async fn note_failure(&self, error: &anyhow::Error) {
+        if status_code(error) == Some(401) {
+            self.forget_client().await;
+        }
+    }
+}
+
+/// The API server's, if the error is its answer.
+pub fn status_code(error: &anyhow::Error) -> Option<u16> {
+    error.downcast_ref().and_then(kubernetes::Error::code)
 }
 
 #[cfg(test)]
@@ -114,6 +128,23 @@ contexts: [{name: a, context: {cluster: one, namespace: team-a}}, {name: b, cont
             assert_eq!(chosen(&text, None).unwrap(), ("a".into(), Some("team-a".into())));
             assert_eq!(chosen(&text, Some("b")).unwrap(), ("b".into(), None));
         }
+    }
+
+    #[test]
+    fn an_empty_current_context_does_not_hide_a_later_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let files = [("first", "current-context: ''"), ("second", TWO)].map(|(name, text)| {
+            std::fs::write(folder.path().join(name), text).unwrap();
+            folder.path().join(name)
+        });
+        assert_eq!(read(&files).unwrap().current_context.unwrap(), "a");
+    }
+
+    #[test]
+    fn a_typo_is_reported_without_the_credentials_near_it() {
+        let error = chosen("users:\n- name: a\n  user:\n    token: hunter2\n   as: b\n", None).unwrap_err();
+        let said = warmpod_runtime::describe(error.as_ref());
+        assert!(said.contains("line") && !said.contains("hunter2"), "{said}");
     }
 
     #[test]

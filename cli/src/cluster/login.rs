@@ -20,7 +20,7 @@ use warmpod_auth::login::{LIFETIME, Login, SIGNER, request_name};
 use warmpod_runtime::describe;
 use warmpod_runtime::kubernetes::call;
 
-use super::Context;
+use super::kubeconfig::Context;
 use crate::say::say;
 
 /// A login expires by the wall clock, which goes on while a laptop sleeps, so its age is looked at often.
@@ -32,13 +32,14 @@ pub struct SignedIn {
     user: String,
 }
 
-pub async fn sign_in(context: &Context) -> anyhow::Result<SignedIn> {
+pub async fn sign_in(context: &Context, release_uid: &str) -> anyhow::Result<SignedIn> {
     let client = context.client().await?;
     let reviews = Api::<SelfSubjectReview>::all(client.clone());
     let review = call(reviews.create(&PostParams::default(), &SelfSubjectReview::default())).await?;
     let user = review.status.and_then(|status| status.user_info).unwrap_or_default();
-    // One context can be several users, as when its credential plugin reads a variable.
-    let identity = serde_json::to_vec(&(&context.server, &user.username, &user.groups))?;
+    // One context can be several users, as when its credential plugin reads a variable. And one URL can be
+    // several clusters, behind a proxy.
+    let identity = serde_json::to_vec(&(release_uid, &user.username, &user.groups))?;
     let folder = etcetera::choose_base_strategy()?.cache_dir().join("warmpod/logins");
     let file = folder.join(format!("{:.32x}", Sha256::digest(identity)));
     let signed_in = SignedIn { file, user: user.username.unwrap_or_default() };
@@ -55,8 +56,11 @@ impl SignedIn {
             while self.is_fresh() {
                 tokio::time::sleep(LOOK_EVERY).await;
             }
-            context.forget_client().await;
-            match async { self.renew(&context.client().await?).await }.await {
+            let renewed = async { self.renew(&context.client().await?).await }.await;
+            if let Err(error) = &renewed {
+                context.note_failure(error).await;
+            }
+            match renewed {
                 Ok(()) => has_warned = false,
                 Err(_) if has_warned => {}
                 Err(error) => {

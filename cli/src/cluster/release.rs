@@ -6,9 +6,9 @@ use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use serde::Deserialize;
-use warmpod_runtime::kubernetes::{self, call};
+use warmpod_runtime::kubernetes::call;
 
-use super::Context;
+use super::kubeconfig::{Context, status_code};
 
 const SELECTOR: &str = "app.kubernetes.io/name=warmpod,app.kubernetes.io/component=login";
 const ANNOTATION: &str = "warmpod.dev/release";
@@ -16,6 +16,9 @@ const ANNOTATION: &str = "warmpod.dev/release";
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Release {
+    /// Its ClusterRole's.
+    #[serde(skip)]
+    pub uid: String,
     pub name: String,
     pub namespace: String,
     /// What the names of its objects start with.
@@ -51,7 +54,7 @@ impl Release {
 }
 
 fn with_remedy(error: anyhow::Error, prefix: &str) -> anyhow::Error {
-    let remedy = match error.downcast_ref().and_then(kubernetes::Error::code) {
+    let remedy = match status_code(&error) {
         Some(401) => "Log in to the cluster again, until `kubectl auth whoami` works".into(),
         Some(403) => format!(
             "To sign in to warmpod you need its login role, which a cluster's administrator gives with: kubectl create \
@@ -69,6 +72,7 @@ pub async fn list(context: &Context) -> anyhow::Result<Vec<Release>> {
     let describe = |role: &ClusterRole| {
         let text = role.annotations().get(ANNOTATION).map_or("", String::as_str);
         serde_json::from_str(text)
+            .map(|release| Release { uid: role.uid().unwrap_or_default(), ..release })
             .with_context(|| format!("cannot read {ANNOTATION} of the ClusterRole {}", role.name_any()))
     };
     roles.map_err(|error| with_remedy(error, "warmpod"))?.items.iter().map(describe).collect()

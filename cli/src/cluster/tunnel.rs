@@ -4,6 +4,7 @@
 use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail};
 use http::StatusCode;
@@ -25,9 +26,11 @@ use warmpod_model::clip;
 use warmpod_runtime::describe;
 use warmpod_runtime::kubernetes::{self, DEADLINE, call};
 
-use super::release::Endpoint;
-use super::{Context, Release};
+use super::kubeconfig::{Context, status_code};
+use super::release::{Endpoint, Release};
 use crate::say::say;
+
+const RETRY_FOR: Duration = Duration::from_secs(3);
 
 type Stream = Either<Inside, TlsStream<Inside>>;
 
@@ -87,7 +90,7 @@ impl Tunnel {
                 }
             }
             Err(error) => {
-                self.context.forget_client().await;
+                self.context.note_failure(&error).await;
                 let why = describe(error.as_ref());
                 if std::mem::replace(&mut *self.told.lock(), why.clone()) != why {
                     say(&why);
@@ -96,7 +99,23 @@ impl Tunnel {
         }
     }
 
-    pub async fn open(&self) -> anyhow::Result<Stream> {
+    /// Opens one only for its error, which a client of the local port would see as a closed connection. A replica that is
+    /// stopping can still be picked, so only a refusal is final.
+    pub(super) async fn check(&self) -> anyhow::Result<()> {
+        let began = Instant::now();
+        loop {
+            match self.open().await {
+                Err(error)
+                    if !matches!(status_code(&error), Some(401 | 403)) && began.elapsed() < RETRY_FOR =>
+                {
+                    tokio::time::sleep(RETRY_FOR / 10).await
+                }
+                outcome => return outcome.map(drop),
+            }
+        }
+    }
+
+    async fn open(&self) -> anyhow::Result<Stream> {
         let opened = async {
             if self.endpoint.scheme == "http" {
                 return Ok(Either::Left(self.upgrade().await?));
@@ -104,6 +123,8 @@ impl Tunnel {
             let (tls, stream) = tokio::try_join!(self.tls.get_or_try_init(|| self.trust()), self.upgrade())?;
             let name = ServerName::try_from(format!("{}.{}.svc", self.endpoint.service, self.namespace))?;
             let handshake = tokio::time::timeout(DEADLINE, tls.connect(name, stream)).await?;
+            // As text, or a broken pipe would pass for that of the command's output, which is no failure.
+            let handshake = handshake.map_err(|error| anyhow::anyhow!("{error}"));
             anyhow::Ok(Either::Right(handshake.context(match self.endpoint.authority {
                 Some(_) => "its certificate is not from the chart's CA; after a new CA, restart its pods",
                 None => "it has a certificate of your own, whose CA belongs in WARMPOD_CA_FILE",

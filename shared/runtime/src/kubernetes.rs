@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use kube::api::{ListParams, ObjectList};
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
 const PAGE: u32 = 250;
@@ -50,9 +50,23 @@ impl From<kube::Error> for Error {
 
 /// From KUBECONFIG or the pod's service account. It connects only when first used.
 pub async fn client() -> anyhow::Result<kube::Client> {
+    let kubeconfig = match Kubeconfig::read() {
+        Err(error @ KubeconfigError::Parse(_)) => return Err(without_credentials(error)),
+        read => read.ok(),
+    };
     let config =
         kube::Config::infer().await.context("no Kubernetes to talk to: set KUBECONFIG, or run in a pod")?;
-    client_with(config, Kubeconfig::read().ok(), None)
+    client_with(config, kubeconfig, None)
+}
+
+/// The parser's own message quotes the lines around a typo, which may hold a token.
+pub fn without_credentials(error: KubeconfigError) -> anyhow::Error {
+    match error {
+        KubeconfigError::Parse(error) => {
+            anyhow::anyhow!("the kubeconfig is not valid: {}", error.without_snippet())
+        }
+        other => other.into(),
+    }
 }
 
 /// The same for one of a kubeconfig's contexts, whichever is current.
