@@ -19,7 +19,8 @@ def check_broken_pool(bed, laptop):
     describe = f"warmpod -n {namespace} describe pool {POOL}"
 
     def trouble():
-        found = re.search(r"^ *! Degraded=True +(\w+).*\n +(.*)", described := laptop.attempt(describe).stdout, re.M)
+        described = laptop.run(describe)
+        found = re.search(r"^ *! Degraded=True +(\w+).*\n +(.*connection refused.*)", described, re.M | re.I)
         assert found, described
         return found.groups()
 
@@ -27,7 +28,6 @@ def check_broken_pool(bed, laptop):
         with check("`describe` gives the evidence of a wrong probe port, and the field to change"):
             reason, message = settled(trouble)
             expect_in("8081", message)
-            expect_in("refused", message.lower())
             field = re.search(r"spec(\.\w+)+", message)[0]
             expect(field, "spec.probe.httpGet.port")
 

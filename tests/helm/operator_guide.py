@@ -1,6 +1,7 @@
 """docs/operating.md, block by block, with what each one must bring about."""
 
 import re
+from functools import partial
 
 from commands import REPO, eventually, expect, expect_in, get, kubectl, names, output, settled
 from manual import Page
@@ -42,7 +43,7 @@ def expect_usable(laptop, lease):
 
 def check_first_look(guide, laptop):
     with check("`doctor` passes, and reaches a sandbox"):
-        said = laptop.run(guide.next("warmpod doctor"))
+        said = settled(partial(laptop.run, guide.next("warmpod doctor")))
         assert re.search(r"(?m)^ok +sandbox ", said) and re.search(rf"(?m)^default +{POOL} ", said), said
         expect_in("Conditions:", said)
 
@@ -131,7 +132,7 @@ def check_backups(guide, laptop):
         old = names("pods", "-n", TEAM)
         laptop.run(guide.next("pg_restore"))
         settled(lambda: expect_usable(laptop, earlier))
-        expect_in("LEASE_NOT_FOUND", laptop.refusal(f"{IN_TEAM} renew {later['id']}"))
+        settled(lambda: expect_in("LEASE_NOT_FOUND", laptop.refusal(f"{IN_TEAM} renew {later['id']}")))
         fresh = hold(laptop, "after-the-restore")
         assert f"pod/{fresh['pod']['name']}" not in old
         expect_usable(laptop, fresh)
@@ -148,7 +149,7 @@ def check_upgrade(guide, laptop, release, held):
             pods = [pod for pod in release.pods(*SERVICES, "gateway") if "deletionTimestamp" not in pod["metadata"]]
             return {pod["spec"]["containers"][0]["image"].rpartition(":")[2] for pod in pods}
 
-        eventually("the old pods to be stopped", lambda: tags() == {version})
+        eventually("the old pods to be told to stop", lambda: tags() == {version})
         expect_usable(laptop, held)
 
 
@@ -159,10 +160,11 @@ def check_alerts(guide, laptop, release):
         expect(sorted((name, severity or "warning") for name, severity in rows), sorted(rules))
 
     with check("the commands for an alert about warmpod show each cache's log"):
-        said = laptop.run(guide.next("kubectl -n warmpod logs"))
-        expect({pod["metadata"]["name"] for pod in release.pods("cache")} - set(re.findall(r"\[pod/(.*?)/", said)), set())
+        said = settled(partial(laptop.run, guide.next("kubectl -n warmpod logs")))
+        caches = {pod["metadata"]["name"] for pod in release.pods("cache")}
+        expect(caches - set(re.findall(r"\[pod/(.*?)/", said)), set())
 
-    with check("the commands for an alert about a pool show its leases and a pod's history"):
+    with check("the commands for an alert about a pool show its leases and its events"):
         said = laptop.run(guide.next("why $POD"))
         expect_in(laptop.run(f"{IN_TEAM} leases --key before-the-backup -o name").strip(), said)
         expect_in("Requested", said)

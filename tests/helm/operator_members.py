@@ -42,4 +42,4 @@ def check_member_with_rights(laptop, team, pool):
             ("KUBECONFIG=member.json warmpod", USER),
             (f"warmpod -n {team}", "admin"),
         ):
-            expect_in(f"knows you as {user}\n", laptop.run(f"{command} doctor"))
+            expect_in(f"knows you as {user}\n", laptop.attempt(f"{command} doctor").stdout)
