@@ -181,12 +181,6 @@ def check_live_changes(console: Console, bed: Bed) -> None:
     # The browser makes up for the queue's change in height.
     expect("and the scroll", [scrolled > 400, abs(scrolled_now - scrolled) < 100], [True, True])
 
-    console.click("Earlier", card("Events"))
-    console.wait_until("a list's next page has come", "!document.querySelector('[aria-busy]')")
-    console.wait_for_text("Requested", card("Events"))
-    console.click("Latest", card("Events"))
-    console.wait_for_text("Leased", card("Events"))
-
     with browser.minimized():
         console.wait_until("the tab is hidden", "document.hidden")
         expect("a hidden tab calls nothing", browser.run(CALLS_IN_A_WHILE), [])
@@ -201,6 +195,18 @@ def check_a_pod(console: Console, bed: Bed) -> None:
     expect("its history is in order", steps, ["Requested", "Ready", "Leased", "Suspected"])
     check_looks(console, "a pod")
 
+
+def check_paging(console: Console) -> None:
+    """The report has made the pool's events more than a page."""
+    console.click("sandboxes", "nav")
+    console.wait_for_text("Suspected", card("Events"))
+    console.click("Earlier", card("Events"))
+    console.wait_until("the next page has come", "!document.querySelector('[aria-busy]')")
+    events = console.text(card("Events"))
+    expect("the next page has the earlier events", ["sandboxes-" in events, "Suspected" in events], [True, False])
+
+
+def check_a_broken_pool(console: Console, bed: Bed) -> None:
     console.browser.open(f"{bed.url}/console/?namespace={bed.namespace}&pool=zz-broken")
     check_markup(console, bed, ".notice", card("Conditions"), card("Settings"))
     check_looks(console, "a broken pool")
@@ -250,6 +256,8 @@ def main() -> None:
         check_a_pool(console, bed)
         check_live_changes(console, bed)
         check_a_pod(console, bed)
+        check_paging(console)
+        check_a_broken_pool(console, bed)
         check_an_outage(console, bed)
         check_the_logs(console, bed)
 

@@ -30,7 +30,7 @@ export function pending({ error }) {
   if (!error) return h("div.empty.loading", "Loading…");
   if (error.isOutage) return empty("No answer", `${error.message}. The console keeps trying.`);
   if (error.status === 403) {
-    const advice = [". A RoleBinding to the ClusterRole ", h("code", "warmpod-viewer"), " gives it."];
+    const advice = [". The ClusterRole ", h("code", "warmpod-viewer"), " has that verb."];
     return empty("You may not see this", error.message, advice);
   }
   return empty(error.status === 404 ? "Not found" : "warmpod refused the call", error.message);

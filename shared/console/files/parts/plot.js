@@ -1,9 +1,10 @@
 // A plot over time. Positions are in percent, so it fits any width without being measured.
 
 import { h } from "../dom.js";
-import { dayAndMinuteOf, minuteOf, secondsOf } from "../format.js";
+import { dayAndMinuteOf, minuteOf, secondOf, secondsOf } from "../format.js";
 
-const DAY = 86_400_000;
+const MINUTE = 60_000;
+const DAY = 1440 * MINUTE;
 
 /** The least round number that is not below `value`, and whose half is round too. */
 export function roundUp(value) {
@@ -59,7 +60,7 @@ export function plot({ points, series, top, mark, alternative, nothing, chosenNo
     h("line.level", { x2: "100%", y1: `${y(level)}%`, y2: `${y(level)}%` }),
     h("text.mark", { x: -8, y: `${y(level)}%` }, level ? mark(level) : "0"),
   ]);
-  const timeOf = to - from >= DAY ? dayAndMinuteOf : minuteOf;
+  const timeOf = to - from >= DAY ? dayAndMinuteOf : to - from >= 5 * MINUTE ? minuteOf : secondOf;
   const times = Object.entries({ start: from, middle: (from + to) / 2, end: to }).map(([anchor, time]) =>
     h(
       "text.time",
