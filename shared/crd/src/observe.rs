@@ -99,8 +99,21 @@ pub fn warning(events: &[Event]) -> Option<Cause> {
     // It is to be a condition's reason.
     let is_word = |text: &&str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric());
     let reason = latest.reason.as_deref().filter(is_word).unwrap_or("Warning");
-    (latest.type_.as_deref() == Some("Warning"))
-        .then(|| Cause::new(reason, latest.message.as_deref().unwrap_or_default()))
+    let message = latest.message.as_deref().unwrap_or_default();
+    (latest.type_.as_deref() == Some("Warning")).then(|| match reason {
+        "Unhealthy" | "ProbeWarning" | "FailedPostStartHook" => Cause::new(reason, without_quotes(message)),
+        _ => Cause::new(reason, message),
+    })
+}
+
+/// After its first colon, the kubelet quotes a probe's URL or its output, and either may hold a secret.
+fn without_quotes(message: &str) -> String {
+    let (what, details) = message.split_once(':').unwrap_or((message, ""));
+    let status = details.trim().strip_prefix("HTTP probe failed with statuscode: ");
+    let status = status.and_then(|code| code.parse::<u16>().ok()).map(|code| format!("statuscode: {code}"));
+    let known = ["connection refused", "deadline exceeded", "timed out"];
+    let how = status.or_else(|| known.into_iter().find(|words| details.contains(words)).map(String::from));
+    how.map_or_else(|| what.into(), |how| format!("{what}: {how}"))
 }
 
 fn has_sidecar(spec: &PodSpec) -> bool {

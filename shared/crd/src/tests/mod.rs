@@ -219,3 +219,17 @@ fn a_warning_holds_until_the_kubelet_says_something_else() {
         None
     );
 }
+
+#[test]
+fn a_warning_about_a_probe_keeps_neither_its_url_nor_its_output() {
+    for (details, kept) in [
+        ("HTTP probe failed with statuscode: 404", ": statuscode: 404"),
+        (r#"Get "http://10.0.0.1/ready?key=hunter2": connect: connection refused"#, ": connection refused"),
+        ("cannot log in with hunter2", ""),
+    ] {
+        let message = format!("Readiness probe failed: {details}");
+        let event = json!({"metadata": {}, "involvedObject": {}, "type": "Warning", "reason": "Unhealthy", "message": message});
+        let warning = crate::warning(&[serde_json::from_value(event).unwrap()]).unwrap();
+        assert_eq!(warning.message, format!("Readiness probe failed{kept}"));
+    }
+}
