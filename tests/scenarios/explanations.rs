@@ -31,9 +31,12 @@ fn a_broken_pool_gives_its_evidence_and_the_field_to_change_in_its_conditions_an
             stack.apply("port", json!({"probe": probe(8081)})),
             stack.apply("volume", json!({"template": mounted})),
             stack.apply("unready", json!({"template": template(readiness, json!({}))})),
-            stack.fill("hook", json!({"warm": 2, "onLease": {"path": "/no", "timeoutSeconds": 30}})),
+            stack.fill("hook", json!({"warm": 4, "onLease": {"path": "/no", "timeoutSeconds": 30}})),
         );
-        stack.refusal("hook").await;
+        // An acquire tries three pods, and it takes a fourth failure to blame the hook.
+        for _ in 0..2 {
+            stack.refusal("hook").await;
+        }
 
         let wrong_port = ["connection refused", "declares only 8080 (http)", "spec.probe.httpGet.port"];
         assert_explains(stack, "port", "ProbeRefused", &wrong_port).await;

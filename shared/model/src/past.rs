@@ -17,4 +17,6 @@ pub struct Past {
 
 impl Past {
     pub const STARTS: usize = 16;
+    /// So many in a row are the hook's fault. One acquire tries three pods, and may only have a bad payload.
+    pub const HOOK_FAILURES: usize = 4;
 }

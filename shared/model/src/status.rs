@@ -4,8 +4,7 @@ use crate::cause::pods;
 use crate::explain::{self, Obstacle, Shortage};
 use crate::guard::Silence;
 use crate::{
-    Cause, CauseKind, Condition, ConditionKind, Pod, PodState, PoolSpec, PoolState, PoolStatus, backoff,
-    show_duration,
+    Cause, CauseKind, Condition, ConditionKind, Pod, PodState, PoolSpec, PoolState, PoolStatus, show_duration,
 };
 
 pub fn status(state: &PoolState) -> PoolStatus {
@@ -59,17 +58,18 @@ pub fn status(state: &PoolState) -> PoolStatus {
 /// It goes by the spec's `warm` even in a pool that sizes itself, or it would flap with the target.
 fn ready(state: &PoolState, status: &PoolStatus) -> (bool, Cause) {
     let (pool, serving) = (&state.pool, state.serving());
+    let hook = || explain::blocking_hook(state, serving.as_ref()?);
     if !pool.deleting
         && status.waiting <= status.ready
         && pool.spec.as_ref().is_some_and(|spec| status.ready >= spec.warm)
     {
-        // Only an acquire can show that the hook works again, and none may come while the pool is not Ready.
-        return match serving.and_then(|spec| explain::failing_hook(state, &spec)) {
-            Some((obstacle, at)) if state.now.since(at) < backoff::MEMORY => (false, obstacle.in_full()),
-            _ => (true, Cause::of(CauseKind::Warm, "the pool has the free pods that it should")),
+        return match hook() {
+            Some(obstacle) => (false, obstacle.in_full()),
+            None => (true, Cause::of(CauseKind::Warm, "the pool has the free pods that it should")),
         };
     }
-    let obstacle = || serving.as_ref().and_then(|spec| obstacle(state, spec)).map(|it| it.in_full());
+    let obstacle =
+        || serving.as_ref().and_then(|spec| obstacle(state, spec)).or_else(hook).map(|it| it.in_full());
     let cause = match explain::shortage(state) {
         Shortage::Invalid(problem) => Cause::new("InvalidSpec", problem),
         Shortage::Deleting => {
@@ -98,7 +98,13 @@ fn valid(state: &PoolState) -> (bool, Cause) {
 
 fn degraded(state: &PoolState) -> (bool, Cause) {
     let serving = || state.serving().and_then(|spec| obstacle(state, &spec));
-    match explain::failing_revision(state).or_else(serving).or_else(|| explain::delayed_trial(state)) {
+    // The hook comes last, since its record stands until a grant, which any of the others may be preventing.
+    let hook = || explain::failing_hook(state, &state.serving()?);
+    match explain::failing_revision(state)
+        .or_else(serving)
+        .or_else(|| explain::delayed_trial(state))
+        .or_else(hook)
+    {
         Some(obstacle) => (true, obstacle.in_full()),
         None => (false, Cause::new("Healthy", "")),
     }

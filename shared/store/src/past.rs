@@ -4,9 +4,6 @@ use sqlx::PgConnection;
 use sqlx::types::Json;
 use warmpod_model::{Past, Pod, PoolState};
 
-/// How many of the latest leases show whether the hook fails.
-const LEASES: i64 = 2;
-
 pub(crate) async fn load(db: &mut PgConnection, state: &PoolState) -> sqlx::Result<Past> {
     let (pool, mut past) = (&state.pool, Past::default());
     for revision in state.revisions_to_compare() {
@@ -32,7 +29,7 @@ pub(crate) async fn load(db: &mut PgConnection, state: &PoolState) -> sqlx::Resu
             pool.namespace,
             pool.name,
             pool.uid,
-            LEASES,
+            Past::HOOK_FAILURES as i64,
         );
         past.hook_failures = query.fetch_all(db).await?.into_iter().map_while(|pod| Some(pod?.0)).collect();
     }

@@ -2,12 +2,20 @@
 
 use super::obstacle::Obstacle;
 use super::probes::undeclared;
-use crate::{PoolSpec, PoolState, Time};
+use crate::{Past, PoolSpec, PoolState, backoff};
 
-/// With the time of the latest failure. One failure may be the pod's own, so it takes two in a row.
-pub fn failing_hook(state: &PoolState, spec: &PoolSpec) -> Option<(Obstacle, Time)> {
-    let mut failures = state.past.hook_failures.iter().take_while(|pod| pod.revision == spec.revision);
-    let (pod, _) = failures.next().zip(failures.next())?;
+/// A failing hook that makes the pool not Ready. Only an acquire can show that the hook works again, and none may come
+/// while the pool is not Ready, so this lapses. A pod that refuses a payload may well take the next caller's.
+pub fn blocking_hook(state: &PoolState, spec: &PoolSpec) -> Option<Obstacle> {
+    let end = state.past.hook_failures.first()?.end.as_ref()?;
+    let blames_payload = [": status 400 ", ": status 422 "].iter().any(|it| end.cause.message.contains(it));
+    failing_hook(state, spec).filter(|_| !blames_payload && state.now.since(end.at) < backoff::MEMORY)
+}
+
+pub fn failing_hook(state: &PoolState, spec: &PoolSpec) -> Option<Obstacle> {
+    let failures = &state.past.hook_failures;
+    let count = failures.iter().take_while(|pod| pod.revision == spec.revision).count();
+    let pod = failures.first().filter(|_| count >= Past::HOOK_FAILURES && !state.pool.deleting)?;
     let (end, hook) = pod.end.as_ref().zip(pod.hook.as_ref())?;
     let ports = undeclared(pod, "hook", hook.port).unwrap_or_default();
     let evidence = format!(
@@ -25,5 +33,5 @@ pub fn failing_hook(state: &PoolState, spec: &PoolSpec) -> Option<(Obstacle, Tim
              spec.onLease.timeoutSeconds"
         }
     };
-    Some((Obstacle::new("HookFailed", evidence, remedy), end.at))
+    Some(Obstacle::new("HookFailed", evidence, remedy))
 }

@@ -15,7 +15,7 @@ mod room;
 mod troubles;
 
 pub use self::holdups::pod_to_ask_about;
-pub(crate) use self::hooks::failing_hook;
+pub(crate) use self::hooks::{blocking_hook, failing_hook};
 pub(crate) use self::obstacle::Obstacle;
 pub(crate) use self::room::at_max;
 pub(crate) use self::troubles::{cannot_start, failing_revision, trouble};
@@ -59,13 +59,12 @@ pub fn shortage(state: &PoolState) -> Shortage {
     Shortage::Starting(delay(state, spec).map_or_else(|| progress(state, spec), |delay| delay.cause.message))
 }
 
-/// What keeps the pool from filling or serving by this spec, though no pod has been found to fail.
+/// What keeps the pool from filling by this spec, though no pod has been found to fail.
 pub(crate) fn hindrance(state: &PoolState, spec: &PoolSpec) -> Option<Obstacle> {
     if state.pool.deleting {
         return None;
     }
-    let hook = || failing_hook(state, spec).map(|(obstacle, _)| obstacle);
-    stale_view(state).or_else(hook).or_else(|| delay(state, spec))
+    stale_view(state).or_else(|| delay(state, spec))
 }
 
 /// What keeps the pod that tries the newest revision from being ready, while an older revision serves.

@@ -89,7 +89,7 @@ fn with_hook_failures(count: usize) -> PoolState {
 
 #[test]
 fn a_full_pool_whose_hook_keeps_failing_is_not_ready() {
-    let mut state = with_hook_failures(2);
+    let mut state = with_hook_failures(4);
     let evidence = "connection refused; the hook dials port 81, but the template declares only 80 (http)";
     assert_degraded(&state, "HookFailed", evidence, "spec.onLease.port");
     assert_eq!(said(&state, ConditionKind::Ready).reason, "HookFailed");
@@ -101,10 +101,28 @@ fn a_full_pool_whose_hook_keeps_failing_is_not_ready() {
 }
 
 #[test]
-fn one_failure_of_the_hook_is_no_alarm_and_nor_are_those_of_an_older_revision() {
-    let mut edited = with_hook_failures(2);
+fn a_pool_whose_hook_refuses_payloads_stays_ready() {
+    let mut state = with_hook_failures(4);
+    state.past.hook_failures[0].end.as_mut().unwrap().cause.message =
+        "POST /lease on 10.0.0.1:81: status 400 Bad Request".into();
+    let reasons = [ConditionKind::Ready, ConditionKind::Degraded].map(|kind| said(&state, kind).reason);
+    assert_eq!(reasons, ["Warm", "HookFailed"]);
+}
+
+#[test]
+fn a_hooks_record_does_not_hide_what_keeps_new_pods_from_starting() {
+    let mut state = with_hook_failures(4);
+    state.pods = vec![Pod::requested(&state.pool, state.pool.spec.as_ref().unwrap(), "new".into(), START)];
+    state.counted = Default::default();
+    state.now = START + seconds(60);
+    assert_eq!(said(&state, ConditionKind::Degraded).reason, "CreatePending");
+}
+
+#[test]
+fn one_acquires_failures_of_the_hook_are_no_alarm_and_nor_are_those_of_an_older_revision() {
+    let mut edited = with_hook_failures(4);
     edited.pool.spec.as_mut().unwrap().revision = "edited".into();
-    for state in [with_hook_failures(1), edited] {
+    for state in [with_hook_failures(3), edited] {
         assert_eq!(said(&state, ConditionKind::Degraded).reason, "Healthy");
     }
 }

@@ -31,7 +31,8 @@ fn hooked(pods: u32) -> PoolSpec {
 #[tokio::test]
 async fn a_hook_that_fails_shows_after_its_pods_are_gone_and_until_a_lease_is_granted() {
     let (bed, _) = filled(hooked(9)).await;
-    for (passes, reason) in [(true, "Healthy"), (false, "Healthy"), (false, "HookFailed"), (true, "Healthy")]
+    let early = (false, "Healthy");
+    for (passes, reason) in [(true, "Healthy"), early, early, early, (false, "HookFailed"), (true, "Healthy")]
     {
         call_hook(&bed, passes).await;
         let status = status::status(&state(&bed).await);
@@ -50,8 +51,8 @@ async fn the_hooks_record_is_read_from_a_few_leases_however_many_there_were() {
     for statement in ["SELECT", "ANALYZE"] {
         bed.sql(statement).await;
         let (state, read) = bed.rows_read("leases", async |store| store.pool_state("uid-p").await).await;
-        assert_eq!(state.unwrap().unwrap().past.hook_failures.len(), 2);
-        assert!(read <= 10, "{read} rows after {statement}");
+        assert_eq!(state.unwrap().unwrap().past.hook_failures.len(), Past::HOOK_FAILURES);
+        assert!(read <= 20, "{read} rows after {statement}");
     }
 }
 
