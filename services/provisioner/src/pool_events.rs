@@ -17,6 +17,8 @@ use warmpod_model::{Cause, CauseKind, Change, Ending, EventKind, Pool, PoolStatu
 use warmpod_runtime::kubernetes::call;
 use warmpod_store::Store;
 
+const LONG_REST: Duration = Duration::from_secs(300);
+
 pub struct PoolEvents(mpsc::Sender<Entry>);
 
 struct Entry {
@@ -62,8 +64,12 @@ impl PoolEvents {
         announcement::between(previous, &pool.status).into_iter().for_each(|news| self.note(pool, news));
     }
 
+    /// For a fault that is met again at every try, and that no condition has.
     pub fn warn(&self, pool: &Pool, reason: &str, message: String) {
-        self.note(pool, Announcement::new(Cause::new(reason, message), true));
+        self.note(
+            pool,
+            Announcement { cause: Cause::new(reason, message), is_warning: true, rest: LONG_REST },
+        );
     }
 
     fn note(&self, pool: &Pool, Announcement { cause, is_warning, rest }: Announcement) {

@@ -47,8 +47,8 @@ pub struct Memory {
     writes: Writes,
     status_pace: StatusPace,
     services_listed_at: Option<Instant>,
-    /// The pod whose Events were last read, and when they may be again.
-    asked_about: Option<(String, Instant)>,
+    /// When a pod's Events may be read again.
+    may_ask_at: Option<Instant>,
     sizes_itself: bool,
 }
 
@@ -253,11 +253,11 @@ impl Provisioner {
 
     fn ask_about_slow_pod(&self, state: &PoolState, memory: &mut Memory) {
         let Some((pod, rest)) = explain::pod_to_ask_about(state) else { return };
-        if memory.asked_about.as_ref().is_some_and(|(name, due)| *name == pod.name && Instant::now() < *due) {
+        if memory.may_ask_at.is_some_and(|due| Instant::now() < due) {
             return;
         }
         memory.writes.start(Write::Warning, || {
-            memory.asked_about = Some((pod.name.clone(), Instant::now() + rest));
+            memory.may_ask_at = Some(Instant::now() + rest);
             self.writer.clone().read_warning(pod.clone()).map(|()| true)
         });
     }

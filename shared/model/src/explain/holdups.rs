@@ -111,14 +111,21 @@ fn wrong_port(pod: &Pod) -> Option<String> {
 pub fn late_starts(state: &PoolState, spec: &PoolSpec) -> Option<Obstacle> {
     let starting = || state.pods.iter().filter(|pod| pod.is_starting() && pod.revision == spec.revision);
     let usual = Usual::of(state, spec);
-    let is_warned = starting().any(|pod| pod.warning.is_some() && !is_running(pod));
-    let late =
-        Vec::from_iter(starting().filter_map(|pod| Some((pod, holdup(pod, &usual, is_warned, state.now)?))));
+    // In a burst, pods queue for the API server, and a kubelet can warn of a mount that works at its next try.
+    let is_filling = is_filling(state, spec);
+    let is_warned = !is_filling && starting().any(|pod| pod.warning.is_some() && !is_running(pod));
+    let late = starting().filter_map(|pod| Some((pod, holdup(pod, &usual, is_warned, state.now)?)));
+    let late = Vec::from_iter(late.filter(|(_, step)| !is_filling || *step != Holdup::Creation));
     let &(pod, step) = late.iter().min_by_key(|(pod, _)| (pod.created_at, &pod.name))?;
     let count = pods(late.iter().filter(|(_, other)| *other == step).count());
     let Obstacle { cause, remedy } = describe(pod, step, &usual)?;
     let evidence = format!("{count} cannot start{}; {} {}", held_back(state, spec), pod.name, cause.message);
     Some(Obstacle::new(&cause.reason, evidence, remedy))
+}
+
+/// Whether a pod of this revision has just become ready.
+fn is_filling(state: &PoolState, spec: &PoolSpec) -> bool {
+    state.proof_of(spec).is_some_and(|at| state.now.since(at) < PATIENCE)
 }
 
 fn is_running(pod: &Pod) -> bool {
@@ -207,11 +214,13 @@ pub fn late_resets(state: &PoolState, spec: &PoolSpec) -> Option<Obstacle> {
     Some(Obstacle::new("ResetStalled", evidence, remedy))
 }
 
-/// The pod whose Events are worth reading, and for how long not to read them again. Some problems show nowhere else,
+/// The pod whose Events are worth reading, and for how long to read no more. Some problems show nowhere else,
 /// such as a volume whose Secret is missing. The API server reads a whole namespace's Events to find one pod's, so
 /// this names one pod of a pool, and only one that is half-way to being late.
 pub fn pod_to_ask_about(state: &PoolState) -> Option<(&Pod, Duration)> {
-    let usual = Usual::of(state, state.pool.spec.as_ref()?);
+    let spec = state.pool.spec.as_ref()?;
+    let (usual, least) =
+        (Usual::of(state, spec), if is_filling(state, spec) { LONG_PATIENCE } else { WORTH_NOTING });
     let waited = |pod: &Pod| {
         let seen =
             pod.seen.as_ref().filter(|seen| pod.is_starting() && !seen.ready && seen.problem.is_none())?;
@@ -219,7 +228,7 @@ pub fn pod_to_ask_about(state: &PoolState) -> Option<(&Pod, Duration)> {
             Phase::Running => (pod.running_at?, usual.server),
             _ => (pod.scheduled_at?, usual.containers),
         };
-        Some(state.now.since(since)).filter(|waited| *waited >= WORTH_NOTING.max(usual))
+        Some(state.now.since(since)).filter(|waited| *waited >= least.max(usual))
     };
     let waiting = state.pods.iter().filter_map(|pod| Some((pod, waited(pod)?)));
     let (pod, waited) = waiting.min_by_key(|(pod, _)| (pod.created_at, &pod.name))?;

@@ -148,8 +148,10 @@ impl Step {
         let is_settled = self.pod.unanswered_as.as_ref().is_some_and(is_recent);
         if self.pod.unanswered.as_ref().is_none_or(|old| *old != cause.message && !is_settled) {
             self.pod.unanswered = Some(cause.message.clone());
-            self.pod.unanswered_as = Some(Noted { reason: cause.reason.clone(), at: self.now });
-            self.emit(EventKind::Stalled, Cause::new("NotAnswering", &cause.message));
+            let old = self.pod.unanswered_as.replace(Noted { reason: cause.reason.clone(), at: self.now });
+            if old.is_none_or(|old| old.reason != cause.reason) {
+                self.emit(EventKind::Stalled, Cause::new("NotAnswering", &cause.message));
+            }
         }
     }
 
