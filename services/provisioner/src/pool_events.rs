@@ -64,7 +64,7 @@ impl PoolEvents {
         announcement::between(previous, &pool.status).into_iter().for_each(|news| self.note(pool, news));
     }
 
-    /// For a fault that is met again at every try, and that no condition has.
+    /// For a fault that is met again at every try.
     pub fn warn(&self, pool: &Pool, reason: &str, message: String) {
         self.note(
             pool,
