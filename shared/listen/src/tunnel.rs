@@ -16,7 +16,7 @@ use hyper::upgrade::Upgraded;
 use hyper::{Request, Response, StatusCode, http};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::{client::generate_key, derive_accept_key};
@@ -96,10 +96,7 @@ async fn carry(
         while timeout(BEAT_EVERY, dropped.cancelled()).await.is_err() {
             sink.send(beat()).await.map_err(io::Error::other)?;
         }
-        sink.close().await.map_err(io::Error::other)?;
-        // The peer's answer is awaited, since a socket that is closed with data unread is reset, and loses what it sent last.
-        sleep(CLOSING_LIMIT).await;
-        io::Result::Ok(())
+        sink.close().await.map_err(io::Error::other)
     };
     let inward = async {
         loop {
@@ -118,8 +115,16 @@ async fn carry(
             }
         }
     };
+    // Only the peer's close ends a sound link. A socket that is closed sooner is reset by the peer's next beat, and a slow
+    // reader would lose the end of its reply. For the same reason, a client reads on when it can no longer send.
+    let outward = async {
+        match outward.await {
+            Err(error) if role == Role::Server => error,
+            _ => std::future::pending().await,
+        }
+    };
     tokio::select! {
-        outcome = outward => return outcome,
+        error = outward => return Err(error),
         outcome = inward => outcome?,
     }
     // A write that failed at once could keep the connection's user from reading what has arrived.
@@ -136,6 +141,7 @@ async fn carry(
 mod tests {
     use tokio::io::duplex;
     use tokio::task::JoinSet;
+    use tokio::time::sleep;
 
     use super::*;
 
@@ -201,6 +207,18 @@ mod tests {
         writer.write_all(&[0; 100_000]).await.unwrap();
         reader.read_to_end(&mut answered).await.unwrap();
         assert_eq!(answered, b"too large");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_reader_that_pauses_gets_the_end_of_a_reply_whose_server_has_left() {
+        let (left, right) = duplex(1 << 20);
+        let ((mut client, near), (mut server, far)) = (over(left, Role::Client), over(right, Role::Server));
+        tokio::spawn(near);
+        tokio::spawn(far);
+        server.write_all(&vec![7; 300_000]).await.unwrap();
+        drop(server);
+        sleep(SILENCE_LIMIT * 5).await;
+        assert_eq!(client.read_to_end(&mut Vec::new()).await.unwrap(), 300_000);
     }
 
     #[test]
