@@ -5,7 +5,7 @@ import { get } from "./api.js";
 
 export const OFTEN = 2000;
 export const SELDOM = 10_000;
-export const ONCE = Infinity;
+export const RARELY = 60_000;
 
 /** Answers are kept for Back, which can restore the scroll only if the page has its height at once. */
 const REMEMBERED = 40;

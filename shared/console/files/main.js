@@ -2,7 +2,7 @@
 
 import { path } from "./api.js";
 import { patch } from "./dom.js";
-import { Live, ONCE, SELDOM } from "./live.js";
+import { Live, RARELY, SELDOM } from "./live.js";
 import { pending } from "./parts/card.js";
 import { ALL_NAMESPACES, badName, currentRoute, followLink, go, href, identity } from "./route.js";
 import { currentToken, isToken, keepToken, readInvitation } from "./token.js";
@@ -64,7 +64,7 @@ function signedIn(route) {
   const status = live.read("status", "status", SELDOM);
   if (!status.data) return bareFrame(pending(status));
   wasAccepted = true;
-  const everywhere = live.read("namespaces", path(ALL_NAMESPACES, ["pools"], { pageSize: 200 }), ONCE);
+  const everywhere = live.read("namespaces", path(ALL_NAMESPACES, ["pools"], { pageSize: 200 }), RARELY);
   if (!route.namespace && !everywhere.data && everywhere.error?.status !== 403) return bareFrame(pending(everywhere));
   route.namespace ??= usualNamespace(status.data.user, everywhere);
   const page = { route, live, redraw };

@@ -20,6 +20,11 @@ const DRAWN = 50;
 const number = (title, cell, more) => ({ title, cell, kind: "number", ...more });
 const hourly = (title, cell, hint) => number(title, ({ usage }) => (usage ? cell(usage) : ABSENT), { hint });
 
+/** A shared pod that is leased counts toward the target for as long as it has a free slot. */
+function free({ ready, slots, warmTarget }) {
+  return [whole(ready), h("span.quiet", `${slots > 0 ? " with room" : ""} / ${whole(warmTarget)}`)];
+}
+
 function columns(isEverywhere) {
   const link = ({ namespace, name }) =>
     h("a.name", { href: href({ namespace, pool: name }) }, isEverywhere && h("span.quiet", `${namespace} / `), name);
@@ -27,9 +32,7 @@ function columns(isEverywhere) {
     { title: "Pool", cell: link },
     { title: "Status", cell: (pool) => badge(pool.verdict) },
     { title: "Pods", kind: "wide optional", cell: (pool) => stateBar(pool, pool.max) },
-    number("Free", (pool) => [whole(pool.ready), h("span.quiet", ` / ${whole(pool.warmTarget)}`)], {
-      hint: "Of its target",
-    }),
+    number("Free", free, { hint: "Of its target" }),
     number("Leased", ({ leased }) => count(leased)),
     number("Starting", ({ starting }) => count(starting)),
     number("Suspect", ({ suspect }) => count(suspect, "bad")),
@@ -72,7 +75,7 @@ function summary(pools) {
       count(troubled.length, troubled.some(({ tone }) => tone === "bad") ? "bad" : "warn"),
       `of ${whole(pools.length)}`,
     ],
-    [stateName("ready"), count(all("ready"))],
+    [stateName("ready"), count(all("ready")), pools.some(({ slots }) => slots > 0) && "or shared with room"],
     [stateName("leased"), count(all("leased"))],
     ["Waiting", count(all("waiting"), "warn")],
     ["Hit rate, last hour", percent(asked > 0 ? used("hits") / asked : undefined)],
