@@ -34,7 +34,7 @@ class Bed:
             self.describe()
         for release in self.releases:
             attempt("helm", "uninstall", release.name, "-n", release.namespace, "--no-hooks")
-        for namespace in self.namespaces:
+        for namespace in (*self.namespaces, "default"):
             self.drop_finalizers(namespace)
         if self.namespaces:
             kubectl("delete", "namespace", *self.namespaces, "--ignore-not-found", "--timeout=300s")

@@ -51,8 +51,12 @@ def check_broken_pool(bed, laptop):
 def check_doctor(laptop):
     with check("`doctor` names a service that was scaled to nothing, and passes after the command that it advises"):
         laptop.run("kubectl -n warmpod scale deployment warmpod-provisioner --replicas=0")
-        said = settled(lambda: laptop.refusal("warmpod doctor"))
-        advice = re.search(r"^FAIL .*warmpod-provisioner.*\n.*?(kubectl .*)", said, re.M)
-        assert advice, said
-        laptop.run(advice[1])
+
+        def advice():
+            said = laptop.refusal("warmpod doctor")
+            found = re.search(r"^FAIL .*warmpod-provisioner.*\n.*?(kubectl .*)", said, re.M)
+            assert found, said
+            return found[1]
+
+        laptop.run(settled(advice))
         settled(lambda: laptop.run("warmpod doctor"))

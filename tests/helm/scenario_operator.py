@@ -40,7 +40,6 @@ def prepare_cluster(bed, pool):
     """Gives the cluster what the README takes for granted, which is storage and the public images."""
     bed.adopt("warmpod", TEAM)
     release = Release(bed, "warmpod", "warmpod")
-    bed.afterwards.callback(bed.drop_finalizers, "default")
     bed.afterwards.callback(attempt, "kubectl", "delete", "clusterrolebinding", f"{TEAM}-warmpod")
     for node in names("nodes"):
         bed.afterwards.callback(attempt, "kubectl", "uncordon", node)
