@@ -12,7 +12,7 @@ use crate::output::printable;
 use crate::version::VERSION;
 
 /// A watcher reports every few seconds, and an event waits for milliseconds.
-const MOST_LAG: Duration = Duration::from_secs(30);
+const MOST_LAG_SECONDS: i64 = 30;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -145,18 +145,20 @@ pub fn server(status: &ServerStatus) -> Vec<Finding> {
             .of("API", message)
             .remedy(format!("This command is {VERSION}. Install the server's.")),
     };
-    let span = |span: pbjson_types::Duration| Duration::from_secs(span.seconds.max(0) as u64);
+    let seconds = |span: pbjson_types::Duration| span.seconds;
     let stale =
         "Check the watcher, and NATS, which carries its reports. Grants stop while the view is stale.";
-    let view = match status.view_age.map(span) {
-        Some(age) if age < MOST_LAG => Verdict::Ok.of("view", format!("Kubernetes was seen {age:?} ago")),
-        Some(age) => Verdict::Fail.of("view", format!("Kubernetes was last seen {age:?} ago")).remedy(stale),
+    let view = match status.view_age.map(seconds) {
+        Some(age) if age < MOST_LAG_SECONDS => {
+            Verdict::Ok.of("view", format!("Kubernetes was seen {age}s ago"))
+        }
+        Some(age) => Verdict::Fail.of("view", format!("Kubernetes was last seen {age}s ago")).remedy(stale),
         None => Verdict::Fail.of("view", "no watcher has reported yet").remedy(stale),
     };
-    let events = match status.outbox_lag.map(span).unwrap_or_default() {
-        lag if lag < MOST_LAG => Verdict::Ok.of("events", "they reach NATS"),
+    let events = match status.outbox_lag.map(seconds).unwrap_or_default() {
+        lag if lag < MOST_LAG_SECONDS => Verdict::Ok.of("events", "they reach NATS"),
         lag => Verdict::Fail
-            .of("events", format!("the oldest has waited {lag:?} to be published"))
+            .of("events", format!("the oldest has waited {lag}s to be published"))
             .remedy("Check NATS. The cache's log says why it cannot publish."),
     };
     vec![version, view, events]
