@@ -1,4 +1,4 @@
-use warmpod_api::v1::{Lease, Pod};
+use warmpod_api::v1::{Lease, Pod, Pool};
 use warmpod_api::{Error, Reason};
 use warmpod_model::selector::Selector;
 
@@ -105,10 +105,33 @@ impl PodFilter {
         PodFilter { all: true, ..self }
     }
 
-    /// A server takes an empty name for no filter, and so would give another pod than the one that was meant.
-    pub(crate) fn admits(&self, pod: &Pod) -> bool {
-        self.name.as_ref().is_none_or(|name| name.trim() == pod.name)
+    /// A server takes an empty name for no filter, and so would give another pod than the one that was meant. One that
+    /// gives no `status` has ignored the other filters too.
+    pub(crate) fn sift(&self, mut pods: Vec<Pod>) -> Result<Vec<Pod>, Error> {
+        let is_filtered = [&self.label_selector, &self.state, &self.node]
+            .into_iter()
+            .flatten()
+            .any(|text| !text.is_empty());
+        if is_filtered && pods.iter().any(|pod| pod.status.is_empty()) {
+            return Err(too_old("pods by state, node or label"));
+        }
+        pods.retain(|pod| self.name.as_ref().is_none_or(|name| name.trim() == pod.name));
+        Ok(pods)
     }
+}
+
+/// A server that gives no `usage` gives no labels either, so a selector such as `!team` would match every pool.
+pub(crate) fn sift_pools(labels: &Selector, mut pools: Vec<Pool>) -> Result<Vec<Pool>, Error> {
+    if !labels.is_empty() && pools.iter().any(|pool| pool.usage.is_none()) {
+        return Err(too_old("pools by label"));
+    }
+    pools.retain(|pool| labels.matches(&pool.labels));
+    Ok(pools)
+}
+
+fn too_old(filter: &str) -> Error {
+    Reason::InvalidArgument
+        .because(format!("the server is too old to filter {filter}; upgrade it, or list without the filter"))
 }
 
 pub(crate) fn selector(text: &str) -> Result<Selector, Error> {
@@ -138,5 +161,23 @@ mod tests {
             any().id_prefix("a"),
         ];
         assert_eq!(filters.map(|filter| filter.test().unwrap()(&lease)), [true, false, false, false, false]);
+    }
+
+    #[test]
+    fn a_list_from_a_server_that_ignored_the_filter_is_refused() {
+        let any = PodFilter::default;
+        let pod = |status: &str| vec![Pod { name: "a".into(), status: status.into(), ..Pod::default() }];
+        for filter in [any().state("suspect"), any().node("n"), any().label_selector("a=b")] {
+            assert!(filter.sift(pod("")).unwrap_err().message.contains("too old"));
+            assert_eq!(filter.sift(pod("suspect")).unwrap().len(), 1);
+        }
+        let filters = [any(), any().name("a"), any().name("b")];
+        assert_eq!(filters.map(|filter| filter.sift(pod("")).unwrap().len()), [1, 1, 0]);
+
+        let pools =
+            |text, usage| sift_pools(&selector(text).unwrap(), vec![Pool { usage, ..Pool::default() }]);
+        assert!(pools("!team", None).is_err() && pools("team=a", None).is_err());
+        assert_eq!(pools("", None).unwrap().len(), 1);
+        assert_eq!(pools("!team", Some(Default::default())).unwrap().len(), 1);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use warmpod_api::v1::*;
 
 use crate::calls::{known, wire};
-use crate::filter::selector;
+use crate::filter::{selector, sift_pools};
 use crate::retry::Timing;
 use crate::{Client, Error, LeaseFilter, PodFilter};
 
@@ -41,7 +41,7 @@ impl Client {
         let labels = selector(label_selector)?;
         let request = ListPoolsRequest { label_selector: label_selector.into(), ..Default::default() };
         let pools: Result<_, Error> = all_pages!(self, list_pools, request, pools);
-        Ok(pools?.into_iter().filter(|pool| labels.matches(&pool.labels)).collect())
+        sift_pools(&labels, pools?)
     }
 
     /// `all` includes the pods that are gone.
@@ -62,7 +62,7 @@ impl Client {
             ..Default::default()
         };
         let pods: Result<_, Error> = all_pages!(self, list_pods, request, pods);
-        Ok(pods?.into_iter().filter(|pod| filter.admits(pod)).collect())
+        filter.sift(pods?)
     }
 
     /// `all` includes the leases that have ended.
