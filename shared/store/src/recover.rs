@@ -83,6 +83,12 @@ impl Store {
                      forgiven_before = forgiven_before + interval '1 millisecond'"
             ),
             query!("DELETE FROM caches WHERE run <> server_run()"),
+            // What the pods did since the backup is lost, and the meter must not count them as they were then.
+            query!(
+                "UPDATE meter SET until = moved.until, since = least(since, moved.until),
+                     last_event = (SELECT coalesce(max(id), 0) FROM events)
+                 FROM (SELECT from_unix_ms(unix_ms(clock_timestamp()))) AS moved (until) WHERE singleton"
+            ),
             // As when the database is trusted, every lease gets a whole ttl.
             query!("UPDATE heartbeat SET resumed_at = clock_timestamp()"),
         ])

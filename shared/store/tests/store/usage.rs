@@ -160,6 +160,18 @@ async fn the_time_of_an_outage_is_spread_over_its_steps() {
 }
 
 #[tokio::test]
+async fn the_time_since_a_backup_is_not_counted_after_its_restore() {
+    let bed = after_an_outage().await;
+    let began = bed.number("SELECT unix_ms(now())").await;
+    bed.store().recover().await.unwrap();
+    let recovered = until(&bed).await;
+    assert!(recovered >= began);
+    assert_eq!(bed.count("events WHERE id > (SELECT last_event FROM meter)").await, 0);
+    // A pod that is set aside may have a holder, and so counts as leased.
+    assert_eq!(times(&meter(&bed).await), [0, 0, 2 * (until(&bed).await - recovered)]);
+}
+
+#[tokio::test]
 async fn a_list_gets_the_same_total_from_a_few_rows() {
     let bed = after_an_outage().await;
     meter(&bed).await;
