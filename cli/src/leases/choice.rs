@@ -26,8 +26,10 @@ pub fn id_prefix(typed: &str) -> Option<String> {
     ((SHORTEST_PREFIX..ID_LENGTH).contains(&prefix.len()) && is_hex(&prefix)).then_some(prefix)
 }
 
+/// An ID is a UUID of version 7. Keys are often UUIDs too, but mostly of version 4.
 pub fn is_id(typed: &str) -> bool {
-    typed.trim().len() == ID_LENGTH && is_hex(typed.trim())
+    let text = typed.trim();
+    text.len() == ID_LENGTH && is_hex(text) && text[13..].starts_with("-7")
 }
 
 fn is_hex(text: &str) -> bool {
@@ -133,6 +135,12 @@ mod tests {
         assert_eq!(chosen(" 01A2ABD1\r", Act, &found), Ok(Some(1)));
         assert!(not_found("01a2", "team").message.ends_with("needs at least 8 characters"));
         assert!(not_found("job", "team").message.ends_with("in namespace team"));
+    }
+
+    #[test]
+    fn a_random_uuid_is_not_taken_for_an_id() {
+        assert!(is_id(&lease(1, "ann", "", State::Active).id));
+        assert!(!is_id("7b1e5f0c-52f4-4c0e-9d53-0a6f4c1b2e77"));
     }
 
     #[test]

@@ -76,15 +76,15 @@ impl Search<'_> {
     async fn candidates(&self, typed: &str, user: &str) -> Result<Vec<Lease>, Error> {
         let keyed = LeaseFilter::default().key(typed);
         let mut found = self.by_key(keyed.clone().holder(user)).await?;
-        // These two read through many leases, which a script with a thousand stale IDs must not do for each.
-        if found.is_empty() && !(self.purpose == Purpose::Act && is_id(typed)) {
+        if let Some(prefix) = id_prefix(typed) {
+            found.extend(self.client.find_leases(LeaseFilter::default().id_prefix(prefix).all()).await?);
+        }
+        // No index serves these two, so they read through many leases.
+        if found.is_empty() && !is_id(typed) {
             found = self.by_key(keyed.clone().holder(user).all()).await?;
             if found.is_empty() {
                 found = self.by_key(keyed).await?;
             }
-        }
-        if let Some(prefix) = id_prefix(typed) {
-            found.extend(self.client.find_leases(LeaseFilter::default().id_prefix(prefix).all()).await?);
         }
         Ok(found)
     }
