@@ -215,6 +215,10 @@ paths:
         - $ref: "#/components/parameters/pageSize"
         - $ref: "#/components/parameters/pageToken"
         - $ref: "#/components/parameters/labelSelector"
+        - name: withoutUsage
+          in: query
+          description: Leave out each pool's `usage`, which saves reading it.
+          schema: {type: boolean, default: false}
       responses:
         "200": {$ref: "#/components/responses/Pools"}
         default: {$ref: "#/components/responses/Error"}

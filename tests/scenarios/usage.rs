@@ -51,6 +51,7 @@ fn usage_counts_each_call_and_second_once_among_replicas_and_goes_with_its_pool(
         let listed =
             until("a cache is back", async || stack.client.pools().await.ok()).await.remove(0).usage.unwrap();
         assert_eq!((listed.hits, listed.misses, listed.starts), (2.0, 2.0, 3.0));
+        assert_eq!(stack.client.pools_without_usage().await.unwrap()[0].usage, None);
 
         let has_metrics =
             async |cache: &&Process| cache.admin("metrics").await.unwrap().contains(r#"pool="p""#);

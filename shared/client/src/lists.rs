@@ -36,6 +36,11 @@ impl Client {
         all_pages!(self, list_pools, ListPoolsRequest::default(), pools)
     }
 
+    /// Cheaper for the server than [`Client::pools`].
+    pub async fn pools_without_usage(&self) -> Result<Vec<Pool>, Error> {
+        all_pages!(self, list_pools, ListPoolsRequest { without_usage: true, ..Default::default() }, pools)
+    }
+
     /// The pools whose labels match, in Kubernetes' syntax. An empty selector matches all.
     pub async fn find_pools(&self, label_selector: &str) -> Result<Vec<Pool>, Error> {
         let labels = selector(label_selector)?;

@@ -111,7 +111,7 @@ fn unlist_if_unused(shared: &Shared, pool: &Pool, is_old: bool) -> bool {
 /// Learns the pool's shape, since an acquire on a single-use pool would cost a pod. If that fails, so will the
 /// acquire, and say why. Returns whether the pool may be short of pods.
 async fn survey(pool: &Pool) -> bool {
-    let Ok(pools) = pool.client.pools().await else { return true };
+    let Ok(pools) = pool.client.pools_without_usage().await else { return true };
     let found = pools.iter().find(|other| other.name == pool.name);
     pool.stock.lock().shape = found.map_or(Shape::Unknown, |found| Shape::of(found.slots, found.max));
     found.is_none_or(|found| found.ready == 0 || found.waiting > 0)

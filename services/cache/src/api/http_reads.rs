@@ -31,7 +31,9 @@ macro_rules! page {
 
 page!(Pools {
     #[serde(alias = "label_selector")]
-    label_selector: String
+    label_selector: String,
+    #[serde(alias = "without_usage")]
+    without_usage: bool
 });
 page!(Pods {
     #[serde(alias = "label_selector")]
@@ -65,8 +67,14 @@ pub async fn list_pools(
     headers: HeaderMap,
     Input(page): Input<Pools>,
 ) -> Reply<v1::ListPoolsResponse> {
-    let Pools { page_size, page_token, all: _all, label_selector } = page;
-    let request = v1::ListPoolsRequest { namespace: at.namespace, page_size, page_token, label_selector };
+    let Pools { page_size, page_token, all: _all, label_selector, without_usage } = page;
+    let request = v1::ListPoolsRequest {
+        namespace: at.namespace,
+        page_size,
+        page_token,
+        label_selector,
+        without_usage,
+    };
     Ok(Json(api.list_pools(Call(headers), request).await?))
 }
 

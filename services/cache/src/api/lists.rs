@@ -9,7 +9,7 @@ use warmpod_store::{EventsFrom, LeaseFilter, Listing, PodFilter};
 
 use super::page_tokens::{self, Of};
 use super::service::{Api, Call};
-use super::{check, render};
+use super::{check, render, render_pool};
 use crate::errors::{pool_not_found, store_error};
 
 fn listing<'a>(namespace: &'a str, pool: &'a str, all: bool, page_size: u32) -> Result<Listing<'a>, Error> {
@@ -35,7 +35,10 @@ impl Api {
         let labels = check::selector(&request.label_selector)?;
         let after = page_tokens::read(&listing, Of::Pools, &request.page_token)?;
         let page = self.state.lists.list_pools(&listing, &labels, &after).await.map_err(store_error)?;
-        let pools = self.with_usage(page.items).await?;
+        let pools = match request.without_usage {
+            true => page.items.into_iter().map(|pool| render_pool::pool(pool, None)).collect(),
+            false => self.with_usage(page.items).await?,
+        };
         Ok(v1::ListPoolsResponse {
             pools,
             next_page_token: page_tokens::write(&listing, Of::Pools, page.next),

@@ -49,7 +49,7 @@ impl Api {
 
     pub(super) async fn with_usage(&self, pools: Vec<PoolEntry>) -> Result<Vec<v1::Pool>, Error> {
         let totals = self.state.lists.usage_totals(&pools, USUAL_WINDOW).await.map_err(store_error)?;
-        Ok(pools.into_iter().zip(totals).map(|(pool, total)| render_pool::pool(pool, total)).collect())
+        Ok(pools.into_iter().zip(totals).map(|(pool, total)| render_pool::pool(pool, Some(total))).collect())
     }
 
     /// The pool, if the caller may list it.

@@ -11,7 +11,7 @@ use super::render::timestamp;
 
 const MOST_WAITERS: usize = 100;
 
-pub fn pool(PoolEntry { pool, metadata }: PoolEntry, total: Point) -> v1::Pool {
+pub fn pool(PoolEntry { pool, metadata }: PoolEntry, total: Option<Point>) -> v1::Pool {
     let condition = |condition: Condition| v1::Condition {
         status: condition.status().into(),
         r#type: condition.kind,
@@ -45,7 +45,7 @@ pub fn pool(PoolEntry { pool, metadata }: PoolEntry, total: Point) -> v1::Pool {
         resetting: status.resetting,
         created_at: metadata.as_ref().and_then(|metadata| timestamp(metadata.created_at)),
         labels: metadata.map(|metadata| metadata.labels).unwrap_or_default(),
-        usage: Some(usage(total)),
+        usage: total.map(usage),
     }
 }
 
