@@ -197,6 +197,7 @@ fn a_release_runs_on_the_schema_of_a_later_one() {
         let pod = stack.fill("p", json!({"max": 1})).await.remove(0);
         let later = "INSERT INTO _sqlx_migrations VALUES (9999, 'later', now(), true, '', 0);
                      ALTER TABLE pods ADD later int NOT NULL DEFAULT 0; ALTER TABLE leases ADD later text;
+                     ALTER TABLE usage ADD later int NOT NULL DEFAULT 0;
                      UPDATE pods SET doc = doc || '{\"later\": 1}'";
         let mut db = stack.database().await;
         db.execute(later).await.unwrap();
@@ -221,5 +222,10 @@ fn a_release_runs_on_the_schema_of_a_later_one() {
         let kept =
             sqlx::query_scalar::<_, bool>("SELECT doc ? 'later' FROM pods WHERE name = $1").bind(&pod.name);
         assert!(kept.fetch_one(&mut db).await.unwrap());
+        eventually("the call is counted", async || {
+            let total = stack.client.usage("p", seconds(3600)).await.unwrap().total.unwrap();
+            total.hits + total.misses > 0.0
+        })
+        .await;
     });
 }

@@ -203,6 +203,17 @@ async fn the_calls_of_all_replicas_add_up_and_show_before_the_meter_moves() {
 }
 
 #[tokio::test]
+async fn a_column_of_a_later_schema_gets_its_default() {
+    let bed = after_an_outage().await;
+    bed.sql("ALTER TABLE usage ADD later int NOT NULL DEFAULT 7").await;
+    meter(&bed).await;
+    record(&bed.store(), "uid-p", 1, 0, seconds(1)).await;
+    let total = usage(&bed, HOUR).await.total.usage;
+    assert!(total.hits == 1 && total.free_pod_seconds > 0.0, "{total:?}");
+    assert_eq!(bed.count("usage WHERE later <> 7").await, 0);
+}
+
+#[tokio::test]
 async fn a_pool_that_is_made_again_starts_anew_and_the_purge_bounds_the_rows() {
     let bed = after_an_outage().await;
     meter(&bed).await;
