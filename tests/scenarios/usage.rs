@@ -90,6 +90,16 @@ fn all_namespaces_take_the_right_to_list_in_the_whole_cluster() {
         for token in [&stack.token, &of_one_pool, &acquirer] {
             assert_eq!(refusals(&everywhere(token)).await, [Some(Reason::Forbidden); 4]);
         }
+        let of_another = stack.kubernetes.cluster_caller("of-another-pool", &["list"], &["q"], &[]).await;
+        let named = async |token: &str, name: &str| {
+            let pods = stack.client_of(0, token).find_pods(PodFilter::default().name(name)).await;
+            pods.map(|pods| pods.len()).map_err(|error| error.reason)
+        };
+        let pod = &lease.pod.as_ref().unwrap().name;
+        assert_eq!(named(&of_one_pool, pod).await, Ok(1));
+        for (token, name) in [(&of_another, &**pod), (&of_one_pool, "unknown"), (&of_one_pool, "")] {
+            assert_eq!(named(token, name).await, Err(Reason::Forbidden), "{name:?}");
+        }
         let acquirer = stack.client_of(0, &acquirer);
         assert_eq!(acquirer.pool("p").await.unwrap_err().reason, Reason::Forbidden);
         assert_eq!(acquirer.usage("p", seconds(60)).await.unwrap_err().reason, Reason::Forbidden);

@@ -52,9 +52,15 @@ impl Api {
     ) -> Result<v1::ListPodsResponse, Error> {
         let caller = self.identify(&call).await?;
         let mut listing = listing(&request.namespace, &request.pool, request.all, request.page_size)?;
-        self.admit(&caller, &listing, &[Verb::List]).await?;
+        let name = check::text("name", &request.name)?;
+        match (listing.namespace, name) {
+            (Some(namespace), Some(name)) => {
+                self.admit_by_pod(&caller, &listing, namespace, name).await.map(drop)?
+            }
+            _ => self.admit(&caller, &listing, &[Verb::List]).await.map(drop)?,
+        }
         let filter = PodFilter {
-            name: check::text("name", &request.name)?,
+            name,
             node: check::text("node", &request.node)?,
             status: check::pod_status(&request.state)?,
             labels: check::selector(&request.label_selector)?,
@@ -140,11 +146,25 @@ impl Api {
         }
     }
 
-    /// A right on the pod's pool is enough.
+    /// The pod must be on record.
     async fn admit_to_pod(&self, caller: &Caller, listing: &Listing<'_>, name: &str) -> Result<(), Error> {
         let namespace = listing
             .namespace
             .ok_or_else(|| check::invalid("a pod's events need its namespace, and not \"-\""))?;
+        let missing =
+            || format!("warmpod has no record of a pod {:?} in namespace {namespace}", clip(name, 80));
+        let is_known = self.admit_by_pod(caller, listing, namespace, name).await?;
+        is_known.then_some(()).ok_or_else(|| Reason::PodNotFound.because(missing()))
+    }
+
+    /// A right on the pod's pool is enough. Returns whether the pod is on record.
+    async fn admit_by_pod(
+        &self,
+        caller: &Caller,
+        listing: &Listing<'_>,
+        namespace: &str,
+        name: &str,
+    ) -> Result<bool, Error> {
         let mut pod = None;
         if is_name(name) {
             let key = PodKey { namespace: namespace.into(), name: name.into() };
@@ -157,8 +177,6 @@ impl Api {
                 self.auth.require(caller, Verb::List, namespace, pool).await?
             }
         }
-        let missing =
-            || format!("warmpod has no record of a pod {:?} in namespace {namespace}", clip(name, 80));
-        pod.map(drop).ok_or_else(|| Reason::PodNotFound.because(missing()))
+        Ok(pod.is_some())
     }
 }
