@@ -18,6 +18,8 @@ pub async fn find(client: &Client, typed: &str, purpose: Purpose) -> Result<Leas
 }
 
 /// Gives one result for each name. `act` takes IDs, and is called a second time only if some name was not one.
+///
+/// Once the first call has acted, an error is only the result of the names that it concerns.
 pub async fn on_each(
     client: &Client,
     names: &[String],
@@ -26,20 +28,29 @@ pub async fn on_each(
     let mut results = act(names).await?;
     let search = Search::new(client, Purpose::Act);
     let (mut places, mut ids) = (Vec::new(), Vec::new());
+    // Each lookup would wait out the client's retries again.
+    let mut outage: Option<Error> = None;
     for (name, result) in names.iter().zip(&mut results) {
         if result.as_ref().is_err_and(|error| error.reason == Reason::LeaseNotFound) {
-            match search.run(name).await {
+            let found = match &outage {
+                Some(error) => Err(error.clone()),
+                None => search.run(name).await,
+            };
+            match found {
                 Ok(lease) => {
                     places.push(result);
                     ids.push(lease.id);
                 }
-                Err(error) if error.reason.is_passing() => return Err(error),
-                Err(error) => *result = Err(error),
+                Err(error) => {
+                    outage = error.reason.is_passing().then(|| error.clone());
+                    *result = Err(error);
+                }
             }
         }
     }
     if !ids.is_empty() {
-        places.into_iter().zip(act(&ids).await?).for_each(|(place, result)| *place = result);
+        let later = act(&ids).await.unwrap_or_else(|error| vec![Err(error); ids.len()]);
+        places.into_iter().zip(later).for_each(|(place, result)| *place = result);
     }
     Ok(results)
 }
