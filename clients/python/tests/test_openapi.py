@@ -144,7 +144,7 @@ def test_every_operation_answers_as_described(call, example_pool):
         assert results[-1]["error"]["reason"] == "LEASE_NOT_FOUND"
     for name, (_, path, operation) in OPERATIONS.items():
         if name.startswith("list"):
-            values = {"pageSize": 1, "pageToken": "", "all": True}
+            values = {"pageSize": 1, "pageToken": "", "all": True, "withoutUsage": False}
             values |= {"key": "described", "holder": lease["holder"], "idPrefix": lease["id"][:8]}
             values |= {"labelSelector": "!nothing" if name == "listPools" else "sandbox.example.com/a=b"}
             values |= {"state": "leased", "node": lease["pod"]["node"], "name": names["pod"], "newestFirst": True}
