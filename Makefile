@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .NOTPARALLEL:
 .PHONY: help demo down package bench omitted-steps chaos queries test test-store test-agent test-interpreter test-rust test-chaos test-helm
-.PHONY: test-versions test-compose test-install lint agent tenant debug demo-programs release release-command python-envs
+.PHONY: test-deployments test-versions test-compose test-install lint agent tenant debug demo-programs release release-command python-envs
 
 LOCAL := $(CURDIR)/deploy/local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -45,7 +45,14 @@ queries: ## record the types of the store's queries, after a change to one or to
 test-store: ## test the store alone, in seconds; test-rust includes it
 	shared/store/with-postgres cargo test --locked -p warmpod-store -- $(ONLY)
 
-test: test-agent test-interpreter test-rust test-chaos test-helm test-versions test-compose test-install ## run every test
+test: test-agent test-interpreter test-chaos test-deployments test-rust test-install ## run every test
+
+# The chart's tests mostly wait for pods, so the others run beside them. Two installers must not run at once.
+test-deployments: debug python-envs
+	@$(LOCAL)/install test helm
+	@log=$$(mktemp); $(MAKE) -o debug -o python-envs test-helm >"$$log" 2>&1 & helm=$$!; status=0; \
+		$(MAKE) -o debug test-versions test-compose || status=$$?; \
+		wait $$helm || status=$$?; cat "$$log"; rm "$$log"; exit $$status
 
 test-agent: agent
 	$(IN_AGENT) cargo test --locked --release -- $(ONLY)
