@@ -37,6 +37,7 @@ omitted-steps: release tenant ## show that the test of recycling fails without e
 	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-bench omitted-steps
 
 chaos: release ## check the promises under faults; ROUND=short, long or unguarded, SEED=N, SIZE=N
+	@$(LOCAL)/install test
 	@$(WITH_CLUSTER) $(LOCAL)/cluster exec $(TARGET)/release/examples/warmpod-chaos $(or $(ROUND),short) $(or $(SEED),1) $(SIZE)
 
 queries: ## record the types of the store's queries, after a change to one or to the schema
@@ -73,6 +74,7 @@ test-rust: debug python-envs
 		test --locked --workspace --no-fail-fast --tests -- --test-threads 4 $(ONLY)
 
 test-chaos: debug
+	@$(LOCAL)/install test
 	@$(WITH_CLUSTER) for round in short unguarded; do \
 		$(LOCAL)/cluster exec $(TARGET)/debug/examples/warmpod-chaos $$round; done
 
