@@ -27,7 +27,8 @@ def check_member_without_rights(laptop, team, pool):
 def check_member_with_rights(laptop, team, pool):
     with check("a member runs a command in the context's namespace, and holds the lease under their own name"):
         pod = settled(lambda: laptop.run(f"{AS_MEMBER} run {pool} -- warmpod exec -- hostname")).strip()
-        (lease,) = laptop.json(f"warmpod -n {team} leases --all --holder {USER}")["leases"]
+        # Each replica remembers a refusal for 2 s, so an earlier try may have got a lease and then failed.
+        lease = laptop.json(f"warmpod -n {team} leases --all --holder {USER}")["leases"][-1]
         expect((lease["pod"]["name"], lease["state"]), (pod, "RELEASED"))
         settled(lambda: expect(laptop.run(f"{AS_MEMBER} pools -o name").split(), [pool]))
 
