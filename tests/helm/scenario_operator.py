@@ -10,9 +10,9 @@ from laptop import Laptop
 from manual import Page
 from operator_diagnosis import check_broken_pool, check_doctor
 from operator_guide import POOL, TEAM, follow_guide
+from operator_kubeconfigs import check_kubeconfigs
 from release import Release
 from report import check
-
 
 
 def run(bed):
@@ -31,6 +31,7 @@ def run(bed):
         section.expect_all_taken()
 
     check_laptop(laptop, release)
+    check_kubeconfigs(bed, laptop, POOL)
     check_broken_pool(bed, laptop)
     follow_guide(laptop, release)
     check_doctor(laptop)

@@ -10,7 +10,7 @@ run_etcd() {
 run_api_server() {
   exec kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address="$CONTROL_IP" \
     --tls-cert-file=api.crt --tls-private-key-file=api.key --token-auth-file=tokens.csv \
-    --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 \
+    --client-ca-file=users-ca.crt --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 \
     --service-account-key-file=sa.key --service-account-signing-key-file=sa.key \
     --service-account-issuer=https://kubernetes.default.svc \
     --kubelet-client-certificate=client.crt --kubelet-client-key=client.key \

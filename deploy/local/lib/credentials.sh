@@ -6,6 +6,7 @@ make_credentials() {
   local signed=(-CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE)
   openssl ecparam -genkey -name prime256v1 -noout -out sa.key
   openssl req -x509 "${key[@]}" -keyout ca.key -out ca.crt -subj /CN=ca
+  openssl req -x509 "${key[@]}" -keyout users-ca.key -out users-ca.crt -subj /CN=users-ca
   openssl req -x509 "${key[@]}" "${signed[@]}" -keyout api.key -out api.crt -subj /CN=api \
     -addext "subjectAltName=IP:$CONTROL_IP,IP:10.96.0.1,IP:::1,DNS:kubernetes.default.svc"
   openssl req -x509 "${key[@]}" "${signed[@]}" -keyout client.key -out client.crt -subj /CN=client
