@@ -7,7 +7,6 @@ import socket
 import subprocess
 from pathlib import Path
 
-from certificates import NEW_KEY
 from commands import attempt, eventually, expect, expect_in, get, kubectl, output, settled
 from report import check
 
@@ -53,10 +52,11 @@ def encoded(text):
 
 
 def client_certificate(folder):
-    state, certificate, key = Path(os.environ["CLUSTER_STATE"]), folder / "user.crt", folder / "user.key"
-    signed = ("-CA", state / "users-ca.crt", "-CAkey", state / "users-ca.key", "-addext", "basicConstraints=CA:FALSE")
-    output(*NEW_KEY, *signed, "-subj", f"/CN={USER}/O={GROUP}", "-keyout", key, "-out", certificate)
-    return certificate.read_text(), key.read_text()
+    """By the usual recipe, from which OpenSSL before 3.2 makes one of version 1."""
+    state, key = Path(os.environ["CLUSTER_STATE"]), folder / "user.key"
+    request = output("openssl", "req", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-subj", f"/CN={USER}/O={GROUP}")
+    signer = ("-CA", state / "users-ca.crt", "-CAkey", state / "users-ca.key")
+    return output("openssl", "x509", "-req", *signer, stdin=request), key.read_text()
 
 
 def let_in(bed):

@@ -1,10 +1,18 @@
 //! The Kubernetes client, with a deadline on every call.
 
+mod client;
+mod credentials;
+mod proxy;
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use anyhow::Context;
 use kube::api::{ListParams, ObjectList};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
+
+pub use self::credentials::without_credentials;
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
 const PAGE: u32 = 250;
@@ -59,16 +67,6 @@ pub async fn client() -> anyhow::Result<kube::Client> {
     client_with(config, kubeconfig, None)
 }
 
-/// The parser's own message quotes the lines around a typo, which may hold a token.
-pub fn without_credentials(error: KubeconfigError) -> anyhow::Error {
-    match error {
-        KubeconfigError::Parse(error) => {
-            anyhow::anyhow!("the kubeconfig is not valid: {}", error.without_snippet())
-        }
-        other => other.into(),
-    }
-}
-
 /// The same for one of a kubeconfig's contexts, whichever is current.
 pub async fn client_in(kubeconfig: Kubeconfig, context: &str) -> anyhow::Result<kube::Client> {
     let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
@@ -81,16 +79,9 @@ fn client_with(
     kubeconfig: Option<Kubeconfig>,
     context: Option<&str>,
 ) -> anyhow::Result<kube::Client> {
-    // The callers retry, at their own pace and with fresh state.
-    config.default_retry = false;
     config.connect_timeout = Some(DEADLINE);
-    // Calls have deadlines, and a tunnel may be held up by its reader for any time.
-    config.write_timeout = None;
-    config.proxy_url = None;
-    match kubeconfig.and_then(|file| crate::proxy::configured(file, &config.cluster_url, context)) {
-        Some(proxy) => crate::proxy::client(&config, &proxy),
-        None => Ok(kube::Client::try_from(config)?),
-    }
+    let proxy = kubeconfig.and_then(|file| proxy::configured(file, &config.cluster_url, context));
+    client::build(&config, proxy.as_deref())
 }
 
 /// Returns once the API server answers.

@@ -5,7 +5,6 @@ pub mod kubernetes;
 pub mod metrics;
 mod otlp;
 mod process;
-mod proxy;
 mod service;
 mod socket;
 pub mod telemetry;

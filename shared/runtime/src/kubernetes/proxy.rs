@@ -1,18 +1,11 @@
-//! Reaches the API server through a proxy, by kubectl's rules. kube's own differ: it refuses a NO_PROXY with an
+//! Picks the proxy for the API server, by kubectl's rules. kube's own differ: it refuses a NO_PROXY with an
 //! empty entry, lets NO_PROXY overrule the kubeconfig, and sends calls for this machine to the proxy.
 
 use std::net::IpAddr;
 
-use anyhow::{Context, bail};
 use http::Uri;
-use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
-use hyper_util::client::legacy::connect::{Connection, HttpConnector};
-use hyper_util::client::proxy::matcher::Matcher;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
 use ipnet::IpNet;
-use kube::client::ConfigExt;
 use kube::config::Kubeconfig;
-use tower::{BoxError, Service, ServiceBuilder};
 
 /// The proxy for the server of this context, or of the current one.
 pub fn configured(file: Kubeconfig, server: &Uri, context: Option<&str>) -> Option<String> {
@@ -50,53 +43,6 @@ fn exempts(entry: &str, host: &str, port: u16) -> bool {
             host == place || (!domain.is_empty() && host.ends_with(&format!(".{domain}")))
         }
     }
-}
-
-/// No error quotes the proxy's URL, which may hold a password.
-pub fn client(config: &kube::Config, url: &str) -> anyhow::Result<kube::Client> {
-    let proxy = Matcher::builder().all(url.to_owned()).build().intercept(&config.cluster_url);
-    let proxy =
-        proxy.context("the proxy in HTTPS_PROXY, HTTP_PROXY or the kubeconfig is not a usable URL")?;
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_connect_timeout(config.connect_timeout);
-    match proxy.uri().scheme_str() {
-        Some("http" | "https") => {
-            let mut tunnel =
-                Tunnel::new(proxy.uri().clone(), config.rustls_https_connector_with_connector(tcp)?);
-            if let Some(credentials) = proxy.basic_auth() {
-                tunnel = tunnel.with_auth(credentials.clone());
-            }
-            client_over(tunnel, config)
-        }
-        Some("socks5" | "socks5h") => {
-            let mut socks = SocksV5::new(proxy.uri().clone(), tcp);
-            if let Some((user, password)) = proxy.raw_auth() {
-                socks = socks.with_auth(user.into(), password.into());
-            }
-            client_over(socks, config)
-        }
-        _ => bail!("the proxy for the API server must be http://, https:// or socks5://"),
-    }
-}
-
-fn client_over<C>(connector: C, config: &kube::Config) -> anyhow::Result<kube::Client>
-where
-    C: Service<Uri> + Clone + Send + Sync + 'static,
-    C::Response: Connection + hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
-    C::Future: Send + 'static,
-    C::Error: Into<BoxError>,
-{
-    let http = hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .build(config.rustls_https_connector_with_connector(connector)?);
-    let service = ServiceBuilder::new()
-        .layer(config.base_uri_layer())
-        .option_layer(config.auth_layer()?)
-        .layer(config.extra_headers_layer()?)
-        .map_err(BoxError::from)
-        .service(http);
-    Ok(kube::Client::new(service, &config.default_namespace))
 }
 
 #[cfg(test)]
