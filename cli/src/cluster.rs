@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::kubeconfig::{Context, Selection};
+use self::login::SignedIn;
 pub use self::release::Release;
 use self::tunnel::Tunnel;
 
@@ -16,7 +17,7 @@ use self::tunnel::Tunnel;
 pub struct Cluster {
     pub context: Arc<Context>,
     pub release: Release,
-    pub token_file: PathBuf,
+    pub login: Arc<SignedIn>,
     pub api: Arc<Tunnel>,
     pub gateway: Option<Arc<Tunnel>>,
 }
@@ -45,8 +46,8 @@ pub async fn sign_in(
     let tunnel = |endpoint| Tunnel::new(context.clone(), &release, endpoint, ca_file.clone());
     let (api, gateway) = (tunnel(endpoint), release.gateway.as_ref().map(tunnel));
     let (login, opened) = tokio::join!(login::sign_in(&context, &release.uid), api.check());
-    let login = login.and_then(|login| opened.map(|()| login)).map_err(|error| release.explain(error))?;
-    let token_file = login.file.clone();
-    tokio::spawn(login.keep_fresh(context.clone()));
-    Ok(Cluster { context, release, token_file, api, gateway })
+    let login = Arc::new(login.map_err(|error| release.explain(error))?);
+    opened.map_err(|error| release.explain_no_tunnel(error))?;
+    tokio::spawn(login.clone().keep_fresh(context.clone()));
+    Ok(Cluster { context, release, login, api, gateway })
 }

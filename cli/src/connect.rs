@@ -8,7 +8,7 @@ use warmpod_agent_client::Caller;
 use warmpod_client::{Client, Config, Token};
 use warmpod_runtime::{describe, telemetry, variable};
 
-use crate::cluster::{self, Cluster, Context, Selection};
+use crate::cluster::{self, Cluster, Context, Release, Selection};
 use crate::output::Format;
 use crate::say::say;
 
@@ -102,10 +102,10 @@ pub async fn connect(connection: &Connection) -> anyhow::Result<Link> {
             "--gateway needs a token of its own, since a login goes only through the API server: leave it out, or give \
              --url and WARMPOD_TOKEN too"
         );
-        config.url = cluster.api.listen().await?;
-        config.token = Some(Token::File(cluster.token_file.clone()));
+        config.url = cluster.api.listen(cluster.login.clone()).await?;
+        config.token = Some(Token::File(cluster.login.file.clone()));
         if let (None, Some(tunnel)) = (&gateway, &cluster.gateway) {
-            gateway = Some(tunnel.listen().await?);
+            gateway = Some(tunnel.listen(cluster.login.clone()).await?);
         }
     } else {
         gateway = gateway.or_else(|| variable("WARMPOD_GATEWAY_URL"));
@@ -139,6 +139,10 @@ async fn stay_local<T>(error: anyhow::Error, config: &Config) -> anyhow::Result<
 }
 
 impl Link {
+    pub fn release(&self) -> Option<&Release> {
+        self.cluster.as_deref().map(|cluster| &cluster.release)
+    }
+
     pub fn caller(&self) -> Caller {
         Caller::from(&self.client).trusting(self.config.ca_file.clone())
     }
@@ -152,7 +156,7 @@ impl Link {
         ];
         if let Some(cluster) = &self.cluster {
             variables.push(("WARMPOD_TOKEN", None));
-            variables.push(("WARMPOD_TOKEN_FILE", Some(cluster.token_file.clone().into())));
+            variables.push(("WARMPOD_TOKEN_FILE", Some(cluster.login.file.clone().into())));
         }
         variables
     }

@@ -74,7 +74,7 @@ async fn examine(link: &Link, pool: Option<&str>, report: &mut Report) -> std::i
     }
     let status = match client.status().await {
         Ok(status) => status,
-        Err(error) => return report.add([findings::api_error(&error)]),
+        Err(error) => return report.add([findings::api_error(&error, link.release())]),
     };
     report.add(findings::server(&status))?;
     report.add([gateway(link).await])?;
@@ -85,9 +85,9 @@ async fn examine(link: &Link, pool: Option<&str>, report: &mut Report) -> std::i
     match pools {
         Ok(pools) => report.add(findings::pools(&pools, namespace))?,
         Err(error) if error.reason == Reason::Forbidden => {
-            report.add([findings::pools_hidden(&error, namespace)])?
+            report.add([findings::pools_hidden(&error, namespace, link.release())])?
         }
-        Err(error) => return report.add([findings::api_error(&error)]),
+        Err(error) => return report.add([findings::api_error(&error, link.release())]),
     }
     match pool {
         Some(pool) => try_pool(link, pool, report).await,
@@ -124,21 +124,23 @@ async fn workloads(context: &Context, release: &Release) -> Vec<Finding> {
 
 /// A call that names no lease is refused, and only a gateway's refusal has the header.
 async fn gateway(link: &Link) -> Finding {
-    let Some(url) = &link.gateway else { return findings::no_gateway(link.cluster.is_some()) };
+    let Some(url) = &link.gateway else { return findings::no_gateway(link.release()) };
     let answer = async {
         let (base, http) = link.caller().http(url)?;
         let reply = http.get(base).header("warmpod-lease", "none").timeout(GATEWAY_LIMIT).send().await?;
         anyhow::ensure!(reply.headers().contains_key("warmpod-error"), "what answers at {url} is no gateway");
         Ok(())
     };
-    findings::gateway(answer.await.map_err(|error: anyhow::Error| describe(error.as_ref())))
+    findings::gateway(answer.await.map_err(|error: anyhow::Error| describe(error.as_ref())), link.release())
 }
 
 async fn try_pool(link: &Link, pool: &str, report: &mut Report) -> std::io::Result<()> {
     let began = Instant::now();
     let lease = match link.client.acquire(pool, Acquire::default().wait(WAIT_FOR_A_POD)).await {
         Ok(lease) => lease,
-        Err(error) => return report.add([findings::not_leased(&error, link.client.namespace(), pool)]),
+        Err(error) => {
+            return report.add([findings::not_leased(&error, link.client.namespace(), pool, link.release())]);
+        }
     };
     let leased = findings::leased(&lease, began.elapsed());
     let reached = match lease.endpoints.contains_key(PORT_NAME) {
@@ -146,7 +148,8 @@ async fn try_pool(link: &Link, pool: &str, report: &mut Report) -> std::io::Resu
         false => None,
     };
     // Before anything is printed, since that can fail.
-    let released = link.client.release(&lease.id).await.err().map(|error| findings::api_error(&error));
+    let released =
+        link.client.release(&lease.id).await.err().map(|error| findings::api_error(&error, link.release()));
     report.add([Some(leased), reached, released].into_iter().flatten())
 }
 

@@ -26,10 +26,12 @@ use crate::say::say;
 /// A login expires by the wall clock, which goes on while a laptop sleeps, so its age is looked at often.
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 const BETWEEN_TRIES: Duration = Duration::from_secs(10);
+/// The file is written a moment after the login is made, and a call takes a moment to arrive.
+const MARGIN: Duration = Duration::from_secs(60);
 
 pub struct SignedIn {
     pub file: PathBuf,
-    user: String,
+    pub(super) user: String,
 }
 
 pub async fn sign_in(context: &Context, release_uid: &str) -> anyhow::Result<SignedIn> {
@@ -50,7 +52,7 @@ pub async fn sign_in(context: &Context, release_uid: &str) -> anyhow::Result<Sig
 }
 
 impl SignedIn {
-    pub async fn keep_fresh(self, context: Arc<Context>) {
+    pub async fn keep_fresh(self: Arc<Self>, context: Arc<Context>) {
         let mut has_warned = false;
         loop {
             while self.is_fresh() {
@@ -75,9 +77,17 @@ impl SignedIn {
         }
     }
 
+    fn age(&self) -> Option<Duration> {
+        self.file.metadata().ok()?.modified().ok()?.elapsed().ok()
+    }
+
     fn is_fresh(&self) -> bool {
-        let written = self.file.metadata().and_then(|metadata| metadata.modified());
-        written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < LIFETIME / 2))
+        self.age().is_some_and(|age| age < LIFETIME / 2)
+    }
+
+    /// As when a laptop wakes, and has no network yet to renew it with.
+    pub fn has_expired(&self) -> bool {
+        self.age().is_some_and(|age| age > LIFETIME - MARGIN)
     }
 
     /// It is not if an administrator has revoked it, or the cluster was made anew.

@@ -6,12 +6,13 @@ use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use serde::Deserialize;
-use warmpod_runtime::kubernetes::call;
+use warmpod_runtime::kubernetes::{self, call};
 
-use super::kubeconfig::{Context, status_code};
+use super::kubeconfig::Context;
 
 const SELECTOR: &str = "app.kubernetes.io/name=warmpod,app.kubernetes.io/component=login";
 const ANNOTATION: &str = "warmpod.dev/release";
+const CHECK_KUBECTL: &str = "Check the context and your network, until `kubectl auth whoami` works";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,17 +50,28 @@ impl Release {
     }
 
     pub(super) fn explain(&self, error: anyhow::Error) -> anyhow::Error {
-        with_remedy(error, &self.prefix)
+        with_remedy(error, &self.prefix, CHECK_KUBECTL)
+    }
+
+    pub(super) fn explain_no_tunnel(&self, error: anyhow::Error) -> anyhow::Error {
+        let remedy = format!(
+            "See that warmpod runs with `kubectl -n {} get pods`. If it does, a firewall or a NetworkPolicy may keep the \
+             API server from the pods' ports 7070 and 7080: open them, or give --url and WARMPOD_TOKEN",
+            self.namespace
+        );
+        with_remedy(error, &self.prefix, &remedy)
     }
 }
 
-fn with_remedy(error: anyhow::Error, prefix: &str) -> anyhow::Error {
-    let remedy = match status_code(&error) {
-        Some(401) => "Log in to the cluster again, until `kubectl auth whoami` works".into(),
-        Some(403) => format!(
+/// `if_away` is for a call that did not get through.
+fn with_remedy(error: anyhow::Error, prefix: &str, if_away: &str) -> anyhow::Error {
+    let remedy = match error.downcast_ref().map(kubernetes::Error::code) {
+        Some(Some(401)) => "Log in to the cluster again, until `kubectl auth whoami` works".into(),
+        Some(Some(403)) => format!(
             "To sign in to warmpod you need its login role, which a cluster's administrator gives with: kubectl create \
              clusterrolebinding NAME --clusterrole={prefix}-login --user=YOU (or --group=GROUP)"
         ),
+        Some(None | Some(500..)) => if_away.into(),
         _ => return error,
     };
     anyhow::anyhow!("{}\n{remedy}", warmpod_runtime::describe(error.as_ref()))
@@ -75,7 +87,7 @@ pub async fn list(context: &Context) -> anyhow::Result<Vec<Release>> {
             .map(|release| Release { uid: role.uid().unwrap_or_default(), ..release })
             .with_context(|| format!("cannot read {ANNOTATION} of the ClusterRole {}", role.name_any()))
     };
-    roles.map_err(|error| with_remedy(error, "warmpod"))?.items.iter().map(describe).collect()
+    roles.map_err(|error| with_remedy(error, "warmpod", CHECK_KUBECTL))?.items.iter().map(describe).collect()
 }
 
 pub fn choose(releases: Vec<Release>, name: Option<&str>, namespace: &str) -> Result<Release, String> {
@@ -118,6 +130,21 @@ mod tests {
         assert!(chosen(two(), None, "d").unwrap_err().ends_with("give --release, one of blue, green"));
         assert!(chosen(two(), Some("red"), "a").unwrap_err().ends_with("only blue, green"));
         assert!(chosen(Vec::new(), None, "a").unwrap_err().contains("Install"));
+    }
+
+    #[test]
+    fn a_tunnel_that_does_not_open_gets_the_remedy_for_its_cause() {
+        let release = Release { prefix: "prod-warmpod".into(), ..Release::default() };
+        let status = |code| kubernetes::Error::Status { code, reason: String::new(), message: String::new() };
+        for (error, expected) in [
+            (kubernetes::Error::NoAnswer("no reply".into()), "7070 and 7080"),
+            (status(503), "7070 and 7080"),
+            (status(403), "--clusterrole=prod-warmpod-login"),
+            (status(401), "Log in"),
+        ] {
+            let said = release.explain_no_tunnel(anyhow::Error::from(error).context("no tunnel")).to_string();
+            assert!(said.split_once('\n').unwrap().1.contains(expected), "{said}");
+        }
     }
 
     #[test]

@@ -27,6 +27,7 @@ use warmpod_runtime::describe;
 use warmpod_runtime::kubernetes::{self, DEADLINE, call};
 
 use super::kubeconfig::{Context, status_code};
+use super::login::SignedIn;
 use super::release::{Endpoint, Release};
 use crate::say::say;
 
@@ -64,7 +65,7 @@ impl Tunnel {
     }
 
     /// Returns the port's URL. It is served for as long as the process runs.
-    pub async fn listen(self: &Arc<Self>) -> anyhow::Result<String> {
+    pub async fn listen(self: &Arc<Self>, login: Arc<SignedIn>) -> anyhow::Result<String> {
         let listener =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on 127.0.0.1")?;
         let (url, tunnel) = (format!("http://{}", listener.local_addr()?), self.clone());
@@ -73,7 +74,10 @@ impl Tunnel {
             loop {
                 // axum's listener waits out a lack of file descriptors.
                 let (local, _) = axum::serve::Listener::accept(&mut listener).await;
-                tokio::spawn(tunnel.clone().forward(local));
+                // Clients give up when a login is refused, but they sit out an outage, such as a closed connection.
+                if !login.has_expired() {
+                    tokio::spawn(tunnel.clone().forward(local));
+                }
             }
         });
         Ok(url)
@@ -172,5 +176,43 @@ impl Tunnel {
         let config = ClientConfig::builder_with_provider(Arc::new(default_provider()))
             .with_safe_default_protocol_versions()?;
         Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+    use crate::cluster::Selection;
+
+    #[tokio::test]
+    async fn no_call_is_passed_on_while_the_login_has_expired() {
+        warmpod_runtime::install_crypto();
+        let api_server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let [kubeconfig, file] = [(); 2].map(|()| tempfile::NamedTempFile::new().unwrap());
+        let text = format!(
+            "{{clusters: [{{name: a, cluster: {{server: 'http://{}'}}}}], contexts: [{{name: a, context: {{cluster: a}}}}]}}",
+            api_server.local_addr().unwrap()
+        );
+        std::fs::write(&kubeconfig, text).unwrap();
+        let selection = Selection { kubeconfig: Some(kubeconfig.path().into()), context: Some("a".into()) };
+        let endpoint =
+            Endpoint { service: "api".into(), port: "1".into(), scheme: "http".into(), authority: None };
+        let context = Arc::new(selection.context().unwrap().unwrap());
+        let login = Arc::new(SignedIn { file: file.path().into(), user: String::new() });
+        let url = Tunnel::new(context, &Release::default(), &endpoint, None).listen(login).await.unwrap();
+
+        for (written, expected) in [(SystemTime::UNIX_EPOCH, false), (SystemTime::now(), true)] {
+            file.as_file().set_modified(written).unwrap();
+            let mut local = TcpStream::connect(url.trim_start_matches("http://")).await.unwrap();
+            let is_passed_on = tokio::select! {
+                _ = api_server.accept() => true,
+                _ = local.read_u8() => false,
+            };
+            assert_eq!(is_passed_on, expected);
+        }
     }
 }

@@ -69,7 +69,9 @@ impl fmt::Display for Finding {
 }
 
 pub fn unreachable(why: &str) -> Finding {
-    let (message, remedy) = why.split_once('\n').unwrap_or((why, ""));
+    let (message, remedy) = why
+        .split_once('\n')
+        .unwrap_or((why, "Mend that, or name another way to warmpod with --context or --url."));
     Verdict::Fail.of("connection", message).remedy(remedy)
 }
 
@@ -122,8 +124,13 @@ pub fn workloads_hidden(why: &str) -> Finding {
     Verdict::Skip.of("services", why)
 }
 
-pub fn api_error(error: &Error) -> Finding {
+/// `release` is the one that the kubeconfig led to, here and below. Without one, a URL did.
+pub fn api_error(error: &Error, release: Option<&Release>) -> Finding {
     Verdict::Fail.of("API", error.to_string()).remedy(match error.reason {
+        Reason::Unauthenticated if release.is_some() => {
+            "warmpod refused a new login. Check that its nodes have the right time, and read the cache's log."
+        }
+        Reason::Unreachable if release.is_some() => "Check that the cache's pods are ready, and try again.",
         Reason::Unauthenticated => {
             "Check WARMPOD_TOKEN, or unset it and WARMPOD_URL to sign in with the kubeconfig."
         }
@@ -164,21 +171,22 @@ pub fn server(status: &ServerStatus) -> Vec<Finding> {
     vec![version, view, events]
 }
 
-pub fn no_gateway(is_release: bool) -> Finding {
+pub fn no_gateway(release: Option<&Release>) -> Finding {
     Verdict::Warn.of("gateway", "there is none, so pods can be reached only from inside the cluster").remedy(
-        match is_release {
-            true => "Set the chart's gateway.enabled=true and gateway.auth=kubernetes.",
-            false => "From outside, give --gateway or WARMPOD_GATEWAY_URL.",
+        match release {
+            Some(_) => "Set the chart's gateway.enabled=true and gateway.auth=kubernetes.",
+            None => "From outside, give --gateway or WARMPOD_GATEWAY_URL.",
         },
     )
 }
 
-pub fn gateway(answer: Result<(), String>) -> Finding {
+pub fn gateway(answer: Result<(), String>, release: Option<&Release>) -> Finding {
     match answer {
         Ok(()) => Verdict::Ok.of("gateway", "it answers"),
-        Err(why) => {
-            Verdict::Fail.of("gateway", why).remedy("Check its pods, and --gateway or WARMPOD_GATEWAY_URL.")
-        }
+        Err(why) => Verdict::Fail.of("gateway", why).remedy(match release {
+            Some(_) => "Check its pods, and that no firewall keeps the API server from their port 7080.",
+            None => "Check its pods, and --gateway or WARMPOD_GATEWAY_URL.",
+        }),
     }
 }
 
@@ -216,13 +224,14 @@ fn pool(pool: &Pool) -> Finding {
     }
 }
 
-pub fn pools_hidden(error: &Error, namespace: &str) -> Finding {
-    Verdict::Skip.of("pools", error.to_string()).remedy(binding("viewer", namespace))
+pub fn pools_hidden(error: &Error, namespace: &str, release: Option<&Release>) -> Finding {
+    Verdict::Skip.of("pools", error.to_string()).remedy(binding("viewer", namespace, release))
 }
 
-fn binding(role: &str, namespace: &str) -> String {
+fn binding(role: &str, namespace: &str, release: Option<&Release>) -> String {
+    let prefix = release.map_or("warmpod", |release| &release.prefix);
     format!(
-        "An administrator can run: kubectl -n {namespace} create rolebinding NAME --clusterrole=warmpod-{role} --user=YOU"
+        "An administrator can run: kubectl -n {namespace} create rolebinding NAME --clusterrole={prefix}-{role} --user=YOU"
     )
 }
 
@@ -230,9 +239,9 @@ pub fn no_pool_named() -> Finding {
     Verdict::Skip.of("lease", "`warmpod doctor POOL` also leases one of that pool's pods, and reaches it")
 }
 
-pub fn not_leased(error: &Error, namespace: &str, pool: &str) -> Finding {
+pub fn not_leased(error: &Error, namespace: &str, pool: &str, release: Option<&Release>) -> Finding {
     Verdict::Fail.of("lease", error.to_string()).remedy(match error.reason {
-        Reason::Forbidden => binding("caller", namespace),
+        Reason::Forbidden => binding("caller", namespace, release),
         _ => format!("For more: warmpod -n {namespace} describe pool {pool}"),
     })
 }
@@ -272,6 +281,20 @@ mod tests {
         assert_eq!(verdicts(&findings), [Verdict::Fail, Verdict::Warn, Verdict::Fail, Verdict::Fail]);
         assert_eq!(findings[0].message, "deployment/warmpod-provisioner is missing");
         assert!(findings[3].remedy.ends_with("kubectl -n own scale deployment/warmpod-evictor --replicas=1"));
+    }
+
+    #[test]
+    fn advice_fits_the_release_that_the_kubeconfig_led_to() {
+        let release = Release { prefix: "prod-warmpod".into(), ..Release::default() };
+        let refused = not_leased(&Reason::Forbidden.because("no"), "team", "web", Some(&release));
+        assert!(refused.remedy.contains("--clusterrole=prod-warmpod-caller "));
+        for (release, names_variables) in [(Some(&release), false), (None, true)] {
+            let errors = [Reason::Unauthenticated, Reason::Unreachable].map(|reason| reason.because("no"));
+            let findings = errors.iter().map(|error| api_error(error, release));
+            for finding in findings.chain([gateway(Err("no".into()), release)]) {
+                assert_eq!(finding.remedy.contains("WARMPOD_"), names_variables, "{finding}");
+            }
+        }
     }
 
     #[test]
