@@ -4,6 +4,7 @@ mod events;
 mod leases;
 mod pods;
 mod pools;
+pub mod troubles;
 pub mod units;
 mod usage;
 

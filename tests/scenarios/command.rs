@@ -109,6 +109,10 @@ fn the_command_has_kubectls_habits() {
             outcome(&mut stack.command(&["leases"])).await,
             (0, String::new(), format!("No leases in namespace {}.\n", stack.namespace()))
         );
+        assert_eq!(
+            outcome(&mut stack.command(&["leases", "p"])).await.2,
+            format!("No leases of pool p in namespace {}.\n", stack.namespace())
+        );
         let mut watchers =
             [["leases", "--watch"], ["pods", "-w"], ["events", "-w"]].map(|args| spawn(stack, &args));
         let [mut leases, mut pods, mut events] = watchers.each_mut().map(|child| lines(child.stdout.take()));

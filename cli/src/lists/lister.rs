@@ -16,6 +16,7 @@ use crate::rows::{Row, Step, Used, place};
 /// Usage is a sum over minutes at least, and costs a call for each pool.
 const USAGE_POLL: Duration = Duration::from_secs(10);
 const USAGE_CALLS_AT_ONCE: usize = 4;
+const UNSETTLED_EVENTS: usize = 1000;
 
 pub struct Lister {
     pub client: Client,
@@ -41,12 +42,10 @@ impl Lister {
                 self.show(POLL, async || query.leases(client).await, ended).await
             }
             Kind::Event => {
-                // IDs are drawn before their events commit, so each poll goes back over the last few polls.
-                let mut marks = [0; 4];
+                let mut marks = Marks::default();
                 let fetch = async || {
                     let events = client.events(query.pool.as_deref(), marks[0]).await?;
-                    let latest = events.last().map_or(marks[3], |event: &Event| event.id);
-                    marks = [marks[1], marks[2], marks[3], latest];
+                    marks = advance(marks, &events);
                     Ok(events)
                 };
                 self.show(POLL, fetch, async |_| Ok(None)).await
@@ -94,7 +93,8 @@ impl Lister {
         let items = fetch().await?;
         if items.is_empty() && self.format.is_table() {
             let verb = if self.query.is_filtered() { " match" } else { "" };
-            eprintln!("No {}{verb} in {}.", T::PLURAL, place(self.client.namespace()));
+            let of = self.query.pool.as_ref().map(|pool| format!(" of pool {pool}")).unwrap_or_default();
+            eprintln!("No {}{of}{verb} in {}.", T::PLURAL, place(self.client.namespace()));
         }
         match &items[..] {
             // As with kubectl, the JSON of one name is the thing itself and not a list.
@@ -108,5 +108,35 @@ impl Lister {
     fn printer(&self) -> Printer {
         let View { all_namespaces, no_headers, .. } = self.view;
         Printer::new(self.format, Layout { namespaces: all_namespaces, no_headers, ..Layout::default() })
+    }
+}
+
+/// The last event's ID at each of the last polls. IDs are drawn before their events commit, so a poll starts at the oldest.
+type Marks = [u64; 4];
+
+fn advance(marks: Marks, events: &[Event]) -> Marks {
+    let latest = events.last().map_or(marks[3], |event| event.id);
+    if marks != Marks::default() {
+        return [marks[1], marks[2], marks[3], latest];
+    }
+    // The first poll brings the whole history, of which only the end can still have gaps.
+    let settled = events.iter().rev().nth(UNSETTLED_EVENTS).map_or(0, |event| event.id);
+    [settled, settled, settled, latest]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watch_of_events_reads_the_history_once_and_then_goes_back_three_polls() {
+        let events = |last| Vec::from_iter((1..=last).map(|id| Event { id, ..Event::default() }));
+        let mut marks = Marks::default();
+        let starts = [5000, 5001, 5002, 5003, 5004].map(|last| {
+            marks = advance(marks, &events(last));
+            marks[0]
+        });
+        assert_eq!(starts, [4000, 4000, 4000, 5000, 5001]);
+        assert_eq!(advance(Marks::default(), &events(7)), [0, 0, 0, 7]);
     }
 }

@@ -3,6 +3,7 @@ use std::time::SystemTime;
 use warmpod_client::v1::Pool;
 use warmpod_model::clip;
 
+use super::troubles::{trouble, worst_first};
 use super::units::{age, latency, pairs, percent};
 use super::{Row, explain};
 
@@ -68,13 +69,10 @@ impl Row for Pool {
 }
 
 fn status(pool: &Pool) -> String {
-    let find = |kind, status| {
-        pool.conditions.iter().find(|condition| condition.r#type == kind && condition.status == status)
-    };
-    let trouble = find("Valid", "False").or(find("Ready", "False")).or(find("Degraded", "True"));
-    let mut status = match trouble.or(find("AutoWarm", "False")) {
-        Some(condition) => explain(&condition.reason, &clip(&condition.message, MESSAGE_LIMIT)),
-        None => find("Ready", "True").map(|condition| condition.reason.clone()).unwrap_or_default(),
+    let ready = pool.conditions.iter().find(|condition| condition.r#type == "Ready");
+    let mut status = match worst_first(&pool.conditions).first().filter(|worst| trouble(worst).is_some()) {
+        Some(worst) => explain(&worst.reason, &clip(&worst.message, MESSAGE_LIMIT)),
+        None => ready.map(|ready| ready.reason.clone()).unwrap_or_default(),
     };
     // Few pools have a target or a reserve, so they get no columns.
     if pool.conditions.iter().any(|condition| condition.r#type == "AutoWarm") {
@@ -104,6 +102,20 @@ mod tests {
             Vec::from_iter(set.map(|(title, cell)| format!("{title} {cell}"))),
             ["TERMINATING 7", "HIT-RATE 50.0%", "RESETTING 3", "START 2.0s", "STATUS (reserve 1)"]
         );
+    }
+
+    #[test]
+    fn the_status_is_the_cause_and_not_its_effect() {
+        let condition = |kind: &str, status: &str, reason: &str| Condition {
+            r#type: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            ..Condition::default()
+        };
+        for cause in ["Degraded", "EvictionLimited"] {
+            let conditions = vec![condition("Ready", "False", "Filling"), condition(cause, "True", "Cause")];
+            assert_eq!(status(&Pool { conditions, ..Pool::default() }), "Cause");
+        }
     }
 
     #[test]

@@ -4,32 +4,13 @@ use std::time::SystemTime;
 
 use warmpod_client::v1::Condition;
 
+use crate::rows::troubles::{trouble, worst_first};
 use crate::rows::units::age;
-
-/// Each condition with the status that is bad for it. A cause comes before its effects.
-const TROUBLES: [(&str, &str); 6] = [
-    ("Valid", "False"),
-    ("Degraded", "True"),
-    ("EvictionLimited", "True"),
-    ("Ready", "False"),
-    ("UpToDate", "False"),
-    ("AutoWarm", "False"),
-];
-
-fn trouble(condition: &Condition) -> Option<usize> {
-    TROUBLES.iter().position(|(kind, status)| condition.r#type == *kind && condition.status == *status)
-}
-
-fn sorted(conditions: &[Condition]) -> Vec<&Condition> {
-    let mut sorted = Vec::from_iter(conditions);
-    sorted.sort_by_key(|condition| trouble(condition).unwrap_or(TROUBLES.len()));
-    sorted
-}
 
 /// The reasons of the troubles and of `Ready`, each once.
 pub fn summary(conditions: &[Condition]) -> String {
     let mut reasons = Vec::new();
-    for condition in sorted(conditions) {
+    for condition in worst_first(conditions) {
         let reason = condition.reason.as_str();
         if (trouble(condition).is_some() || condition.r#type == "Ready") && !reasons.contains(&reason) {
             reasons.push(reason);
@@ -40,7 +21,7 @@ pub fn summary(conditions: &[Condition]) -> String {
 
 /// A message is neither cut nor wrapped, since it ends with the field to change.
 pub fn lines(conditions: &[Condition], now: SystemTime) -> Vec<String> {
-    let sorted = sorted(conditions);
+    let sorted = worst_first(conditions);
     let title = |condition: &Condition| format!("{}={}", condition.r#type, condition.status);
     let width = sorted.iter().map(|condition| title(condition).len()).max().unwrap_or_default();
     let mut lines = Vec::new();
