@@ -48,7 +48,7 @@ test-store: ## test the store alone, in seconds; test-rust includes it
 
 test: test-agent test-interpreter test-chaos test-deployments test-rust test-install ## run every test
 
-# The chart's tests mostly wait for pods, so the others run beside them. Two installers must not run at once.
+# The chart's tests mostly wait for pods, so the others run beside them.
 test-deployments: debug python-envs
 	@$(LOCAL)/install test helm
 	@log=$$(mktemp); $(MAKE) -o debug -o python-envs test-helm >"$$log" 2>&1 & helm=$$!; status=0; \
