@@ -11,6 +11,7 @@ use std::sync::Arc;
 pub use self::kubeconfig::{Context, Selection};
 use self::login::SignedIn;
 pub use self::release::Release;
+pub use self::tunnel::AtExpiry;
 use self::tunnel::Tunnel;
 
 /// A release that the user has signed in to.

@@ -8,7 +8,7 @@ use warmpod_agent_client::Caller;
 use warmpod_client::{Client, Config, Token};
 use warmpod_runtime::{describe, telemetry, variable};
 
-use crate::cluster::{self, Cluster, Context, Release, Selection};
+use crate::cluster::{self, AtExpiry, Cluster, Context, Release, Selection};
 use crate::output::Format;
 use crate::say::say;
 
@@ -102,10 +102,10 @@ pub async fn connect(connection: &Connection) -> anyhow::Result<Link> {
             "--gateway needs a token of its own, since a login goes only through the API server: leave it out, or give \
              --url and WARMPOD_TOKEN too"
         );
-        config.url = cluster.api.listen(cluster.login.clone()).await?;
+        config.url = cluster.api.listen(cluster.login.clone(), AtExpiry::Close).await?;
         config.token = Some(Token::File(cluster.login.file.clone()));
         if let (None, Some(tunnel)) = (&gateway, &cluster.gateway) {
-            gateway = Some(tunnel.listen(cluster.login.clone()).await?);
+            gateway = Some(tunnel.listen(cluster.login.clone(), AtExpiry::Keep).await?);
         }
     } else {
         gateway = gateway.or_else(|| variable("WARMPOD_GATEWAY_URL"));

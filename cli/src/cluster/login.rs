@@ -90,6 +90,12 @@ impl SignedIn {
         self.age().is_some_and(|age| age > LIFETIME - MARGIN)
     }
 
+    pub async fn until_expired(&self) {
+        while !self.has_expired() {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
+
     /// It is not if an administrator has revoked it, or the cluster was made anew.
     async fn is_on_record(&self, client: &Client) -> anyhow::Result<bool> {
         let Some(login) = std::fs::read_to_string(&self.file).ok().as_deref().and_then(Login::parse) else {

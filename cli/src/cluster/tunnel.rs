@@ -35,6 +35,15 @@ const RETRY_FOR: Duration = Duration::from_secs(3);
 
 type Stream = Either<Inside, TlsStream<Inside>>;
 
+/// What becomes of an open connection when the login expires. New ones are closed in either case.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AtExpiry {
+    /// For the API, where the next call on it would be refused.
+    Close,
+    /// For the gateway, where a running command goes on.
+    Keep,
+}
+
 pub struct Tunnel {
     context: Arc<Context>,
     namespace: String,
@@ -65,7 +74,11 @@ impl Tunnel {
     }
 
     /// Returns the port's URL. It is served for as long as the process runs.
-    pub async fn listen(self: &Arc<Self>, login: Arc<SignedIn>) -> anyhow::Result<String> {
+    pub async fn listen(
+        self: &Arc<Self>,
+        login: Arc<SignedIn>,
+        at_expiry: AtExpiry,
+    ) -> anyhow::Result<String> {
         let listener =
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on 127.0.0.1")?;
         let (url, tunnel) = (format!("http://{}", listener.local_addr()?), self.clone());
@@ -73,24 +86,29 @@ impl Tunnel {
             let mut listener = listener;
             loop {
                 // axum's listener waits out a lack of file descriptors.
-                let (local, _) = axum::serve::Listener::accept(&mut listener).await;
+                let (mut local, _) = axum::serve::Listener::accept(&mut listener).await;
                 // Clients give up when a login is refused, but they sit out an outage, such as a closed connection.
                 if !login.has_expired() {
-                    tokio::spawn(tunnel.clone().forward(local));
+                    let (tunnel, login) = (tunnel.clone(), login.clone());
+                    tokio::spawn(async move {
+                        tokio::select! {
+                            () = tunnel.forward(&mut local) => {}
+                            () = login.until_expired(), if at_expiry == AtExpiry::Close => reset(&local),
+                        }
+                    });
                 }
             }
         });
         Ok(url)
     }
 
-    async fn forward(self: Arc<Self>, mut local: TcpStream) {
+    async fn forward(&self, local: &mut TcpStream) {
         let _ = local.set_nodelay(true);
         match self.open().await {
             Ok(mut remote) => {
                 self.told.lock().clear();
-                if tokio::io::copy_bidirectional(&mut local, &mut remote).await.is_err() {
-                    // The local client must not take a broken stream for a whole one.
-                    let _ = local.set_zero_linger();
+                if tokio::io::copy_bidirectional(local, &mut remote).await.is_err() {
+                    reset(local);
                 }
             }
             Err(error) => {
@@ -179,6 +197,11 @@ impl Tunnel {
     }
 }
 
+/// The local client must not take a broken stream for a whole one.
+fn reset(local: &TcpStream) {
+    let _ = local.set_zero_linger();
+}
+
 #[cfg(test)]
 mod tests {
     use std::time::SystemTime;
@@ -203,16 +226,26 @@ mod tests {
             Endpoint { service: "api".into(), port: "1".into(), scheme: "http".into(), authority: None };
         let context = Arc::new(selection.context().unwrap().unwrap());
         let login = Arc::new(SignedIn { file: file.path().into(), user: String::new() });
-        let url = Tunnel::new(context, &Release::default(), &endpoint, None).listen(login).await.unwrap();
+        let tunnel = Tunnel::new(context, &Release::default(), &endpoint, None);
+        let url = tunnel.listen(login, AtExpiry::Close).await.unwrap();
+        let address = url.trim_start_matches("http://");
+        let written_at = |time| file.as_file().set_modified(time).unwrap();
 
-        for (written, expected) in [(SystemTime::UNIX_EPOCH, false), (SystemTime::now(), true)] {
-            file.as_file().set_modified(written).unwrap();
-            let mut local = TcpStream::connect(url.trim_start_matches("http://")).await.unwrap();
-            let is_passed_on = tokio::select! {
-                _ = api_server.accept() => true,
-                _ = local.read_u8() => false,
-            };
-            assert_eq!(is_passed_on, expected);
+        written_at(SystemTime::UNIX_EPOCH);
+        let mut local = TcpStream::connect(address).await.unwrap();
+        tokio::select! {
+            _ = api_server.accept() => panic!("a new connection was passed on"),
+            _ = local.read_u8() => {}
         }
+
+        written_at(SystemTime::now());
+        let mut local = TcpStream::connect(address).await.unwrap();
+        let _passed_on = tokio::select! {
+            accepted = api_server.accept() => accepted,
+            _ = local.read_u8() => panic!("a connection was closed under a fresh login"),
+        };
+
+        written_at(SystemTime::UNIX_EPOCH);
+        assert_eq!(local.read_u8().await.unwrap_err().kind(), std::io::ErrorKind::ConnectionReset);
     }
 }
