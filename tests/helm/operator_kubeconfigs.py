@@ -17,6 +17,7 @@ PLUGIN_API = "client.authentication.k8s.io/v1"
 def check_kubeconfigs(bed, laptop, pool):
     certificate, key = client_certificate(bed.folder)
     signed = {"client-certificate-data": encoded(certificate), "client-key-data": encoded(key)}
+    issued, issued_key = client_certificate(bed.folder, "-addext", "extendedKeyUsage=clientAuth")
     token = let_in(bed)
     account = f"system:serviceaccount:default:{ACCOUNT}"
     # The laptop has no route to this address, so only a proxy leads there.
@@ -28,7 +29,7 @@ def check_kubeconfigs(bed, laptop, pool):
         (
             "a plugin that gives a certificate",
             USER,
-            plugin(laptop, "certificate", clientCertificateData=certificate, clientKeyData=key),
+            plugin(laptop, "certificate", clientCertificateData=issued, clientKeyData=issued_key),
             {},
         ),
         ("a client certificate and a `proxy-url`", USER, signed, behind),
@@ -51,11 +52,12 @@ def encoded(text):
     return base64.b64encode(text.encode()).decode()
 
 
-def client_certificate(folder):
-    """By the usual recipe, from which OpenSSL before 3.2 makes one of version 1."""
+def client_certificate(folder, *extensions):
+    """By the usual recipe. Without extensions, OpenSSL before 3.2 makes one of version 1."""
     state, key = Path(os.environ["CLUSTER_STATE"]), folder / "user.key"
-    request = output("openssl", "req", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-subj", f"/CN={USER}/O={GROUP}")
-    signer = ("-CA", state / "users-ca.crt", "-CAkey", state / "users-ca.key")
+    subject = ("-subj", f"/CN={USER}/O={GROUP}", *extensions)
+    request = output("openssl", "req", "-newkey", "rsa:2048", "-nodes", "-keyout", key, *subject)
+    signer = ("-CA", state / "users-ca.crt", "-CAkey", state / "users-ca.key", "-copy_extensions", "copy")
     return output("openssl", "x509", "-req", *signer, stdin=request), key.read_text()
 
 

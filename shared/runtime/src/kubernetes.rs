@@ -5,6 +5,7 @@ mod credentials;
 mod proxy;
 #[cfg(test)]
 mod tests;
+mod token_file;
 
 use std::time::Duration;
 

@@ -1,14 +1,15 @@
 //! Puts a client together from a way to the API server, TLS and the user's credentials.
 
 use anyhow::{Context, bail};
-use http::Uri;
+use http::header::AUTHORIZATION;
+use http::{Request, Uri};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
 use hyper_util::client::legacy::connect::{Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use kube::client::ConfigExt;
+use kube::client::{Body, ConfigExt};
 use tower::{BoxError, Service, ServiceBuilder};
 
 use super::credentials::{Credentials, explain};
@@ -79,6 +80,12 @@ where
         })
         .layer(config.base_uri_layer())
         .option_layer(credentials.header)
+        .map_request(move |mut request: Request<Body>| {
+            if let Some(file) = &credentials.token_file {
+                request.headers_mut().insert(AUTHORIZATION, file.header());
+            }
+            request
+        })
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
         .service(http);

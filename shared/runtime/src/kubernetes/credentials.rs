@@ -11,17 +11,21 @@ use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{Error::InconsistentKeys, InconsistentKeys::KeyMismatch};
 use secrecy::ExposeSecret;
+
+use super::token_file::TokenFile;
 
 pub struct Credentials {
     pub header: Option<AuthLayer>,
+    pub token_file: Option<Arc<TokenFile>>,
     pub tls: rustls::ClientConfig,
 }
 
 impl Credentials {
     pub fn load(config: &kube::Config) -> anyhow::Result<Credentials> {
         let mut config = config.clone();
-        trim_token_file(&mut config.auth_info);
+        let token_file = take_token_file(&mut config.auth_info)?;
         let header = config.auth_layer().map_err(|error| match error {
             kube::Error::Auth(error) => explain(error, config.auth_info.exec.as_ref()),
             other => other.into(),
@@ -35,17 +39,15 @@ impl Credentials {
         if let Some(certificate) = certificate {
             tls.client_auth_cert_resolver = Arc::new(SingleCertAndKey::from(certificate));
         }
-        Ok(Credentials { header, tls })
+        Ok(Credentials { header, token_file, tls })
     }
 }
 
-/// kube would send the newline that `echo` leaves. Any other file stays with kube, which rereads it as it is rotated.
-fn trim_token_file(user: &mut AuthInfo) {
-    if let Some(Ok(text)) = user.token_file.as_ref().map(std::fs::read_to_string)
-        && text.trim() != text
-    {
-        user.token.get_or_insert(text.trim().into());
-    }
+/// A token in the kubeconfig itself comes before the file, and the file before a plugin.
+fn take_token_file(user: &mut AuthInfo) -> anyhow::Result<Option<Arc<TokenFile>>> {
+    let Some(file) = user.token_file.take_if(|_| user.token.is_none()) else { return Ok(None) };
+    user.exec = None;
+    Ok(Some(Arc::new(TokenFile::open(file.into())?)))
 }
 
 /// kube refuses a certificate of X.509's version 1, which `openssl x509 -req` makes and the API server takes.
@@ -68,7 +70,12 @@ fn client_certificate(user: &AuthInfo) -> anyhow::Result<Option<CertifiedKey>> {
     let key = PrivateKeyDer::from_pem_slice(&key).ok().and_then(|key| any_supported_type(&key).ok());
     let key =
         key.context("the kubeconfig's client-key is not an unencrypted RSA, ECDSA or Ed25519 key in PEM")?;
-    Ok(Some(CertifiedKey::new(chain, key)))
+    let pair = CertifiedKey::new(chain, key);
+    anyhow::ensure!(
+        pair.keys_match() != Err(InconsistentKeys(KeyMismatch)),
+        "the kubeconfig's client-key does not belong to its client-certificate"
+    );
+    Ok(Some(pair))
 }
 
 fn read(base64: Option<&str>, file: Option<&str>) -> Option<anyhow::Result<Vec<u8>>> {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderMap;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
@@ -76,13 +77,34 @@ async fn a_missing_plugin_is_named_with_its_hint() {
 }
 
 #[tokio::test]
-async fn a_tokens_file_may_end_with_a_newline() {
-    for end in ["", "\n", "\r\n"] {
+async fn a_tokens_file_is_followed_through_a_rotation_however_it_is_saved() {
+    for (start, end) in [("", ""), ("", "\n"), ("\u{feff}", "\r\n")] {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, format!("{SECRET}{end}")).unwrap();
+        std::fs::write(&file, format!("{start}old{end}")).unwrap();
         let client = client_of(json!({"tokenFile": file.path()})).await.unwrap();
-        assert_eq!(shown(&client).await.unwrap(), format!("Bearer {SECRET}"));
+        for (written, expected) in [("old", "Bearer old"), ("", "Bearer old"), ("new", "Bearer new")] {
+            std::fs::write(&file, format!("{start}{written}{end}")).unwrap();
+            assert_eq!(shown(&client).await.unwrap(), expected);
+        }
     }
+}
+
+#[tokio::test]
+async fn a_token_pasted_as_its_files_name_is_not_quoted() {
+    assert!(
+        refusal(json!({"tokenFile": SECRET})).await.contains("token file for the API server: No such file")
+    );
+}
+
+#[tokio::test]
+async fn a_key_that_belongs_to_another_certificate_is_named() {
+    let [old, new] = [(); 2].map(|()| rcgen::generate_simple_self_signed([]).unwrap());
+    let user = |key: &rcgen::KeyPair| {
+        let [certificate, key] = [new.cert.pem(), key.serialize_pem()].map(|pem| BASE64_STANDARD.encode(pem));
+        json!({"client-certificate-data": certificate, "client-key-data": key})
+    };
+    assert!(refusal(user(&old.signing_key)).await.contains("does not belong to its client-certificate"));
+    client_of(user(&new.signing_key)).await.unwrap();
 }
 
 #[tokio::test]
